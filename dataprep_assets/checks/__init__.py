@@ -1,0 +1,1 @@
+"""Measurements become typed verdicts."""

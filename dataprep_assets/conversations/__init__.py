@@ -1,0 +1,1 @@
+"""Rows of any format become conversations in one typed table."""

@@ -1,0 +1,1 @@
+"""The pipeline as Dagster assets, checks, schedules and sensors. No data logic lives here."""

@@ -1,0 +1,92 @@
+"""The stable codes that say why a row was left out, or what was changed to keep it."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Why a row, or one example from it, is not in the training set."""
+
+    INVALID_ENCODING = "invalid_encoding"
+    INVALID_JSON = "invalid_json"
+    INVALID_ROW = "invalid_row"
+    ROW_TOO_LARGE = "row_too_large"
+    TOO_DEEP = "too_deep"
+    MISSING_FIELD = "missing_field"
+    WRONG_TYPE = "wrong_type"
+    EMPTY_PROMPT = "empty_prompt"
+    UNKNOWN_ROLE = "unknown_role"
+    ROLE_ORDER = "role_order"
+    UNSUPPORTED_CONTENT = "unsupported_content"
+    INVALID_TOOL_CALL = "invalid_tool_call"
+    INVALID_PAIR = "invalid_pair"
+    BROKEN_CHAIN = "broken_chain"
+    FUNCTION_ERROR = "function_error"
+    TEMPLATE_ERROR = "template_error"
+    CONTENT_DROPPED = "content_dropped"
+    SPANS_UNKNOWN = "spans_unknown"
+    SPECIAL_TOKEN = "special_token"
+    UNENCODABLE = "unencodable"
+
+    EMPTY_LABELS = "empty_labels"
+    OVERLENGTH = "overlength"
+
+    FILTERED = "filtered"
+    MERGED_INTO_CHAIN = "merged_into_chain"
+    DUPLICATE = "duplicate"
+    NEAR_DUPLICATE = "near_duplicate"
+    CONTAMINATED = "contaminated"
+    IN_VALIDATION = "in_validation"
+    CAPPED = "capped"
+
+
+ON_PURPOSE = frozenset(
+    {
+        Reason.FILTERED,
+        Reason.MERGED_INTO_CHAIN,
+        Reason.DUPLICATE,
+        Reason.NEAR_DUPLICATE,
+        Reason.CONTAMINATED,
+        Reason.IN_VALIDATION,
+        Reason.CAPPED,
+    }
+)
+"""Removals that the recipe asked for."""
+
+MALFORMED = frozenset(Reason) - ON_PURPOSE - {Reason.EMPTY_LABELS, Reason.OVERLENGTH}
+"""What the `rejected_rows` check counts."""
+
+
+class Repair(StrEnum):
+    """A change or judgement made to keep a row. Each is counted per source."""
+
+    VALUE_AS_TEXT = "value_as_text"
+    NULL_KEYS_DROPPED = "null_keys_dropped"
+    ROLES_MERGED = "roles_merged"
+    SYSTEM_COLUMN_UNUSED = "system_column_unused"
+    UNKNOWN_PARENT = "unknown_parent"
+    DEVELOPER_AS_SYSTEM = "developer_as_system"
+    REASONING_INLINED = "reasoning_inlined"
+    SPLIT_PER_TURN = "split_per_turn"
+    HISTORY_STRIPPED = "history_stripped"
+    BLANK_TURN_MASKED = "blank_turn_masked"
+    PROMPT_MISMATCH = "prompt_mismatch"
+    BOUNDARY_TOKEN = "boundary_token"
+    SPECIAL_TOKEN_AS_TEXT = "special_token_as_text"
+    SPECIAL_TOKEN_KEPT = "special_token_kept"
+    LAST_TURN_CLOSED = "last_turn_closed"
+
+
+class Rejected(Exception):
+    """Raised while working on one row. It costs that row and nothing else."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        # A detail may quote undecodable input, and has to be storable as UTF-8.
+        self.detail = detail.encode(errors="backslashreplace").decode()
+
+
+def excerpt(value: object, limit: int = 60) -> str:
+    """Quote a user's value briefly, with control characters escaped."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,1 @@
+"""The recipe: what to build, as typed settings."""

@@ -1,0 +1,272 @@
+"""The recipe as a whole."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import (
+    BaseModel,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveInt,
+    PrivateAttr,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from dataprep_assets.errors import RecipeError
+from dataprep_assets.recipe.base import Column, Name, OneOrMore, Settings, or_just, slug
+from dataprep_assets.recipe.secrets import without_credentials
+from dataprep_assets.recipe.shared import Checks, Shared
+from dataprep_assets.recipe.source import Files, Source
+
+
+_HIDDEN = str(SecretStr("secret"))
+
+
+class AddedToken(Settings):
+    """A new entry in the vocabulary."""
+
+    text: Annotated[str, Field(min_length=1)]
+    """The token's text."""
+    strip: bool = False
+    """Let the token swallow the whitespace around it."""
+
+
+class SpecialTokens(Settings):
+    """Special tokens to set. Those that the vocabulary lacks are added."""
+
+    bos_token: str | None = None
+    """The start token. A tokenizer without one uses its end token."""
+    eos_token: str | None = None
+    """The end token. A tokenizer without one uses `</s>`."""
+    pad_token: str | None = None
+    """The padding token. A tokenizer without one uses its end token."""
+    unk_token: str | None = None
+    """The unknown token."""
+    additional_special_tokens: OneOrMore[str] = ()
+    """More special tokens, such as a template's turn markers."""
+
+
+class TokenizerSettings(Settings):
+    """The tokenizer and what is added to it."""
+
+    name: str
+    """A Hub id or a folder. Set `HF_TOKEN` in the environment for a gated model."""
+    revision: str | None = None
+    """A branch, tag or commit."""
+    trust_remote_code: bool = False
+    """Allow the tokenizer's own Python code to run."""
+    arguments: dict[str, JsonValue] = {}
+    """More arguments for `AutoTokenizer.from_pretrained`."""
+    added_tokens: OneOrMore[Annotated[AddedToken, or_just("text")]] = ()
+    """Tokens to add, in order. They stay tokens inside messages."""
+    special_tokens: SpecialTokens = SpecialTokens()
+    """Special tokens to set."""
+
+    @field_validator("arguments")
+    @classmethod
+    def _no_token(cls, arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if {"token", "use_auth_token"} & set(arguments):
+            raise ValueError("set HF_TOKEN in the environment, so that it is never recorded")
+        if own := {"revision", "trust_remote_code"} & set(arguments):
+            raise ValueError(f"write `{own.pop()}` beside `name`")
+        return arguments
+
+
+class NearDuplicates(Settings):
+    """What `dedup: near` counts as alike."""
+
+    threshold: Annotated[float, Field(ge=0.3, le=1)] = 0.7
+    """The least Jaccard similarity."""
+    ngram: PositiveInt = 3
+    """Words in one n-gram."""
+
+
+class Evaluation(Files):
+    """Evaluation data that training rows must not overlap."""
+
+    columns: OneOrMore[Column] = ()
+    """The columns to compare. By default, all text but system messages and tool definitions."""
+    ngram: PositiveInt = 13
+    """Words in a row that make an overlap. Chinese, Japanese and Korean count characters."""
+
+
+class Refresh(Settings):
+    """When `dataprep ui` rebuilds by itself."""
+
+    cron: str | None = None
+    """A cron schedule."""
+    timezone: str = "UTC"
+    """The schedule's time zone."""
+    watch: bool = False
+    """Rebuild when a file or a setting changes."""
+    interval_seconds: PositiveInt = 30
+    """How often to look for changes, and to retry alerts."""
+    settle_seconds: NonNegativeFloat = 10
+    """How long a file must rest before it counts as written."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError):
+            raise ValueError("unknown time zone; write one like Europe/Oslo") from None
+        return name
+
+
+class Alerts(Settings):
+    """Where failed checks and failed runs are reported."""
+
+    urls: OneOrMore[SecretStr] = ()
+    """Apprise URLs. They are never recorded."""
+    level: Literal["warn", "fail"] = "fail"
+    """The least severe result that is sent."""
+    ui_url: str = "http://127.0.0.1:3000"
+    """Where links to runs point."""
+
+
+class Recipe(Shared):
+    """How to build one training set. Load it with `load_recipe`."""
+
+    name: Name = "recipe"
+    """The assets' group and key prefix. By default, the file's stem, or its folder's name."""
+    tokenizer: Annotated[TokenizerSettings, or_just("name")]
+    """A Hub id, a folder, or a mapping with `name`."""
+    sources: Annotated[tuple[Annotated[Source, or_just("path")], ...], Field(min_length=1)]
+    """The data."""
+    max_length: Annotated[int, Field(ge=2)] = 2048
+    """The most tokens in one example, or in one pack."""
+    validation: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The share of split keys that go to the validation split."""
+    dedup: Literal["none", "exact", "near"] = "none"
+    """Which duplicates to remove, across all sources."""
+    near_duplicates: NearDuplicates = NearDuplicates()
+    """What `dedup: near` counts as alike."""
+    decontaminate: OneOrMore[Annotated[Evaluation, or_just("path")]] = ()
+    """Evaluation files. Rows that overlap them are removed."""
+    mix_by: Literal["rows", "trained_tokens"] = "rows"
+    """What a source's `share` measures."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Decides the split, the rows that a cap keeps, and the shuffle."""
+    packing: bool = False
+    """Pack whole examples into rows of at most `max_length` tokens."""
+    exports: OneOrMore[str] = ()
+    """More forms of the build: `parquet`, `arrow`, `messages`, `nanotron`."""
+    output: str = ""
+    """Where builds are published. By default, `output/<name>`."""
+    engines: Literal["auto", "reference"] = "auto"
+    """`reference` renders and encodes with transformers' own engines only."""
+    dask_scheduler: SecretStr | None = None
+    """The address of a Dask cluster that shares this folder."""
+    refresh: Refresh = Refresh()
+    """When to rebuild by itself."""
+    alerts: Alerts = Alerts()
+    """Where to report failures."""
+
+    _file: Path = PrivateAttr(default=Path("recipe.yaml"))
+    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _completed(self) -> Self:
+        """Fill in what depends on other keys, so that every source stands on its own."""
+        self.__dict__["output"] = self.output or f"output/{self.name}"
+        self.__dict__["checks"] = _overlay(Checks(), self.checks)
+        self.__dict__["sources"] = tuple(self._inherited_by(source) for source in self.sources)
+        return self
+
+    def _inherited_by(self, source: Source) -> Source:
+        values = {}
+        for key in Shared.model_fields:
+            ours, theirs = getattr(self, key), getattr(source, key)
+            if key not in source.model_fields_set:
+                values[key] = ours
+            elif key == "template_arguments":
+                values[key] = ours | theirs
+            elif key in ("train", "checks", "filters"):
+                values[key] = _overlay(ours, theirs)
+        return source.model_copy(update=values)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for what, group in (("sources", self.sources), ("evaluation files", self.decontaminate)):
+            name, uses = (Counter(slug(f.name) for f in group).most_common(1) or [("", 0)])[0]
+            if uses > 1:
+                raise ValueError(f"two {what} are named `{name}`. Give each its own `name`.")
+        training = [source for source in self.sources if source.split != "validation"]
+        if not training:
+            raise ValueError("every source has `split: validation`, so nothing would be trained")
+        total = sum(source.share or 0 for source in training)
+        if all(source.share for source in training):
+            if abs(total - 1) > 0.011:
+                raise ValueError(f"the sources' shares add up to {total:g}, not to 1")
+        elif total >= 1:
+            raise ValueError("the shares leave nothing for the sources that have no `share`")
+        if any(source.window_overlap * 2 > self.max_length for source in self.sources):
+            raise ValueError("`window_overlap` can be at most half of `max_length`")
+        return self
+
+    @property
+    def file(self) -> Path:
+        """The recipe's own file."""
+        return self._file
+
+    @property
+    def folder(self) -> Path:
+        """The folder that its paths are relative to."""
+        return self._file.parent
+
+    @property
+    def output_folder(self) -> Path:
+        return (self.folder / Path(self.output).expanduser()).resolve()
+
+    @property
+    def state_folder(self) -> Path:
+        """Where shards and the Dagster instance live."""
+        return self.folder / ".dataprep"
+
+    def source(self, name: str) -> Source:
+        for source in self.sources:
+            if source.name == name:
+                return source
+        known = ", ".join(source.name for source in self.sources)
+        raise RecipeError(f"{self.file.name} has no source `{name}`. Its sources are: {known}.")
+
+    def as_recorded(self) -> dict[str, Any]:
+        """Every setting with its default filled in, secrets hidden and `${ENV}` unexpanded."""
+        recorded = _unexpanded(self.model_dump(mode="json"), self._written)
+        inherited = {key: value for key, value in self._written.items() if key in Shared.model_fields}
+        for source, written in zip(recorded["sources"], self._written["sources"], strict=True):
+            if isinstance(source, dict):
+                own = written if isinstance(written, dict) else {}
+                source.update(_unexpanded(_unexpanded(source, inherited), own))
+        return dict(recorded)
+
+
+def _overlay(base: Any, over: Any) -> Any:
+    """`base`, with each value that `over` states explicitly."""
+    values = {}
+    for key in over.model_fields_set:
+        old, new = getattr(base, key), getattr(over, key)
+        values[key] = _overlay(old, new) if isinstance(old, BaseModel) else new
+    return base.model_copy(update=values)
+
+
+def _unexpanded(value: Any, written: Any) -> Any:
+    """Put each `${ENV}` of the written recipe back in place of what it expanded to."""
+    if isinstance(written, str):
+        # A secret stays hidden unless it is written as nothing but a variable.
+        secret = value in (_HIDDEN, [_HIDDEN]) and not re.fullmatch(r"\$\{\w+\}", written)
+        return without_credentials(written) if "${" in written and not secret else value
+    if isinstance(value, dict) and isinstance(written, dict):
+        return {key: _unexpanded(item, written.get(key)) for key, item in value.items()}
+    if isinstance(value, list) and isinstance(written, dict):
+        written = [written]
+    if isinstance(value, list) and isinstance(written, list) and len(value) == len(written):
+        return [_unexpanded(*pair) for pair in zip(value, written, strict=True)]
+    return value

@@ -1,0 +1,120 @@
+"""Settings that a recipe gives for all its sources, and that a source may give for itself."""
+
+from datetime import date
+from typing import Literal, Self
+
+from pydantic import JsonValue, NonNegativeInt, model_validator
+
+from dataprep_assets.recipe.base import Column, OneOrMore, Pattern, Rate, Settings
+from dataprep_assets.recipe.layouts import LayoutChoice
+
+
+class Train(Settings):
+    """Which text the loss falls on."""
+
+    turns: Literal["each", "last", "everything"] = "each"
+    """Each turn of the chosen roles, only the last one, or all text with its headers."""
+    roles: OneOrMore[Literal["system", "developer", "user", "assistant", "tool"]] = ("assistant",)
+    """The roles whose turns are trained."""
+    terminators: Literal["turn", "all", "last", "none"] = "turn"
+    """Train the terminator of each trained turn, of all turns, of the last trained, or none."""
+    close_last_turn: bool = False
+    """Append the terminator where the template writes it only before another turn (GLM)."""
+
+
+class Thresholds(Settings):
+    """A rate above a threshold trips it. A threshold left out keeps its default."""
+
+    warn: Rate | None = None
+    """Warn above this rate."""
+    fail: Rate | None = None
+    """Block the build above this rate."""
+
+
+class Checks(Settings):
+    """Thresholds of the checks that measure a rate."""
+
+    truncation_rate: Thresholds = Thresholds(warn=0.01, fail=0.25)
+    """Rows longer than `max_length`."""
+    empty_labels: Thresholds = Thresholds(warn=0, fail=0.05)
+    """Rows with nothing to train on."""
+    rejected_rows: Thresholds = Thresholds(warn=0, fail=0.05)
+    """Malformed rows, and rows that the template or tokenizer cannot express."""
+    contamination_rate: Thresholds = Thresholds(warn=0, fail=0.25)
+    """Rows that overlap an evaluation file."""
+    drift: Thresholds = Thresholds(warn=0.2, fail=1)
+    """The share of rows a source lost, or the move in its trained share, since the last build."""
+
+
+class Bounds(Settings):
+    """An inclusive range."""
+
+    min: NonNegativeInt = 0
+    """The least that is kept."""
+    max: NonNegativeInt | None = None
+    """The most that is kept."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max is not None and self.max < self.min:
+            raise ValueError("`max` is below `min`")
+        return self
+
+
+class Filters(Settings):
+    """Rows to leave out on purpose."""
+
+    tokens: Bounds | None = None
+    """Bounds on an example's tokens, after cutting."""
+    trained_tokens: Bounds | None = None
+    """Bounds on an example's trained tokens."""
+    turns: Bounds | None = None
+    """Bounds on a row's assistant turns."""
+    include: dict[Column, OneOrMore[JsonValue]] = {}
+    """Drop a row whose column holds none of these values. A row without the column passes."""
+    exclude: dict[Column, OneOrMore[JsonValue]] = {}
+    """Drop a row whose column holds one of these values."""
+    keep_matching: OneOrMore[Pattern] = ()
+    """Keep only rows in which a message matches one of these regular expressions."""
+    drop_matching: OneOrMore[Pattern] = ()
+    """Drop rows in which a message matches one of these regular expressions."""
+    function: str | None = None
+    """Your `module:function`. It gets the row as a dict and returns whether to keep it."""
+
+
+class Labelling(Settings):
+    """How conversations become trained tokens."""
+
+    chat_template: str | None = None
+    """A Jinja file, `chatml` or `llama3`. By default, the tokenizer's own template."""
+    template_arguments: dict[str, JsonValue] = {}
+    """Variables for the template, such as `enable_thinking`."""
+    template_date: date = date(2026, 1, 1)
+    """The date that a template sees as today."""
+    layout: LayoutChoice = None
+    """`chat_template` (the default), `plain`, `alpaca`, `vicuna`, or a mapping of pieces."""
+    system_prompt: str | None = None
+    """The system message of rows that have none."""
+    train: Train = Train()
+    """Which text the loss falls on."""
+    rewritten_history: Literal["split", "last", "reject"] = "split"
+    """Where the template strips earlier reasoning: an example per turn, the last only, or none."""
+    special_tokens_in_text: Literal["text", "keep", "reject"] = "text"
+    """What a special token spelled inside a message becomes."""
+    overlength: Literal["drop", "truncate", "fail"] = "drop"
+    """What happens to a row longer than `max_length`."""
+    truncate: Literal["keep_start", "keep_end", "drop_turns", "share_fields"] = "keep_start"
+    """How `overlength: truncate` cuts."""
+    window_overlap: NonNegativeInt = 0
+    """Tokens that consecutive windows of raw text share."""
+
+
+class Shared(Labelling):
+    """Everything that can stand both at the top of a recipe and in a source."""
+
+    filters: Filters = Filters()
+    """Rows to leave out on purpose."""
+    split_by: Column | None = None
+    """The column whose value keeps rows in one split. By default, the first user message."""
+    checks: Checks = Checks()
+    """Thresholds of the checks."""

@@ -1,0 +1,206 @@
+"""The settings of one source: where its files are, and how their rows read."""
+
+import codecs
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    PositiveFloat,
+    PositiveInt,
+    Secret,
+    field_serializer,
+    model_validator,
+)
+
+from dataprep_assets.recipe.base import Column, Name, OneOrMore, Settings, or_just
+from dataprep_assets.recipe.secrets import without_credentials
+from dataprep_assets.recipe.shared import Shared
+
+Role = Literal["system", "developer", "user", "assistant", "tool", "function_call"]
+
+
+def _codec(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("unknown encoding; try utf-16, cp1252, cp932 or gb18030") from None
+    return codecs.lookup(name).name.removesuffix("-sig")
+
+
+class Hub(Settings):
+    """A data set on the Hugging Face Hub, or a folder laid out as one."""
+
+    id: str
+    """The data set's id, or the folder."""
+    split: str = "train"
+    """The split to read."""
+    revision: str | None = None
+    """A branch, tag or commit."""
+    config: str | None = None
+    """The configuration's name."""
+    data_files: OneOrMore[str] = ()
+    """Read only these of its files."""
+
+
+class Reading(Settings):
+    """How a file becomes records."""
+
+    file_type: str | None = None
+    """`json`, `jsonl`, `csv`, `tsv`, `xlsx`, `parquet`, `arrow` or `txt`. By default, its suffix."""
+    encoding: Annotated[str, AfterValidator(_codec)] = "utf-8"
+    """The encoding of text files."""
+    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    """The CSV delimiter. By default, the one that yields the header."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    documents: Literal["file", "paragraph", "line"] = "file"
+    """What one document is in a text file."""
+
+
+class Files(Reading):
+    """Where files are."""
+
+    name: Name = ""
+    """Names the assets. By default, the file's stem."""
+    path: OneOrMore[str] = ()
+    """A file, folder, glob or fsspec URL, or a list of them."""
+    hub: Annotated[Hub, or_just("id")] | None = None
+    """A Hub data set, in place of `path`."""
+    storage_options: dict[str, Secret[JsonValue]] = {}
+    """Options for fsspec. They are never recorded."""
+
+    @model_validator(mode="after")
+    def _located_and_named(self) -> Self:
+        if bool(self.path) == bool(self.hub):
+            raise ValueError("give either `path` or `hub`")
+        if not self.name:
+            self.__dict__["name"] = default_name(self.hub.id if self.hub else self.path[0])
+        return self
+
+    @field_serializer("path")
+    def _hide_credentials(self, paths: tuple[str, ...]) -> list[str]:
+        return [without_credentials(path) for path in paths]
+
+
+def default_name(location: str) -> str:
+    """The stem of the last part of a path that has no wildcard."""
+    parts = PurePosixPath(urlsplit(location).path if "://" in location else location).parts
+    stems = [part.removesuffix(".gz").removesuffix(".zst") for part in parts if "*" not in part]
+    return (PurePosixPath(stems[-1]).stem.strip("./") if stems else "") or "data"
+
+
+class Columns(Settings):
+    """The columns that hold each part of a row. Case and surrounding spaces are ignored."""
+
+    messages: OneOrMore[Column] = ()
+    """The list of messages."""
+    system: OneOrMore[Column] = ()
+    """The system text."""
+    tools: OneOrMore[Column] = ()
+    """The tool definitions."""
+    prompt: OneOrMore[Column] = ()
+    """The columns that are joined into the user's message."""
+    answer: OneOrMore[Column] = ()
+    """The assistant's answer."""
+    reasoning: OneOrMore[Column] = ()
+    """The reasoning before that answer."""
+    history: OneOrMore[Column] = ()
+    """Earlier turns, as `[user, assistant]` pairs."""
+    text: OneOrMore[Column] = ()
+    """A raw document."""
+    segments: OneOrMore[Column] = ()
+    """Ready-made text, as `{label, text}` segments."""
+    chosen: OneOrMore[Column] = ()
+    """The better answer of a pair."""
+    rejected: OneOrMore[Column] = ()
+    """The worse answer of a pair."""
+    label: OneOrMore[Column] = ()
+    """Whether a completion is desirable."""
+
+
+class MessageKeys(Settings):
+    """The keys inside one message, where they are not the usual ones."""
+
+    role: OneOrMore[str] = ("role", "from")
+    """Who speaks."""
+    content: OneOrMore[str] = ("content", "value", "text")
+    """What is said."""
+    reasoning: OneOrMore[str] = ("reasoning_content", "reasoning", "thinking")
+    """The reasoning before it."""
+    train: OneOrMore[str] = ("train",)
+    """A boolean that overrides the `train` settings for this message."""
+    train_spans: OneOrMore[str] = ("train_detail",)
+    """A list of `{begin_offset, end_offset, train}` character ranges, ends included."""
+
+
+class Chain(Settings):
+    """Rows of one file that continue each other."""
+
+    id: Column = "id"
+    """The column with a row's id."""
+    parent: Column = "parent_id"
+    """The column with the id of the row before."""
+    leaves_only: bool = False
+    """Yield a conversation only for rows that nothing continues."""
+
+
+class Shape(Settings):
+    """How a record becomes a conversation."""
+
+    format: str = "auto"
+    """The rows' format. `auto` decides for each file, and shows its choice."""
+    columns: Columns = Columns()
+    """The columns to read, where they are not the format's usual ones."""
+    separator: str = "\n\n"
+    """What joins several prompt columns."""
+    join_blank: bool = False
+    """Join blank prompt columns too."""
+    message_keys: MessageKeys = MessageKeys()
+    """The keys inside one message."""
+    roles: dict[Column, Role] = {}
+    """More names for roles, such as `{customer: user}`."""
+    merge_repeated_roles: bool = False
+    """Join consecutive messages of one role, instead of rejecting the row."""
+    chain: Chain | None = None
+    """Follow parent ids from row to row."""
+    converters: dict[Column, str] = {}
+    """For a column, `clean_mrl` or your `module:function`. Returning `None` drops the row."""
+    keep_columns: OneOrMore[Column] = ()
+    """Columns to copy into the provenance table."""
+
+
+class Source(Shared, Shape, Files):
+    """A set of files that are read and labelled alike."""
+
+    limit: PositiveInt | None = None
+    """Read only the first rows, for a quick trial."""
+    split: Literal["train", "validation"] | None = None
+    """Put the whole source on one side."""
+    cap: PositiveInt | None = None
+    """Train on at most this many of its rows."""
+    repeat: PositiveFloat = 1
+    """How often its training rows appear. 1.5 repeats half of them."""
+    share: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Its target share of the training split, measured as `mix_by` says."""
+
+    @model_validator(mode="after")
+    def _one_way_to_mix(self) -> Self:
+        if self.share is not None and self.repeat != 1:
+            raise ValueError("give `share` or `repeat`, not both")
+        if self.split == "validation" and (self.cap or self.share or self.repeat != 1):
+            raise ValueError("`cap`, `repeat` and `share` act on the training side only")
+        return self
+
+    def kept_fields(self) -> list[str]:
+        """The row's columns that stages after `conversations` need."""
+        names = {*self.keep_columns, *(self.layout.columns() if self.layout else ())}
+        return sorted(names | {self.split_by} if self.split_by else names)
+
+
+def settings_of(settings: Settings, part: type[Settings]) -> dict[str, Any]:
+    """The part of some settings that one stage reads, ready to be hashed."""
+    return settings.model_dump(mode="json", include=set(part.model_fields))

@@ -1,0 +1,1 @@
+"""Shards, the cache that names them, and the workers that write them."""

@@ -1,0 +1,66 @@
+"""Arrow files in both containers, and Arrow's buffers as NumPy arrays."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ints = NDArray[np.signedinteger[Any]]
+Flags = NDArray[np.bool_]
+Container = Literal["file", "stream"]
+
+
+def container_of(path: Path) -> Container:
+    """Both containers share one suffix; only the file format starts with a magic word."""
+    with path.open("rb") as file:
+        return "file" if file.read(6) == b"ARROW1" else "stream"
+
+
+@contextmanager
+def open_arrow(path: Path) -> Iterator[Any]:
+    """A memory-mapped reader. What it returns stays valid after the block."""
+    opener = pa.ipc.open_file if container_of(path) == "file" else pa.ipc.open_stream
+    with pa.memory_map(str(path)) as mapped:
+        yield opener(mapped)
+
+
+def read_arrow(path: Path) -> pa.Table:
+    with open_arrow(path) as reader:
+        return reader.read_all()
+
+
+def flat(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """A column as one array, without a copy where it already is one."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def to_numpy(column: pa.ChunkedArray | pa.Array) -> NDArray[Any]:
+    return np.asarray(flat(column).to_numpy(zero_copy_only=False))
+
+
+def ragged(column: pa.ChunkedArray | pa.Array) -> tuple[NDArray[Any], Ints]:
+    """The values of a list column, and the offset at which each row starts."""
+    array = flat(column)
+    return to_numpy(array.values), to_numpy(array.offsets)
+
+
+def list_array(values: NDArray[Any], offsets: Ints) -> pa.ListArray:
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(values))
+
+
+def offsets_of(lengths: Any) -> NDArray[np.int64]:
+    """Where each of some consecutive stretches starts, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def sums(values: NDArray[Any], offsets: Ints) -> NDArray[np.int64]:
+    """The sum of each row of a ragged array."""
+    return np.diff(offsets_of(values)[offsets])

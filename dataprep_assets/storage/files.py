@@ -1,0 +1,58 @@
+"""Hashing files, and writing them so that they appear whole or not at all."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import orjson
+import xxhash
+from pydantic import BaseModel
+
+PARTIAL = ".partial"
+"""The suffix of whatever is still being written."""
+
+
+def digest(*parts: object) -> str:
+    """Hash JSON-like values. Key order counts, since it can change a rendered text."""
+    return xxhash.xxh3_128_hexdigest(orjson.dumps(parts, default=_plain))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    raise TypeError(type(value))
+
+
+def hash_file(path: Path, start: int = 0, size: int | None = None) -> str:
+    """The XXH3-128 hash of a file, or of a range of its bytes."""
+    hasher = xxhash.xxh3_128()
+    block = memoryview(bytearray(1 << 18))
+    left = path.stat().st_size - start if size is None else size
+    with path.open("rb", buffering=0) as file:
+        file.seek(start)
+        while count := file.readinto(block[:left]):
+            hasher.update(block[:count])
+            left -= count
+    return hasher.hexdigest()
+
+
+def partial_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}{PARTIAL}")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = partial_name(path)
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Examples are filtered, split, mixed, shuffled and published as a build."""

@@ -45,9 +45,7 @@ class Piece(Settings):
         return parts
 
 
-Pieces = OneOrMore[
-    Annotated[Piece, or_just("text")]
-]
+Pieces = OneOrMore[Annotated[Piece, or_just("text")]]
 
 
 class PiecewiseSettings(Settings):

@@ -24,7 +24,6 @@ from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.recipe.shared import Checks, Shared
 from dataprep_assets.recipe.source import Files, Source
 
-
 _HIDDEN = str(SecretStr("secret"))
 
 
@@ -240,7 +239,9 @@ class Recipe(Shared):
     def as_recorded(self) -> dict[str, Any]:
         """Every setting with its default filled in, secrets hidden and `${ENV}` unexpanded."""
         recorded = _unexpanded(self.model_dump(mode="json"), self._written)
-        inherited = {key: value for key, value in self._written.items() if key in Shared.model_fields}
+        inherited = {
+            key: value for key, value in self._written.items() if key in Shared.model_fields
+        }
         for source, written in zip(recorded["sources"], self._written["sources"], strict=True):
             if isinstance(source, dict):
                 own = written if isinstance(written, dict) else {}

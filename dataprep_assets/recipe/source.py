@@ -50,7 +50,7 @@ class Reading(Settings):
     """How a file becomes records."""
 
     file_type: str | None = None
-    """`json`, `jsonl`, `csv`, `tsv`, `xlsx`, `parquet`, `arrow` or `txt`. By default, its suffix."""
+    """`json`, `jsonl`, `csv`, `tsv`, `xlsx`, `parquet`, `arrow` or `txt`. Default: its suffix."""
     encoding: Annotated[str, AfterValidator(_codec)] = "utf-8"
     """The encoding of text files."""
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None

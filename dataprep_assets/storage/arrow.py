@@ -50,6 +50,13 @@ def ragged(column: pa.ChunkedArray | pa.Array) -> tuple[NDArray[Any], Ints]:
     return to_numpy(array.values), to_numpy(array.offsets)
 
 
+def binary_buffers(array: pa.BinaryArray) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """Where each value of a fresh binary array starts, and all their bytes."""
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(array) + 1)
+    return bounds, np.frombuffer(data, np.uint8, bounds[-1])
+
+
 def list_array(values: NDArray[Any], offsets: Ints) -> pa.ListArray:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(values))
 

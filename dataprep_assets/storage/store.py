@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.arrow import container_of, read_arrow
 from dataprep_assets.storage.files import atomic, digest, hash_file, write_atomically
 
@@ -90,10 +91,20 @@ class Store:
     def read(self, shard: ArrowFile) -> pa.Table:
         return read_arrow(self.folder / shard.name)
 
-    def recall(self, key: str) -> Receipt | None:
+    def read_verified(self, shard: ArrowFile) -> pa.Table:
+        """For a task, whose result is stored under the shard's checksum and so must match it."""
+        path = self.folder / shard.name
+        if not path.exists() or hash_file(path) != shard.checksum:
+            self.forget(shard.name)
+            raise DataprepError(f"The shard {path} is damaged. The next full run rebuilds it.")
+        return read_arrow(path)
+
+    def recall(self, key: str, *, verify: bool = False) -> Receipt | None:
         try:
             receipt = Receipt.model_validate_json((self.folder / f"{key}.json").read_bytes())
         except (FileNotFoundError, ValidationError):
+            return None
+        if verify and any(shard.damage(self.folder) for shard in receipt.shards):
             return None
         return receipt if all((self.folder / s.name).exists() for s in receipt.shards) else None
 

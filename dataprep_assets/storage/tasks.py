@@ -35,11 +35,16 @@ class Task:
 class Runner:
     store: Store
     workers: Workers
-    progress: Progress = lambda title, done, total: None
+    progress: Progress | None = None
 
-    def cached(self, title: str, tasks: Sequence[Task]) -> tuple[list[Receipt], set[str]]:
-        """Each task's receipt, in order, and the keys of those that had to run."""
-        found = {task.key: self.store.recall(task.key) for task in tasks}
+    def cached(
+        self, title: str, tasks: Sequence[Task], *, verify: bool = False
+    ) -> tuple[list[Receipt], set[str]]:
+        """Each task's receipt, in order, and the keys of those that had to run.
+
+        `verify` redoes a task whose shards are damaged. It is for shards that no check covers.
+        """
+        found = {task.key: self.store.recall(task.key, verify=verify) for task in tasks}
         receipts = {key: receipt for key, receipt in found.items() if receipt}
         due = {task.key: task for task in tasks if task.key not in receipts}
         fresh = self.each(title, [(task.label, task, (self.store,)) for task in due.values()])
@@ -63,11 +68,12 @@ class Runner:
                 yield from as_completed(futures)
 
         try:
-            if calls:
+            if calls and self.progress:
                 self.progress(title, 0, len(calls))
             for future in finished():
                 results[futures[future]] = future.result()
-                self.progress(title, len(results), len(calls))
+                if self.progress:
+                    self.progress(title, len(results), len(calls))
         except BrokenExecutor:
             self.workers.close()
             waiting = [label for index, (label, *_) in enumerate(calls) if index not in results]

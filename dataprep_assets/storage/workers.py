@@ -38,7 +38,10 @@ class Workers:
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if self.inline:
             done: Future[T] = Future()
-            done.set_result(function(*arguments))
+            try:
+                done.set_result(function(*arguments))
+            except Exception as error:  # It is raised by `result`, as with any executor.
+                done.set_exception(error)
             return done
         if self._executor is None:
             self._executor = self._cluster() if self._dask_scheduler else self._pool()

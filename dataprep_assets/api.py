@@ -1,0 +1,37 @@
+"""Running a recipe from Python."""
+
+import os
+
+from dataprep_assets.errors import RecipeError
+from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_assets.pipeline.result import RunResult, result_of
+from dataprep_assets.recipe.loading import load_recipe
+from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.storage.tasks import Progress
+
+
+def run(
+    recipe: Recipe | str | os.PathLike[str] = "recipe.yaml", *, workers: int | None = None
+) -> RunResult:
+    """Materialize a recipe through Dagster, as `dataprep run` does.
+
+    A failed check or step is reported in the result. A wrong recipe raises `RecipeError`. With
+    more than one worker, call this under `if __name__ == "__main__":`.
+    """
+    return execute(recipe if isinstance(recipe, Recipe) else load_recipe(recipe), workers)
+
+
+def execute(
+    recipe: Recipe, workers: int | None, progress: Progress | None = None, *, verbose: bool = False
+) -> RunResult:
+    with Pipeline(recipe, workers, progress) as pipeline:
+        pipeline.output.require_own()
+        pipeline.branches.start_tokenizer()
+        # Imported only now, so that the tokenizer loads in a worker meanwhile.
+        from dataprep_assets.orchestration.running import run_in_dagster
+
+        result = result_of(pipeline, run_in_dagster(pipeline, verbose=verbose))
+    for error in pipeline.errors:
+        if isinstance(error, RecipeError):
+            raise error
+    return result

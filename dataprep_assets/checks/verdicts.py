@@ -1,0 +1,84 @@
+"""What a check finds."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from dataprep_assets.recipe.shared import Thresholds
+
+OFFENDERS_SHOWN = 10
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return max(statuses, key=list(Status).index, default=Status.PASS)
+
+
+def judge(rate: float, thresholds: Thresholds) -> Status:
+    if thresholds.fail is not None and rate > thresholds.fail:
+        return Status.FAIL
+    return Status.WARN if thresholds.warn is not None and rate > thresholds.warn else Status.PASS
+
+
+class Offender(BaseModel, frozen=True):
+    file: str
+    row: int | None = None
+    detail: str
+
+    @property
+    def position(self) -> str:
+        return self.file if self.row is None else f"{self.file}:{self.row}"
+
+
+class Verdict(BaseModel, frozen=True):
+    """One check's result on one asset, measured over every row."""
+
+    asset: str = ""
+    check: str = ""
+    status: Status
+    summary: str
+    value: float
+    """A rate where there are thresholds, else the number of faults."""
+    warn: float | None = None
+    fail: float | None = None
+    count: int = 0
+    total: int = 0
+    per_file: dict[str, float] = {}
+    offenders: list[Offender] = []
+    """The first few, in the order of the files."""
+    advice: str = ""
+
+
+def proof(faults: list[Offender], holds: str, broken: str, advice: str) -> Verdict:
+    """The verdict of a check that allows no fault at all."""
+    return Verdict(
+        status=Status.FAIL if faults else Status.PASS,
+        summary=f"{len(faults):,} {broken}" if faults else holds,
+        value=len(faults),
+        count=len(faults),
+        offenders=faults[:OFFENDERS_SHOWN],
+        advice=advice if faults else "",
+    )
+
+
+def rate(count: int, total: int, thresholds: Thresholds, what: str, advice: str) -> Verdict:
+    """The verdict of a check on the share of some rows."""
+    value = count / total if total else 0.0
+    status = judge(value, thresholds)
+    limit = "" if status is Status.PASS else f", above {getattr(thresholds, status) * 100:g}%"
+    return Verdict(
+        status=status,
+        summary=f"{count:,} of {total:,} rows {what} ({value:.2%}{limit})",
+        value=value,
+        warn=thresholds.warn,
+        fail=thresholds.fail,
+        count=count,
+        total=total,
+        advice="" if status is Status.PASS else advice,
+    )

@@ -1,0 +1,30 @@
+"""`dataprep run`."""
+
+from typing import Annotated
+
+import typer
+
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument
+
+
+def run(
+    recipe: RecipeArgument = DEFAULT_RECIPE,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Worker processes. By default, one per core up to 8.")
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show Dagster's log.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Build the training set, and publish it if its checks pass."""
+    from dataprep_assets.api import execute
+    from dataprep_assets.cli.summary import print_result, progress_bars
+    from dataprep_assets.recipe.loading import load_recipe
+
+    loaded = load_recipe(recipe)
+    with progress_bars(hidden=verbose) as progress:
+        result = execute(loaded, workers, progress, verbose=verbose)
+    if as_json:
+        print(result.model_dump_json(indent=2))
+    else:
+        print_result(result)
+    raise typer.Exit(0 if result.published else 1)

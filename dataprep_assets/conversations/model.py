@@ -1,0 +1,167 @@
+"""The one message model that every format is read into, and its Arrow table."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dataprep_assets.reasons import Rejected
+from dataprep_assets.storage.arrow import flat, offsets_of, to_numpy
+
+
+class Kind(StrEnum):
+    """What a format's rows are, which decides how they can be laid out."""
+
+    CHAT = "chat"
+    TEXT = "text"
+    SEGMENTS = "segments"
+    PAIR = "pair"
+    LABELLED = "labelled"
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    content: str
+    reasoning: str | None = None
+    think_opening: str | None = None
+    """What stood before inline reasoning, so that it can be put back exactly; else `None`."""
+    tool_calls: list[dict[str, Any]] | None = None
+    """Each has a `name`, `arguments` as a mapping, and perhaps an `id`."""
+    name: str | None = None
+    tool_call_id: str | None = None
+    train: bool | None = None
+    untrained: list[list[int]] | None = None
+    """Character ranges of `content` that are masked even when the message is trained."""
+
+    @property
+    def blank(self) -> bool:
+        return not (self.content.strip() or self.tool_calls or (self.reasoning or "").strip())
+
+    def texts(self) -> list[str]:
+        """Everything that it says."""
+        calls = [as_json([call["name"], call["arguments"]]) for call in self.tool_calls or ()]
+        return [text for text in (self.reasoning, self.content, *calls) if text]
+
+
+@dataclass(slots=True)
+class Conversation:
+    messages: list[Message]
+    tools: list[dict[str, Any]] | None = None
+    fields: dict[str, Any] | None = None
+    """The row's own columns that a layout, the split or the provenance table asks for."""
+    answer_at: int | None = None
+    """In preference data, the index at which the prompt ends and the chosen answer starts."""
+    rejected: list[Message] | None = None
+    label: bool | None = None
+    simple: bool = False
+    """True only if there is nothing here but roles and their text."""
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+_MESSAGE = pa.struct(
+    {
+        "role": pa.string(),
+        "content": pa.string(),
+        "reasoning": pa.string(),
+        "think_opening": pa.string(),
+        "tool_calls": pa.string(),
+        "name": pa.string(),
+        "tool_call_id": pa.string(),
+        "train": pa.bool_(),
+        "untrained": pa.list_(pa.list_(pa.int32())),
+    }
+)
+SCHEMA = pa.schema(
+    {
+        "row": pa.int64(),
+        "messages": pa.list_(_MESSAGE),
+        "tools": pa.string(),
+        "fields": pa.string(),
+        "answer_at": pa.int32(),
+        "rejected": pa.list_(_MESSAGE),
+        "label": pa.bool_(),
+        "reason": pa.string(),
+        "detail": pa.string(),
+    }
+)
+"""One row per source row; a rejected one has a `reason`. Free-form JSON is stored as text."""
+
+_JSON_COLUMNS = frozenset({"tool_calls", "tools", "fields"})
+_NOTHING = Conversation([])
+
+
+def to_table(rows: list[int], results: list[Conversation | Rejected]) -> pa.Table:
+    kept = [_NOTHING if isinstance(result, Rejected) else result for result in results]
+    faults = [result if isinstance(result, Rejected) else None for result in results]
+    columns = {
+        "row": pa.array(rows, pa.int64()),
+        "messages": _message_lists([conversation.messages for conversation in kept]),
+        "rejected": _message_lists([conversation.rejected or [] for conversation in kept]),
+        "reason": pa.array([fault and fault.reason.value for fault in faults], pa.string()),
+        "detail": pa.array([fault and fault.detail for fault in faults], pa.string()),
+    }
+    arrays = [columns[f.name] if f.name in columns else _column(kept, f) for f in SCHEMA]
+    return pa.Table.from_arrays(arrays, schema=SCHEMA)
+
+
+def _message_lists(lists: list[list[Message]]) -> pa.ListArray:
+    messages = [message for some in lists for message in some]
+    values = pa.StructArray.from_arrays([_column(messages, f) for f in _MESSAGE], fields=_MESSAGE)
+    offsets = offsets_of([len(some) for some in lists])
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
+
+
+def _column(objects: list[Any], field: pa.Field) -> pa.Array:
+    values = list(map(attrgetter(field.name), objects))
+    if values.count(None) == len(values):
+        return pa.nulls(len(values), field.type)
+    if field.name in _JSON_COLUMNS:
+        values = [None if value is None else as_json(value) for value in values]
+    return pa.array(values, field.type)
+
+
+def from_table(table: pa.Table) -> Iterator[tuple[int, Conversation]]:
+    """The conversations of a shard with their row numbers, leaving out its rejects."""
+    chats, plain = _read_message_lists(flat(table["messages"]))
+    rejected, _ = _read_message_lists(flat(table["rejected"]))
+    others = [_values(flat(table[name]), name) for name in ("row", "reason", "tools", "fields")]
+    others += [_values(flat(table[name]), name) for name in ("answer_at", "label")]
+    for messages, simple, other, row, reason, tools, fields, answer_at, label in zip(
+        chats, plain, rejected, *others, strict=True
+    ):
+        if reason is None:
+            simple = simple and tools is None
+            yield (
+                row,
+                Conversation(messages, tools, fields, answer_at, other or None, label, simple),
+            )
+
+
+def _read_message_lists(array: pa.ListArray) -> tuple[list[list[Message]], list[bool]]:
+    offsets = to_numpy(array.offsets)
+    values = array.values.slice(offsets[0], offsets[-1] - offsets[0])
+    offsets = offsets - offsets[0]
+    columns = dict(zip(_MESSAGE.names, values.flatten(), strict=True))
+    extras = [c for c in list(columns.values())[2:] if c.null_count < len(c)]
+    names = _MESSAGE.names if extras else _MESSAGE.names[:2]
+    messages = list(map(Message, *(_values(columns[name], name) for name in names)))
+    special = sum((to_numpy(c.is_valid()) for c in extras), np.zeros(len(values), np.int64))
+    simple = np.diff(offsets_of(special)[offsets]) == 0
+    return [messages[start:end] for start, end in pairwise(offsets.tolist())], simple.tolist()
+
+
+def _values(array: pa.Array, name: str) -> list[Any]:
+    if array.null_count == len(array):
+        return [None] * len(array)
+    values: list[Any] = array.to_pylist()
+    return [value and json.loads(value) for value in values] if name in _JSON_COLUMNS else values

@@ -1,0 +1,151 @@
+"""The `<name>_conversations` stage: pieces of files in, shards of conversations out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from dataprep_assets.conversations.chains import Converted, follow_chains
+from dataprep_assets.conversations.detection import detect_format, known_columns
+from dataprep_assets.conversations.formats import Converter
+from dataprep_assets.conversations.model import Conversation, to_table
+from dataprep_assets.conversations.rules import Rules, function_sources
+from dataprep_assets.reasons import Rejected
+from dataprep_assets.recipe.source import Reading, Shape, Source, settings_of
+from dataprep_assets.sources.model import Piece, Reader, Records, SourceFile, SourceRecord
+from dataprep_assets.sources.readers import read_records
+from dataprep_assets.sources.stage import PIECE_BYTES, unchanged
+from dataprep_assets.storage.records import Part, StageRecord
+from dataprep_assets.storage.store import ArrowFile, Receipt, Store, cache_key
+from dataprep_assets.storage.tasks import Runner, Task
+
+SHARD_ROWS = 20_000
+_COLUMNS_NOTED = 50
+
+
+def conversation_settings(source: Source, folder: Path) -> str:
+    """A hash of all that this stage reads, besides the files."""
+    filters = source.filters.model_dump(mode="json", exclude={"tokens", "trained_tokens"})
+    shape = settings_of(source, Reading) | settings_of(source, Shape)
+    code = function_sources(source, folder)
+    return cache_key(shape, filters, source.kept_fields(), code, source.limit)
+
+
+def build_conversations(
+    source: Source, folder: Path, files: SourceRecord, runner: Runner
+) -> StageRecord:
+    settings = conversation_settings(source, folder)
+
+    def task(function: Callable[..., Receipt], file: SourceFile, piece: Piece, *more: Any) -> Task:
+        content = (file.file_type, file.compression, piece.hash, piece.first_row)
+        key = cache_key(function.__name__, settings, content, more)
+        label = f"{file.label} from row {piece.first_row}"
+        return Task(label, key, function, (source, folder, file, piece, *more))
+
+    title = f"{source.name}: reading"
+    detections = [task(_detect, file, _head(file)) for file in files.files]
+    formats = [receipt.facts["format"] for receipt in runner.cached(title, detections)[0]]
+    work = [
+        (file, name, piece)
+        for file, name in zip(files.files, formats, strict=True)
+        for piece in ([file.whole] if source.chain else file.pieces)
+    ]
+    parts: list[Part] = []
+    left = source.limit
+    while work:
+        # Under a limit, a piece cannot start until it is known how many rows are still wanted.
+        now, work = (work[:1], work[1:]) if left else (work, [])
+        tasks = [task(_convert, file, piece, name, left) for file, name, piece in now]
+        receipts, fresh = runner.cached(title, tasks)
+        for (file, name, _), receipt in zip(now, receipts, strict=True):
+            done = receipt.key in fresh
+            parts.append(Part(file=file.label, format=name or "", receipt=receipt, fresh=done))
+            left = left and left - receipt.counts["rows"]
+    facts = {"keys": [detection.key for detection in detections]}
+    return StageRecord(settings=settings, upstream=files.version, parts=parts, facts=facts)
+
+
+def _head(file: SourceFile) -> Piece:
+    """Enough of a file's start to choose its format, however it happens to be cut into pieces."""
+    return file.pieces[0] if file.pieces[0].size >= PIECE_BYTES else file.whole
+
+
+def reader_for(source: Source, file: SourceFile, piece: Piece) -> Reader:
+    return Reader(file, piece, source, known_columns(source) | set(source.kept_fields()))
+
+
+def _detect(
+    store: Store, key: str, source: Source, folder: Path, file: SourceFile, piece: Piece
+) -> Receipt:
+    with unchanged(file, piece):
+        return Receipt(facts={"format": detect_format(reader_for(source, file, piece), source)})
+
+
+def conversations_of(
+    records: Records, source: Source, folder: Path, name: str | None, repairs: Counter[str]
+) -> Iterator[Converted]:
+    """Convert records of a known format. Each yields a conversation or the reason it cannot."""
+    convert, rules = Converter(name or "messages", source, repairs), Rules(source, folder)
+
+    def converted() -> Iterator[Converted]:
+        for row, record in records:
+            if isinstance(record, Rejected):
+                yield row, {}, record
+                continue
+            try:
+                result: Conversation | Rejected
+                result = convert(rules.before(record) if rules.active else record)
+                if rules.active:
+                    rules.after(record, result)
+            except Rejected as rejected:
+                result = rejected.with_traceback(None)
+            yield row, record, result
+
+    return follow_chains(converted(), source.chain, repairs) if source.chain else converted()
+
+
+def _convert(
+    store: Store,
+    key: str,
+    source: Source,
+    folder: Path,
+    file: SourceFile,
+    piece: Piece,
+    name: str | None,
+    limit: int | None,
+) -> Receipt:
+    reader = reader_for(source, file, piece)
+    records, counts = read_records(reader), reader.repairs
+    shards, columns = list[ArrowFile](), set[str]()
+    rows: list[int] = []
+    results: list[Conversation | Rejected] = []
+    size = 0
+    with unchanged(file, piece):
+        wanted = islice(records, limit)
+        for row, record, result in conversations_of(wanted, source, folder, name, counts):
+            if size > PIECE_BYTES or len(rows) == SHARD_ROWS:
+                shards.append(store.write(key, to_table(rows, results), len(shards)))
+                rows, results, size = [], [], 0
+            rows.append(row)
+            results.append(result)
+            if isinstance(result, Rejected):
+                counts[result.reason] += 1
+                continue
+            if len(columns) < _COLUMNS_NOTED:
+                columns.update(record)
+            if not piece.lines:  # A run of lines is bounded already.
+                size += sum(len(text) for message in result.messages for text in message.texts())
+        if rows:
+            shards.append(store.write(key, to_table(rows, results), len(shards)))
+        totals = dict(+counts) | {"rows": sum(shard.rows for shard in shards)}
+        totals["unread"] = sum(1 for _ in records)
+    return Receipt(shards=shards, counts=totals, facts={"unused": _unused(columns, source, name)})
+
+
+def _unused(columns: set[str], source: Source, name: str | None) -> list[str]:
+    """Columns that nothing reads. They are shown, in case one of them mattered."""
+    read = Converter(name or "messages", source, Counter()).columns.values()
+    used = {column for names in read for column in names}
+    used |= {*source.kept_fields(), *source.filters.include, *source.filters.exclude}
+    return sorted(columns - used)

@@ -1,0 +1,67 @@
+"""What a run reports."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from dataprep_assets.checks.verdicts import Verdict
+from dataprep_assets.pipeline.graph import Asset, Stage, assets_of
+from dataprep_assets.pipeline.pipeline import Blocked, Pipeline
+from dataprep_assets.training_set.manifest import SourceCounts
+
+
+class RunResult(BaseModel, frozen=True):
+    name: str
+    published: bool
+    """Whether `latest` now stands for this recipe's data. Warnings do not prevent that."""
+    unchanged: bool
+    """Whether that build was the latest already."""
+    build_id: str | None
+    build: Path | None
+    """The build's own folder, which stays valid when `latest` moves on."""
+    report: Path | None
+    """Where a blocked run left its `verdicts.json` and `rejected.jsonl`."""
+    run_id: str | None
+    sources: dict[str, SourceCounts]
+    rows_tokenized: dict[str, int]
+    """Per source, the rows that this run had to tokenize. The others came from the cache."""
+    verdicts: list[Verdict]
+    errors: list[str]
+    notes: list[str]
+
+
+def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
+    record, branches = pipeline.record, pipeline.current_branches()
+    published = bool(record and record.published and not pipeline.blocked)
+    manifest = record.manifest if record else None
+    order = [asset.key for asset in assets_of(pipeline.recipe)]
+    notes = [
+        f"{branch.source.name}: skipped {len(skipped)} other files, such as {skipped[0]}"
+        for branch in branches
+        if (skipped := branch.files.skipped)
+    ]
+    if manifest:
+        notes += [f"Using a reference engine: {note}" for note in manifest.engine_notes]
+    if manifest and manifest.tokenizer.resize_embeddings:
+        notes.append(
+            f"Tokens were added: model.resize_token_embeddings({manifest.tokenizer.vocab_size})."
+        )
+    return RunResult(
+        name=pipeline.recipe.name,
+        published=published,
+        unchanged=bool(published and record and record.reused),
+        build_id=manifest.id if manifest and published else None,
+        build=pipeline.output.builds / manifest.id if manifest and published else None,
+        report=pipeline.state.blocked if pipeline.blocked else None,
+        run_id=run_id,
+        sources=manifest.sources if manifest else {b.source.name: b.counts() for b in branches},
+        rows_tokenized={
+            branch.source.name: branch.tokens.fresh_rows
+            for branch in branches
+            if branch.tokens
+            and (Asset(Stage.TOKENS, branch.source.name).key, "arrow_validity") in pipeline.verdicts
+        },
+        verdicts=sorted(pipeline.verdicts.values(), key=lambda verdict: order.index(verdict.asset)),
+        errors=list(dict.fromkeys(str(e) for e in pipeline.errors if not isinstance(e, Blocked))),
+        notes=notes,
+    )

@@ -1,0 +1,107 @@
+"""What is known of a source's files, and what a reader is given and gives back."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.reasons import Reason, Rejected
+from dataprep_assets.recipe.source import Reading
+from dataprep_assets.storage.files import digest
+
+MAX_ROW_BYTES = 16 << 20
+"""A row past this size is rejected unparsed. A million tokens of text take about 4 MiB."""
+
+Record = dict[str, Any]
+Records = Iterator[tuple[int, Record | Rejected]]
+"""Each row's number, with its content or the reason that it has none."""
+
+
+class Piece(BaseModel, frozen=True):
+    """Bytes that one task reads: a run of whole lines, or a whole file."""
+
+    start: int
+    size: int
+    hash: str
+    first_row: int = 1
+    lines: int = 0
+    ends_line: bool = False
+
+
+class SourceFile(BaseModel, frozen=True):
+    label: str
+    """The name that provenance and rejects give it: relative to the recipe, or a bare URL."""
+    path: Path
+    file_type: str
+    compression: str | None
+    size: int
+    hash: str
+    pieces: list[Piece]
+
+    @property
+    def whole(self) -> Piece:
+        return Piece(start=0, size=self.size, hash=self.hash)
+
+
+class SourceRecord(BaseModel, frozen=True):
+    """The `<name>_source` asset."""
+
+    settings: str
+    files: list[SourceFile] = []
+    skipped: list[str] = []
+    problems: list[str] = []
+
+    @property
+    def version(self) -> str:
+        return digest(self.settings, [(f.label, f.hash) for f in self.files], self.problems)
+
+
+class UnreadableFile(DataprepError):
+    """A file whose rows cannot be told apart, so that no single row can take the blame."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One piece of one file, about to be read."""
+
+    file: SourceFile
+    piece: Piece
+    settings: Reading
+    known_columns: frozenset[str] = frozenset()
+    """Names that mark a row as the header."""
+    repairs: Counter[str] = field(default_factory=Counter)
+
+    def open_bytes(self) -> BinaryIO:
+        if self.file.compression:
+            stream = pa.input_stream(str(self.file.path), compression=self.file.compression)
+            return io.BufferedReader(stream, 1 << 20)
+        return self.file.path.open("rb", buffering=1 << 20)
+
+    def open_text(self, newline: str | None) -> io.TextIOWrapper:
+        """Bytes that do not decode become lone surrogates, so that they cost only their row."""
+        encoding = "utf-8-sig" if self.settings.encoding == "utf-8" else self.settings.encoding
+        return io.TextIOWrapper(self.open_bytes(), encoding, "surrogateescape", newline)
+
+    def misencoded(self, text: str) -> Rejected | None:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            byte = ord(text[error.start]) & 0xFF
+            return Rejected(
+                Reason.INVALID_ENCODING,
+                f"byte 0x{byte:02X} is not valid {self.settings.encoding}. {ENCODING_HINT}",
+            )
+        return None
+
+
+ENCODING_HINT = "If the file is in another encoding, name it with the source's `encoding:` key"
+
+
+def too_large() -> Rejected:
+    return Rejected(Reason.ROW_TOO_LARGE, f"the row is larger than {MAX_ROW_BYTES >> 20} MiB")

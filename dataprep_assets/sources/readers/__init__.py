@@ -1,0 +1,56 @@
+"""Files become records. A new file type is one reader and one entry in `READERS`."""
+
+import zipfile
+import zlib
+from collections.abc import Callable
+from functools import lru_cache
+
+import pyarrow as pa
+
+from dataprep_assets.reasons import Reason, Rejected
+from dataprep_assets.recipe.base import fold
+from dataprep_assets.sources.model import ENCODING_HINT, Reader, Records, UnreadableFile
+from dataprep_assets.sources.readers.columnar import read_arrow_file, read_parquet
+from dataprep_assets.sources.readers.json_text import read_json, read_json_lines
+from dataprep_assets.sources.readers.tables import read_delimited, read_workbook
+from dataprep_assets.sources.readers.text import read_text
+
+READERS: dict[str, Callable[[Reader], Records]] = {
+    "jsonl": read_json_lines,
+    "ndjson": read_json_lines,
+    "json": read_json,
+    "csv": read_delimited,
+    "tsv": read_delimited,
+    "xlsx": read_workbook,
+    "parquet": read_parquet,
+    "arrow": read_arrow_file,
+    "feather": read_arrow_file,
+    "txt": read_text,
+}
+COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd"}
+
+
+def read_records(reader: Reader) -> Records:
+    """The records of a piece, with their columns' names folded."""
+    label = reader.file.label
+    try:
+        for row, record in READERS[reader.file.file_type](reader):
+            if isinstance(record, Rejected) or not (names := _refolded(tuple(record))):
+                yield row, record
+            elif len(set(names)) < len(names):
+                detail = "two keys differ only in case or spacing"
+                yield row, Rejected(Reason.INVALID_ROW, detail)
+            else:
+                yield row, dict(zip(names, record.values(), strict=True))
+    except UnreadableFile as error:
+        raise UnreadableFile(f"{label}: {error}.") from None
+    except UnicodeError as error:
+        raise UnreadableFile(f"{label}: {error}. {ENCODING_HINT}.") from None
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
+        raise UnreadableFile(f"{label} does not read as {reader.file.file_type}: {error}") from None
+
+
+@lru_cache(maxsize=1024)
+def _refolded(keys: tuple[str, ...]) -> tuple[str, ...] | None:
+    names = tuple(map(fold, keys))
+    return None if names == keys else names

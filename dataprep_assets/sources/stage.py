@@ -1,0 +1,141 @@
+"""The `<name>_source` stage: each file's size and content hash, in pieces that tasks can read."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.secrets import without_credentials
+from dataprep_assets.recipe.source import Files, settings_of
+from dataprep_assets.sources.finding import Found, find_files, suffixes
+from dataprep_assets.sources.model import Piece, Reader, SourceFile, SourceRecord
+from dataprep_assets.sources.readers import READERS
+from dataprep_assets.sources.readers.json_text import holds_lines
+from dataprep_assets.storage.files import digest, hash_file, partial_name
+from dataprep_assets.storage.store import Store
+
+PIECE_BYTES = 8 << 20
+
+
+def source_settings(settings: Files) -> str:
+    return digest(settings_of(settings, Files))
+
+
+def fingerprint(
+    recipe: Recipe, settings: Files, store: Store, previous: SourceRecord | None = None
+) -> SourceRecord:
+    """Hash every byte, each time: names and timestamps prove nothing. Never raises for a file."""
+    key = source_settings(settings)
+    try:
+        listing = find_files(settings, recipe.folder, recipe.output_folder)
+    except (DataprepError, OSError) as error:
+        return SourceRecord(settings=key, problems=[str(error)])
+    before = {file.label: file for file in previous.files} if previous else {}
+    files, problems = [], []
+    for found in listing.files:
+        try:
+            files.append(_describe(found, settings, store, before.get(found.label)))
+        except DataprepError as error:
+            problems.append(str(error))
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or error
+            problems.append(without_credentials(f"Cannot read {found.label}: {cause}"))
+    return SourceRecord(settings=key, files=files, skipped=listing.skipped, problems=problems)
+
+
+def _describe(found: Found, settings: Files, store: Store, old: SourceFile | None) -> SourceFile:
+    file_type, compression = suffixes(found.label)
+    file_type = settings.file_type or file_type
+    if file_type not in READERS:
+        raise DataprepError(
+            f"{found.label} is of no type that can be read ({', '.join(READERS)}). Convert it, "
+            "or say what it is with `file_type:`."
+        )
+    path = _download(found, store) if found.filesystem else Path(found.location)
+    size = path.stat().st_size
+    whole = Piece(start=0, size=size, hash=hash_file(path, 0, size))
+    file = SourceFile(
+        label=found.label,
+        path=path,
+        file_type=file_type,
+        compression=compression,
+        size=size,
+        hash=whole.hash,
+        pieces=[whole],
+    )
+    if READERS[file_type] not in (READERS["json"], READERS["jsonl"]):
+        return file
+    with Reader(file, whole, settings).open_text(newline="") as stream:
+        lines = holds_lines(stream.read(1 << 20).encode(errors="replace"), file_type)
+    file = file.model_copy(update={"file_type": "jsonl" if lines else "json"})
+    if lines and not compression and settings.encoding == "utf-8" and size:
+        return file.model_copy(update={"pieces": _line_pieces(file, old)})
+    return file
+
+
+def _line_pieces(file: SourceFile, old: SourceFile | None) -> list[Piece]:
+    """Cut at line ends. Pieces that still hold are kept, so only appended lines are new."""
+    if old and old.hash == file.hash and old.pieces[0].lines:
+        return old.pieces
+    pieces = []
+    for piece in old.pieces if old else []:
+        if not piece.ends_line or hash_file(file.path, piece.start, piece.size) != piece.hash:
+            break
+        pieces.append(piece)
+    start, row = sum(piece.size for piece in pieces), 1 + sum(piece.lines for piece in pieces)
+    with file.path.open("rb") as stream:
+        stream.seek(start)
+        while block := stream.read(min(PIECE_BYTES, file.size - start)):
+            lines = block.count(b"\n") + (not block.endswith(b"\n"))
+            ended = block.endswith(b"\n")
+            while not ended and (rest := stream.readline(min(1 << 20, file.size - stream.tell()))):
+                ended = rest.endswith(b"\n")
+            size = stream.tell() - start
+            content = hash_file(file.path, start, size)
+            pieces.append(
+                Piece(
+                    start=start,
+                    size=size,
+                    hash=content,
+                    first_row=row,
+                    lines=lines,
+                    ends_line=ended,
+                )
+            )
+            start, row = start + size, row + lines
+    return pieces
+
+
+def _download(found: Found, store: Store) -> Path:
+    """Copy a remote file into the store, under its content's hash."""
+    store.folder.mkdir(parents=True, exist_ok=True)
+    temporary = partial_name(store.folder / digest(os.getpid()))
+    try:
+        with found.filesystem.open(found.location) as remote, temporary.open("wb") as local:
+            shutil.copyfileobj(remote, local, 1 << 20)
+        return temporary.replace(store.folder / f"{hash_file(temporary)}.download")
+    except Exception as error:  # Each filesystem raises its own kinds.
+        raise DataprepError(without_credentials(f"Cannot read {found.label}: {error}")) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def unchanged(file: SourceFile, piece: Piece) -> Iterator[None]:
+    """Wraps reading, so that no result is stored under the hash of other bytes."""
+    try:
+        yield
+    finally:
+        # Lines appended after a finished one do no harm: the next run takes them.
+        if (
+            not file.path.exists()
+            or (not piece.ends_line and file.path.stat().st_size != file.size)
+            or hash_file(file.path, piece.start, piece.size) != piece.hash
+        ):
+            raise DataprepError(
+                f"{file.label} changed after it was fingerprinted. Run again, starting from its "
+                "source asset, once it is fully written."
+            ) from None

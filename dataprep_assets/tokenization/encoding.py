@@ -1,0 +1,216 @@
+"""Text to ids with byte positions, proving on the way that the ids spell the text."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from dataprep_assets.reasons import Reason, Rejected
+from dataprep_assets.storage.arrow import Flags, Ints, binary_buffers, offsets_of, to_numpy
+from dataprep_assets.tokenization.engines import (
+    FAST_ENCODERS,
+    REFERENCE_ENCODER,
+    Encode,
+    reference_encoder,
+)
+from dataprep_assets.tokenization.vocabulary import PROBES, Vocabulary
+
+_ALIASES = 0xF0000
+"""A private-use plane, from which each special token gets another first character."""
+
+
+@dataclass
+class Encoded:
+    """Some texts, end to end."""
+
+    ids: Ints
+    offsets: Ints
+    """Where each text's ids start."""
+    ends: Ints
+    """For each id, the byte at which its text ends."""
+    data: NDArray[np.uint8]
+    verbatim: Flags
+    """For each text, whether its ids spell its very bytes, with nothing normalized."""
+    faults: dict[int, Rejected]
+
+
+class Encoder:
+    def __init__(self, vocabulary: Vocabulary, *, fast: bool) -> None:
+        self.vocabulary = vocabulary
+        self._reference = _load(vocabulary.backend)
+        self._encode = reference_encoder(self._reference)
+        self.engine = REFERENCE_ENCODER
+        self.refusals: list[str] = []
+        if fast:
+            self._adopt_fast_engine()
+
+    def _adopt_fast_engine(self) -> None:
+        added = list(self.vocabulary.info.added)
+        probes = [
+            *PROBES,
+            *(f"{token}a {token} b\n{token}\n" for token in added[:40] + added[-40:]),
+        ]
+        for name, create in FAST_ENCODERS.items():
+            try:
+                encode = create(self.vocabulary.backend)
+                if all(map(np.array_equal, encode(probes), self._encode(probes))):
+                    self._encode, self.engine, self.refusals = encode, name, []
+                    return
+                self.refusals.append(f"{name} disagrees with transformers on this tokenizer")
+            except Exception as error:  # Each engine refuses in its own way.
+                self.refusals.append(f"{name} cannot be used: {str(error)[:100]}")
+
+    def agrees(self, texts: list[str]) -> bool:
+        """Whether the engine in use gives these texts the reference's ids."""
+        if self.engine == REFERENCE_ENCODER or not texts:
+            return True
+        ids, offsets = _or_empty(self._encode, texts)
+        rows = np.split(ids, offsets[1:-1])
+        return all(
+            not len(row) or row.tolist() == self.ids(t) for row, t in zip(rows, texts, strict=True)
+        )
+
+    def ids(self, text: str) -> list[int]:
+        return list(self._reference.encode(text, add_special_tokens=False).ids)
+
+    def encode(
+        self, texts: list[str], literal: Mapping[int, list[int]], fixed: Mapping[int, Any]
+    ) -> Encoded:
+        """Encode each text on its own.
+
+        `literal` gives, per text, where special tokens are spelled that must stay text. `fixed`
+        gives ids that stand in for a text.
+        """
+        given = pa.array(texts, pa.binary())
+        starts, data = binary_buffers(given)
+        ids, offsets = _or_empty(self._encode, texts)
+        spelled = self.vocabulary.spellings.take(pa.array(ids))
+        bounds, _ = binary_buffers(spelled)
+        row_bounds = pa.py_buffer(bounds[offsets])
+        rows = pa.Array.from_buffers(
+            pa.binary(), len(texts), [None, row_bounds, spelled.buffers()[2]]
+        )
+        verbatim = to_numpy(pc.equal(rows, given))
+        odd = sorted({*np.flatnonzero(~verbatim).tolist(), *literal, *fixed})
+        if not odd:
+            return Encoded(ids, offsets, bounds[1:], data, verbatim, {})
+
+        lengths, faults = np.diff(offsets), {}
+        id_runs, end_runs, done = [], [], 0
+        for index in [*odd, len(texts)]:
+            first, last = offsets[done], offsets[index]
+            id_runs.append(ids[first:last])
+            end_runs.append(bounds[first + 1 : last + 1] + (starts[done] - bounds[first]))
+            if index == len(texts):
+                break
+            own, done, verbatim[index] = ids[last : offsets[index + 1]], index + 1, False
+            size = starts[index + 1] - starts[index]
+            if index in fixed:
+                own = np.array(fixed[index], np.int32)
+                ends = np.full(len(own), size)
+            elif index not in literal and rows[index].as_py() == b" " + given[index].as_py():
+                # SentencePiece puts a space first. It belongs with the first character.
+                ends = np.maximum(bounds[last + 1 : offsets[index + 1] + 1] - bounds[last] - 1, 1)
+            else:
+                try:
+                    own, ends = self._with_offsets(texts[index], literal.get(index, []))
+                except Rejected as rejected:
+                    faults[index], own, ends = rejected, own[:0], own[:0]
+            id_runs.append(own)
+            end_runs.append(ends + starts[index])
+            lengths[index] = len(own)
+        ids, ends = np.concatenate(id_runs), np.concatenate(end_runs)
+        return Encoded(ids, offsets_of(lengths), ends, data, verbatim, faults)
+
+    def _with_offsets(self, text: str, literal: list[int]) -> tuple[Ints, Ints]:
+        """The careful way, for text that is normalized, cannot be encoded, or spells tokens."""
+        control, kept = self.vocabulary.control.pattern, set(literal)
+        tokenizer, given, real_ids = self._reference, text, dict[int, int]()
+        if literal:
+            tokenizer, aliases, real_ids = self._aliased
+            given = control.sub(lambda m: m[0] if m.start() in kept else aliases[m[0]], text)
+        try:
+            found = tokenizer.encode(given, add_special_tokens=False)
+        except Exception as error:  # `tokenizers` raises plain exceptions.
+            raise Rejected(Reason.UNENCODABLE, str(error)) from None
+        ids = np.array([real_ids.get(i, i) for i in found.ids] if literal else found.ids, np.int32)
+        special = {self.vocabulary.info.added[word] for word in control.findall(text)}
+        if literal and any(i in special and i not in real_ids for i in found.ids):
+            raise Rejected(Reason.SPECIAL_TOKEN, "this tokenizer cannot spell its special tokens")
+        self._confirm_spelling(ids, text)
+        data = np.frombuffer(text.encode(), np.uint8)
+        ends = np.maximum.accumulate(np.array([end for _, end in found.offsets], np.int64))
+        return ids, byte_positions(data, ends)
+
+    def _confirm_spelling(self, ids: Ints, text: str) -> None:
+        """Whitespace and declared normalization aside, nothing may be lost."""
+        spelled = self.vocabulary.spell(ids).decode(errors="replace")
+        if spelled == text:
+            return
+        wanted, got = self._comparable(text), self._comparable(spelled)
+        if wanted != got:
+            lost = wanted[len(os.path.commonprefix([wanted, got])) :][:1] or wanted[-1:] or " "
+            detail = f"the tokenizer cannot encode {lost!r} (U+{ord(lost):04X})"
+            raise Rejected(Reason.UNENCODABLE, detail)
+
+    def _comparable(self, text: str) -> str:
+        if normalizer := self._reference.normalizer:
+            text = normalizer.normalize_str(text)
+        return text.translate(self._ignored)
+
+    @cached_property
+    def _ignored(self) -> dict[int, None]:
+        """Whitespace that the tokenizer can encode: what vanishes of it was stripped on purpose."""
+        spaces = "▁ \t\n\r\x0b\x0c\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
+        spaces += "".join(map(chr, range(0x2000, 0x200B)))
+        splits_on_space = not self.ids(" ")
+        return {ord(space): None for space in spaces if splits_on_space or self.ids(space)}
+
+    @cached_property
+    def _aliased(self) -> tuple[Tokenizer, dict[str, str], dict[int, int]]:
+        """The same tokenizer with its special tokens renamed, so that their spelling is text."""
+        info, pipeline = self.vocabulary.info, orjson.loads(self.vocabulary.backend)
+        aliases = {word: chr(_ALIASES + n) + word[1:] for n, word in enumerate(info.control)}
+        for token in pipeline["added_tokens"]:
+            token["content"] = aliases.get(token["content"], token["content"])
+        tokenizer = _load(orjson.dumps(pipeline).decode())
+        real = {tokenizer.token_to_id(aliases.get(word, word)): i for word, i in info.added.items()}
+        return tokenizer, aliases, real
+
+
+def _load(backend: str) -> Tokenizer:
+    tokenizer = Tokenizer.from_str(backend)
+    tokenizer.post_processor = None  # It adds nothing here, but it may trim offsets.
+    return tokenizer
+
+
+def _or_empty(encode: Encode, texts: list[str]) -> tuple[Ints, Ints]:
+    """A text that the engine refuses gets no ids, which sends it the careful way."""
+    try:
+        return encode(texts)
+    except Exception:  # Each engine refuses in its own way.
+        if len(texts) == 1:
+            return np.zeros(0, np.int32), np.zeros(2, np.int64)
+    middle = len(texts) // 2
+    (ids, offsets), (more, later) = (
+        _or_empty(encode, texts[:middle]),
+        _or_empty(encode, texts[middle:]),
+    )
+    return np.concatenate([ids, more]), np.concatenate([offsets, later[1:] + len(ids)])
+
+
+def byte_positions(data: NDArray[np.uint8], characters: Ints) -> Ints:
+    """Positions in a text, counted in its UTF-8 bytes instead of its characters."""
+    continuing = np.flatnonzero(data.view(np.int8) < -0x40)
+    positions: Ints = characters + np.searchsorted(
+        continuing - np.arange(len(continuing)), characters, "right"
+    )
+    return positions

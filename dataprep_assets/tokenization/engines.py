@@ -1,0 +1,97 @@
+"""What renders and what encodes: the reference engines, and fast ones that must agree with them."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from dataprep_assets.storage.arrow import Ints, offsets_of
+
+Encode = Callable[[list[str]], tuple[Ints, Ints]]
+"""Texts to their ids, end to end, and the offset at which each text's ids start."""
+
+Render = Callable[..., str]
+"""Called with `messages`, `tools` and `add_generation_prompt`."""
+
+REFERENCE_ENCODER, REFERENCE_RENDERER = "tokenizers", "transformers"
+
+
+def reference_encoder(tokenizer: Tokenizer) -> Encode:
+    def encode(texts: list[str]) -> tuple[Ints, Ints]:
+        rows = tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        arrays = [np.array(row.ids, np.int32) for row in rows]
+        return np.concatenate(arrays), offsets_of([len(array) for array in arrays])
+
+    return encode
+
+
+def _fastokens(backend: str) -> Encode:
+    import fastokens
+
+    tokenizer = fastokens.Tokenizer.from_json_str(backend)
+
+    def encode(texts: list[str]) -> tuple[Ints, Ints]:
+        ids, offsets = tokenizer.encode_batch_flat(texts)
+        return np.frombuffer(ids, np.int32), np.frombuffer(offsets, np.int64)
+
+    return encode
+
+
+def _gigatoken(backend: str) -> Encode:
+    import gigatoken
+
+    tokenizer = gigatoken.Tokenizer.from_json(backend)
+
+    def encode(texts: list[str]) -> tuple[Ints, Ints]:
+        arrays = [tokenizer.encode(text) for text in texts]
+        return np.concatenate(arrays).view(np.int32), offsets_of([len(a) for a in arrays])
+
+    return encode
+
+
+FAST_ENCODERS: dict[str, Callable[[str], Encode]] = {
+    "fastokens": _fastokens,
+    "gigatoken": _gigatoken,
+}
+"""Each is tried in turn. One that is not installed, or refuses the tokenizer, is passed over."""
+
+
+def reference_renderer(template: str, variables: dict[str, Any]) -> Render:
+    """What `apply_chat_template` itself calls, in Jinja's sandbox, without loading a tokenizer."""
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    from transformers.utils.chat_template_utils import render_jinja_template
+
+    def render(messages: Any, **more: Any) -> str:
+        rendered = render_jinja_template([messages], chat_template=template, **variables | more)
+        return str(rendered[0][0])
+
+    return render
+
+
+def fast_renderer(template: str, variables: dict[str, Any]) -> Render:
+    """MiniJinja, set up as transformers sets up Jinja. It sees nothing but the values given."""
+    import minijinja
+
+    def raise_exception(message: str) -> None:
+        raise ValueError(message)
+
+    def tojson(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+        return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+    # `{% generation %}` only marks text for transformers. An `if` keeps its whitespace control.
+    template = re.sub(r"(\{%[-+]?\s*)generation(\s*[-+]?%\})", r"\1if true\2", template)
+    template = re.sub(r"(\{%[-+]?\s*)endgeneration(\s*[-+]?%\})", r"\1endif\2", template)
+    own = {"raise_exception": raise_exception, "strftime_now": True, "documents": None}
+    environment = minijinja.Environment(
+        templates={"chat": template},
+        filters={"tojson": tojson},
+        globals=own | variables,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        debug=False,
+    )
+    return lambda messages, **more: environment.render_template("chat", messages=messages, **more)

@@ -1,0 +1,1 @@
+"""Trained spans derived from a model's own, unmodified chat template."""

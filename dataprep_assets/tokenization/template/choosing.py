@@ -1,0 +1,41 @@
+"""Which template text a source uses."""
+
+import re
+from datetime import date
+from pathlib import Path
+
+from dataprep_assets.errors import RecipeError
+
+BUILT_IN = Path(__file__).parent / "built_in"
+
+_TODAY = re.compile(r"""\bstrftime_now\(\s*(?:(['"])([^'"]*)\1\s*\))?""")
+
+
+def read_template(choice: str, folder: Path) -> str:
+    """The text of a recipe's `chat_template`: a file, or a built-in name."""
+    names = sorted(path.stem for path in BUILT_IN.glob("*.jinja"))
+    if "{%" in choice or "{{" in choice:
+        raise RecipeError("`chat_template` names a file. Save the template as one.")
+    path = BUILT_IN / f"{choice}.jinja" if choice in names else folder / Path(choice).expanduser()
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise RecipeError(f"The chat template {choice} is not UTF-8 text.") from None
+    except OSError:
+        raise RecipeError(
+            f"`chat_template: {choice}` is neither a file nor one of {', '.join(names)}."
+        ) from None
+
+
+def with_date(template: str, today: date) -> str:
+    """Replace each reading of the clock by its result on a fixed day."""
+
+    def pinned(match: re.Match[str]) -> str:
+        if match[2] is None:
+            raise RecipeError(
+                "The chat template calls strftime_now with a computed format, so its date cannot "
+                "be pinned. Give it a literal format."
+            )
+        return f"{match[1]}{today.strftime(match[2])}{match[1]}"
+
+    return _TODAY.sub(pinned, template)

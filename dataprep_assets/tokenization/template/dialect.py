@@ -1,0 +1,123 @@
+"""The shape in which a template wants messages, learned by trying."""
+
+import json
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from dataprep_assets.conversations.model import Message
+from dataprep_assets.tokenization.engines import Render
+
+ASKED, ANSWERED, THOUGHT, VALUE, RESULT = "Zasked", "Zanswered", "Zthought", "Zvalue", "Zresult"
+PROBE_TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": "zprobe",
+            "description": "A probe.",
+            "parameters": {
+                "type": "object",
+                "properties": {"zkey": {"type": "string", "description": "A key."}},
+                "required": ["zkey"],
+            },
+        },
+    }
+]
+QUESTION, REPLY = Message("user", ASKED), Message("assistant", ANSWERED)
+CALL = Message("assistant", "", tool_calls=[{"name": "zprobe", "arguments": {"zkey": VALUE}}])
+CALL_RESULT = Message("tool", RESULT, name="zprobe")
+
+
+def inline_reasoning(message: Message) -> str:
+    """Reasoning and answer as one text: as it was written, or else in the usual tags."""
+    if message.reasoning is None:
+        return message.content
+    if message.think_opening is not None:
+        return f"{message.think_opening}{message.reasoning}</think>{message.content}"
+    return f"<think>\n{message.reasoning}\n</think>\n\n{message.content}"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    content_parts: bool = False
+    reasoning_field: bool = False
+    developer_role: bool = True
+    string_arguments: bool = False
+    call_ids: bool = False
+    """Whether calls and results need ids even where the data has none."""
+    omit_blank_content: bool = False
+
+    def shape(self, messages: list[Message]) -> list[dict[str, Any]]:
+        """Messages as `apply_chat_template` takes them."""
+        shaped, unanswered = [], []
+        for index, message in enumerate(messages):
+            role, content = message.role, message.content
+            raw: dict[str, Any] = {
+                "role": "system" if role == "developer" and not self.developer_role else role
+            }
+            if message.reasoning is not None and self.reasoning_field:
+                reasoning = message.reasoning
+                if message.think_opening is not None:
+                    reasoning, content = reasoning.strip("\n"), content.lstrip("\n")
+                raw["reasoning_content"] = raw["reasoning"] = reasoning
+            else:
+                content = inline_reasoning(message)
+            if content or not (message.tool_calls and self.omit_blank_content):
+                raw["content"] = (
+                    [{"type": "text", "text": content}] if self.content_parts else content
+                )
+            if message.tool_calls:
+                calls = enumerate(message.tool_calls)
+                raw["tool_calls"] = [self._call(call, f"c{index:05}{n:03}") for n, call in calls]
+                unanswered = [call.get("id") for call in raw["tool_calls"]]
+            call_id = message.tool_call_id or (
+                unanswered.pop(0) if role == "tool" and unanswered else None
+            )
+            raw |= {k: v for k, v in (("name", message.name), ("tool_call_id", call_id)) if v}
+            shaped.append(raw)
+        return shaped
+
+    def _call(self, call: dict[str, Any], spare_id: str) -> dict[str, Any]:
+        arguments = call["arguments"]
+        if self.string_arguments:
+            arguments = json.dumps(arguments, ensure_ascii=False)
+        identity = {"id": call.get("id", spare_id)} if self.call_ids or "id" in call else {}
+        function = {"name": call["name"], "arguments": arguments}
+        return {**identity, "type": "function", "function": function}
+
+
+def attempt(
+    render: Render, dialect: Dialect, messages: list[Message], *, prompt: bool = False
+) -> str:
+    """A probe's text, or nothing if the template refuses it."""
+    tools = PROBE_TOOLS if CALL in messages else None
+    try:
+        return render(dialect.shape(messages), tools=tools, add_generation_prompt=prompt)
+    except Exception:  # A template can raise anything.
+        return ""
+
+
+def learn_dialect(render: Render, source: str) -> Dialect | None:
+    """`None` if the template writes a plain chat in no shape at all."""
+    for dialect in (Dialect(), Dialect(content_parts=True)):
+        text = attempt(render, dialect, [QUESTION, REPLY])
+        if ASKED in text and ANSWERED in text and f"'text': '{ASKED}" not in text:
+            break
+    else:
+        return None
+    # A template that knows the field but hides it has to reject reasoning, not get it inline.
+    thinking = [QUESTION, replace(REPLY, reasoning=THOUGHT)]
+    field = THOUGHT in attempt(render, replace(dialect, reasoning_field=True), thinking)
+    developer = THOUGHT in attempt(
+        render, dialect, [Message("developer", THOUGHT), QUESTION, REPLY]
+    )
+    dialect = replace(
+        dialect, reasoning_field=field or "reasoning_content" in source, developer_role=developer
+    )
+    for omit, ids, strings in product((False, True), repeat=3):
+        calling = replace(dialect, omit_blank_content=omit, call_ids=ids, string_arguments=strings)
+        text = attempt(render, calling, [QUESTION, CALL, CALL_RESULT, REPLY])
+        # Python's own spelling of a dict, or JSON quoted twice, is the wrong shape showing through.
+        if VALUE in text and f"{{'zkey': '{VALUE}'}}" not in text and '\\"zkey\\"' not in text:
+            return calling
+    return dialect

@@ -1,0 +1,75 @@
+"""For each conversation: the key that decides its split, and the hash that finds exact copies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import xxhash
+
+from dataprep_assets.conversations.model import Conversation, as_json, from_table
+from dataprep_assets.conversations.order import INSTRUCTING
+from dataprep_assets.errors import RecipeError
+from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.storage.store import ArrowFile, Receipt, Store, cache_key
+from dataprep_assets.storage.tasks import Runner, Task
+from dataprep_assets.training_set.pool import Slice
+from dataprep_assets.training_set.words import normalized
+
+
+def row_keys(recipe: Recipe, slices: Sequence[Slice], runner: Runner) -> list[Receipt]:
+    """One table per slice, with `row`, `split_key`, `high` and `low`."""
+    tasks = []
+    for piece in slices:
+        source = recipe.source(piece.source)
+        reads = (source.split_by, sorted(source.layout.columns()) if source.layout else [])
+        key = cache_key("keys", piece.conversations.checksum, reads)
+        tasks.append(Task(piece.file, key, _keys, (piece.conversations, *reads)))
+    receipts, _ = runner.cached("training set: keys", tasks, verify=True)
+    for source in recipe.sources:
+        own = (r for r, piece in zip(receipts, slices, strict=True) if piece.source == source.name)
+        if source.split_by and not any(receipt.counts["grouped"] for receipt in own):
+            raise RecipeError(
+                f"No row of `{source.name}` has the `split_by` column `{source.split_by}`."
+            )
+    return receipts
+
+
+def _keys(
+    store: Store, key: str, shard: ArrowFile, group: str | None, laid_out: list[str]
+) -> Receipt:
+    rows, split_keys, contents, grouped = [], [], [], 0
+    for row, conversation in from_table(store.read_verified(shard)):
+        fields = conversation.fields or {}
+        value = fields.get(group) if group else None
+        name = "" if value is None else str(value).strip()
+        grouped += bool(name)
+        said = (
+            conversation.messages,
+            conversation.rejected,
+            conversation.label,
+            conversation.tools,
+        )
+        whole = (*said, [fields.get(column) for column in laid_out])
+        try:
+            content = orjson.dumps(whole)
+        except TypeError:  # An integer beyond 64 bits.
+            content = as_json(whole).encode()
+        rows.append(row)
+        split_key = f"group {name}" if name else f"text {normalized(_opening(conversation))}"
+        split_keys.append(xxhash.xxh3_64_intdigest(split_key.encode()))
+        contents.append(xxhash.xxh3_128_digest(content))
+    halves = np.frombuffer(b"".join(contents), ">u8").astype(np.uint64).reshape(-1, 2)
+    columns = {
+        "split_key": np.array(split_keys, np.uint64),
+        "high": halves[:, 0],
+        "low": halves[:, 1],
+    }
+    table = pa.table({"row": np.array(rows, np.int64), **columns})
+    return Receipt(shards=[store.write(key, table)], counts={"grouped": grouped})
+
+
+def _opening(conversation: Conversation) -> str:
+    """The first user message; where there is none, as in raw text, the first text."""
+    said = [m for m in conversation.messages if m.role not in INSTRUCTING]
+    return next((m.content for m in said if m.role == "user"), said[0].content if said else "")

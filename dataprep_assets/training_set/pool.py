@@ -1,0 +1,123 @@
+"""Every example that the sources yielded, as a few numbers each. Tokens stay in their shards."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from dataprep_assets.reasons import Reason
+from dataprep_assets.storage.arrow import Flags, Ints, offsets_of, to_numpy
+from dataprep_assets.storage.records import StageRecord
+from dataprep_assets.storage.store import ArrowFile, Receipt, Store
+
+Hashes = NDArray[np.uint64]
+
+
+class Slice(BaseModel, frozen=True):
+    """A run of one file's rows: their conversations, and their examples once tokenized."""
+
+    source: str
+    file: str
+    conversations: ArrowFile
+    tokens: ArrowFile | None
+
+
+def slices_of(source: str, conversations: StageRecord, tokens: StageRecord | None) -> list[Slice]:
+    shards = conversations.shards()
+    examples = [shard for _, shard in tokens.shards()] if tokens else [None] * len(shards)
+    return [
+        Slice(source=source, file=part.file, conversations=shard, tokens=tokenized)
+        for (part, shard), tokenized in zip(shards, examples, strict=True)
+    ]
+
+
+def scrambled(values: NDArray[Any], seed: int = 0) -> Hashes:
+    """SplitMix64. Unlike a library's generator, it gives the same order in every release."""
+    x = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(x ^ (x >> np.uint64(31)))
+
+
+@dataclass(frozen=True)
+class Removal:
+    reason: Reason
+    detail: Callable[[int], str]
+    """The explanation for one example, made only when it is written."""
+
+
+class Pool:
+    """Arrays with one entry per example, ordered by source, file, row and part."""
+
+    def __init__(self, store: Store, slices: Sequence[Slice], sources: Sequence[str]) -> None:
+        self.store, self.slices = store, slices
+        names = ("row", "part", "tokens", "trained_tokens")
+        columns: dict[str, list[Ints]] = {name: [] for name in (*names, "index")}
+        for piece in slices:
+            assert piece.tokens
+            table = store.read(piece.tokens)
+            kept = np.flatnonzero(to_numpy(table["reason"].is_null())).astype(np.int32)
+            columns["index"].append(kept)
+            for name in names:
+                columns[name].append(to_numpy(table[name])[kept])
+        self.bounds = offsets_of([len(kept) for kept in columns["index"]])
+        self.row, self.part, self.tokens, self.trained, self.index = (
+            np.concatenate(arrays) for arrays in columns.values()
+        )
+        self.slice = np.repeat(np.arange(len(slices), dtype=np.int32), np.diff(self.bounds))
+        self.source = np.array([sources.index(piece.source) for piece in slices], np.int32)[
+            self.slice
+        ]
+        starts_row = (np.diff(self.row, prepend=-1) != 0) | (np.diff(self.slice, prepend=-1) != 0)
+        self.unit = np.cumsum(starts_row) - 1
+        """The source row that an example came from, numbered across all sources."""
+        self.removals: list[Removal] = []
+        self.removed_by = np.full(len(self.row), -1, np.int32)
+
+    @property
+    def alive(self) -> Flags:
+        alive: Flags = self.removed_by < 0
+        return alive
+
+    def remove(self, examples: Flags, reason: Reason, detail: Callable[[int], str]) -> None:
+        """The first reason given for an example is the one that it keeps."""
+        self.removed_by[examples & self.alive] = len(self.removals)
+        self.removals.append(Removal(reason, detail))
+
+    def first_of_rows(self, examples: Flags) -> Ints:
+        """The first of these examples from each source row."""
+        indexes = np.flatnonzero(examples)
+        return indexes.compress(np.diff(self.unit[indexes], prepend=-1) != 0)
+
+    def positions(self, receipts: Sequence[Receipt]) -> Ints:
+        """Where each example's row stands in a per-slice table of all valid conversations."""
+        tables = (self.store.read(receipt.shards[0]) for receipt in receipts)
+        pairs = zip(tables, self.bounds[:-1], self.bounds[1:], strict=True)
+        return np.concatenate(
+            [np.searchsorted(to_numpy(t["row"]), self.row[a:b]) for t, a, b in pairs]
+        )
+
+    def gather(
+        self, receipts: Sequence[Receipt], column: str, positions: Ints | None = None
+    ) -> NDArray[Any]:
+        """For each example, its row's value in such tables."""
+        where = np.split(
+            self.positions(receipts) if positions is None else positions, self.bounds[1:-1]
+        )
+        tables = (self.store.read(receipt.shards[0]) for receipt in receipts)
+        return np.concatenate(
+            [to_numpy(t[column])[at] for t, at in zip(tables, where, strict=True)]
+        )
+
+    def lottery(self, seed: int) -> Hashes:
+        """A random number for each example's row, which does not change as others come or go."""
+        files = [xxhash.xxh3_64_intdigest(f"{s.source}\0{s.file}".encode()) for s in self.slices]
+        return scrambled(np.array(files, np.uint64)[self.slice] ^ scrambled(self.row), seed)
+
+    def origin(self, example: int) -> str:
+        piece = self.slices[self.slice[example]]
+        return f"{piece.file}:{self.row[example]} ({piece.source})"

@@ -1,0 +1,80 @@
+"""From all examples to the arranged splits: filter, decontaminate, deduplicate, split and mix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dataprep_assets.conversations.rules import outside
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.reasons import Reason
+from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.storage.arrow import Flags, Ints
+from dataprep_assets.storage.records import StageRecord
+from dataprep_assets.storage.tasks import Runner
+from dataprep_assets.training_set.arranging import Arrangement, packed, shuffled
+from dataprep_assets.training_set.contamination import remove_contaminated
+from dataprep_assets.training_set.duplicates import remove_exact, remove_near
+from dataprep_assets.training_set.keys import row_keys
+from dataprep_assets.training_set.mixing import mix
+from dataprep_assets.training_set.pool import Pool
+from dataprep_assets.training_set.splitting import assigned_to, split, wants_validation
+
+
+@dataclass(frozen=True)
+class Selection:
+    splits: dict[str, Arrangement]
+    keys: list[str]
+    """The cached tasks that it drew on."""
+
+
+def select(
+    recipe: Recipe, pool: Pool, evaluations: Sequence[StageRecord], runner: Runner
+) -> Selection:
+    """Decide every example's fate. Those that are left out get their reason in the pool."""
+    for number, source in enumerate(recipe.sources):
+        for name, values in (("tokens", pool.tokens), ("trained_tokens", pool.trained)):
+            if bounds := getattr(source.filters, name):
+                _remove_outside(
+                    pool, (pool.source == number) & outside(bounds, values), name, values
+                )
+    held_out = assigned_to("validation", recipe, pool)
+    used = remove_contaminated(pool, evaluations, held_out, runner) if evaluations else []
+    validation = held_out
+    if recipe.dedup != "none" or wants_validation(recipe):
+        keys = row_keys(recipe, pool.slices, runner)
+        used += keys
+        if recipe.dedup != "none":
+            remove_exact(pool, keys, held_out)
+        if recipe.dedup == "near":
+            used += remove_near(pool, recipe.near_duplicates, held_out, runner)
+        validation = split(recipe, pool, pool.gather(keys, "split_key"))
+
+    chosen = {"train": shuffled(pool, mix(recipe, pool, ~validation), recipe.seed)}
+    if wants_validation(recipe):
+        chosen["validation"] = np.flatnonzero(validation & pool.alive)
+    splits = {
+        name: packed(examples, pool.tokens[examples], recipe.max_length, recipe.seed)
+        if recipe.packing
+        else Arrangement.one_per_row(examples)
+        for name, examples in chosen.items()
+    }
+    return Selection(splits, [receipt.key for receipt in used])
+
+
+def _remove_outside(pool: Pool, examples: Flags, name: str, values: Ints) -> None:
+    pool.remove(examples, Reason.FILTERED, lambda i: f"{name}: {values[i]} is out of bounds")
+
+
+def require_rows(selection: Selection, pool: Pool) -> None:
+    left = len(pool.first_of_rows(pool.alive))
+    for name, arrangement in selection.splits.items():
+        if len(arrangement.examples):
+            continue
+        advice = "Raise `validation`, or give a source `split: validation`."
+        if name == "train":
+            advice = "Lower `validation`." if left else "Loosen the filters that removed them."
+        raise DataprepError(
+            f"The {name} split is empty, with {left} rows left in all. {advice} Rows with the same "
+            "first user message or `split_by` value stay on one side."
+        )

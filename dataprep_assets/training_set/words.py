@@ -1,0 +1,45 @@
+"""Text as hashes of word n-grams, in which case, spacing and punctuation do not count."""
+
+import re
+import unicodedata
+
+import numpy as np
+import xxhash
+
+from dataprep_assets.conversations.model import Conversation
+from dataprep_assets.conversations.order import INSTRUCTING
+from dataprep_assets.training_set.pool import Hashes
+
+_CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+# Python's \w leaves out combining marks, which would cut Indic and Thai words to pieces.
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0e4e"
+_WORD = re.compile(f"[{_CJK}]|(?:[^\\W{_CJK}]|[{_MARKS}])+")
+_ASCII_WORDS = bytes(byte if re.fullmatch(rb"\w", bytes([byte])) else 32 for byte in range(256))
+
+
+def normalized(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def words(text: str) -> Hashes:
+    """A hash of each word. In Chinese, Japanese and Korean each character is a word."""
+    if text.isascii():
+        found = text.lower().encode().translate(_ASCII_WORDS).split()
+    else:
+        found = " ".join(_WORD.findall(normalized(text))).encode().split()
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, found), np.uint64, len(found))
+
+
+def ngrams(hashes: Hashes, size: int) -> Hashes:
+    """A hash of each run of words. A shorter text is one run."""
+    size = min(size, len(hashes))
+    if not size:
+        return hashes
+    weights = np.cumprod(np.full(size, 0x9E3779B97F4A7C15, np.uint64))
+    return np.convolve(hashes, weights, "valid").astype(np.uint64, copy=False)
+
+
+def spoken(conversation: Conversation) -> list[str]:
+    """What is said in a row, apart from the instructions that many rows may share."""
+    messages = conversation.messages + (conversation.rejected or [])
+    return [text for m in messages if m.role not in INSTRUCTING for text in m.texts()]

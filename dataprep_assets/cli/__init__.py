@@ -1,10 +1,12 @@
 """The `dataprep` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import pkgutil
 import sys
+from importlib import import_module
 
 import typer
 
-from dataprep_assets.cli import run
+from dataprep_assets.cli import commands
 from dataprep_assets.cli.common import plain
 from dataprep_assets.errors import DataprepError, RecipeError
 
@@ -16,7 +18,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(lambda: None)
-app.command("run")(run.run)
+for _module in pkgutil.iter_modules(commands.__path__):
+    _command = import_module(f"{commands.__name__}.{_module.name}").command
+    app.command(_module.name.rstrip("_").replace("_", "-"))(_command)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The `<name>_tokens` stage: one shard of examples for each shard of conversations."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -95,20 +96,29 @@ def build_tokens(
     )
 
 
+@dataclass(frozen=True)
+class _Tokenizer:
+    """Equal keys mean equal tokenizers, whichever store holds them."""
+
+    key: str
+    store: Store = field(compare=False)
+    setup: Receipt = field(compare=False)
+
+
 def labeller_for(store: Store, plan: Plan, setup: Receipt) -> Labeller:
     """Kept between tasks, since engines take time to load and grow faster with use."""
-    return _labeller(store, plan.model_dump_json(), setup.model_dump_json())
+    return _labeller(_Tokenizer(setup.key, store, setup), plan.model_dump_json())
 
 
 @lru_cache(maxsize=16)
-def _labeller(store: Store, plan_json: str, setup_json: str) -> Labeller:
+def _labeller(tokenizer: _Tokenizer, plan_json: str) -> Labeller:
     plan = Plan.model_validate_json(plan_json)
-    return Labeller(plan, _encoder(store, setup_json, plan.fast))
+    return Labeller(plan, _encoder(tokenizer, plan.fast))
 
 
-@lru_cache(maxsize=2)
-def _encoder(store: Store, setup_json: str, fast: bool) -> Encoder:
-    return Encoder(Vocabulary(store, Receipt.model_validate_json(setup_json)), fast=fast)
+@lru_cache(maxsize=4)
+def _encoder(tokenizer: _Tokenizer, fast: bool) -> Encoder:
+    return Encoder(Vocabulary(tokenizer.store, tokenizer.setup), fast=fast)
 
 
 def _tokenize(store: Store, key: str, plan: Plan, setup: Receipt, shard: ArrowFile) -> Receipt:

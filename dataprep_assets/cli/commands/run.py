@@ -7,7 +7,7 @@ import typer
 from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument
 
 
-def run(
+def command(
     recipe: RecipeArgument = DEFAULT_RECIPE,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Worker processes. By default, one per core up to 8.")

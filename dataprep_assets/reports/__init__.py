@@ -1,0 +1,1 @@
+"""Explanations of rows, builds and Arrow data, for the commands that report."""

@@ -1,11 +1,12 @@
 """Choosing a file's format from its first records, or saying what mapping it needs."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from dataprep_assets.conversations.formats import FORMATS, Format
 from dataprep_assets.conversations.messages import pick, truth
-from dataprep_assets.conversations.model import Kind
+from dataprep_assets.conversations.model import Kind, as_json
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.source import Shape
@@ -21,8 +22,27 @@ def known_columns(shape: Shape) -> frozenset[str]:
     return frozenset(name for part in parts for names in part for name in names)
 
 
+class UndecidedFormat(DataprepError):
+    """A file whose columns fit no format, or several."""
+
+    def __init__(
+        self, message: str, columns: Sequence[str] = (), fitting: Sequence[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.columns, self.fitting = columns, fitting
+
+
+def suggested_mapping(columns: Sequence[str]) -> str:
+    """A `columns:` line to start from, in valid YAML."""
+    names = [name if name.isidentifier() else as_json(name) for name in columns]
+    names = [name for name in names if name not in ("id", "index")] or names or ["<column>"]
+    if len(names) == 1:
+        return f"columns: {{text: {names[0]}}}"
+    return f"columns: {{prompt: {names[0]}, answer: {names[-1]}}}"
+
+
 def detect_format(reader: Reader, shape: Shape) -> str | None:
-    """The format of a file, or `None` if it starts with no record that could show one."""
+    """The format of a file, or `None` if it has no record that could show one."""
     if shape.format != "auto" and shape.format not in FORMATS:
         raise RecipeError(
             f"There is no format `{shape.format}`. Choose auto, {', '.join(FORMATS)}."
@@ -33,13 +53,8 @@ def detect_format(reader: Reader, shape: Shape) -> str | None:
         return None if shape.format == "auto" else shape.format
     found = list(dict.fromkeys(name for record in sample for name in record))
     where = f"{reader.file.label} has the columns {', '.join(map(repr, found[:30])) or '(none)'}"
-    for part in ("messages", "prompt", "answer", "text", "segments", "chosen", "rejected", "label"):
-        named = getattr(shape.columns, part)
-        missing = [name for name in named if name not in found]
-        # Prompt columns are joined, so each has to exist; other lists are alternatives.
-        # Alpaca's `input` alone is optional by convention.
-        if missing and (len(missing) == len(named) or (part == "prompt" and missing != ["input"])):
-            raise DataprepError(f"{where}, but `columns.{part}` names `{missing[0]}`.")
+    if absent := _absent(shape, set(found), records):
+        raise DataprepError(f"{where}, but `{absent[0]}` names `{absent[1]}`.")
     if shape.format != "auto":
         return shape.format
     votes = Counter(_format_of(record, shape) for record in sample)
@@ -48,18 +63,43 @@ def detect_format(reader: Reader, shape: Shape) -> str | None:
     if len(names) == 1:
         return names[0]
     if names:
-        raise DataprepError(f"{where}, which fit {' and '.join(names)}. Choose with `format:`.")
-    first, last = (found[0], found[-1]) if len(found) > 1 else ("<column>", "<column>")
-    raise DataprepError(
+        problem = f"{where}, which fit {' and '.join(names)}. Choose with `format:`."
+        raise UndecidedFormat(problem, found, names)
+    raise UndecidedFormat(
         f"{where}, which fit no format. Say in its source what they hold, for example\n"
-        f"  columns: {{prompt: {first}, answer: {last}}}\n"
-        "or `columns: {messages: <column>}` for lists of messages, `{text: <column>}` for raw text."
+        f"  {suggested_mapping(found)}\n"
+        "A mapping names `prompt` and `answer`, `messages` for lists of messages, or `text` for "
+        "raw text.",
+        found,
     )
+
+
+def _absent(shape: Shape, found: set[str], rest: Iterator[Record]) -> tuple[str, str] | None:
+    """A setting and the column it names that no record has: a typo that would go unnoticed."""
+    # Each entry lists alternatives. Prompt columns are joined, so each has to exist, though
+    # Alpaca's `input` is optional by convention.
+    wanted = [("converters", (name,)) for name in shape.converters]
+    prompt = shape.columns.prompt or ()
+    wanted += [
+        ("columns.prompt", (name,)) for name in prompt if name != "input" or len(prompt) == 1
+    ]
+    for part in ("messages", "answer", "text", "segments", "chosen", "rejected", "label"):
+        if names := getattr(shape.columns, part):
+            wanted.append((f"columns.{part}", names))
+    if shape.chain:
+        wanted += [("chain.id", (shape.chain.id,)), ("chain.parent", (shape.chain.parent,))]
+    for key, names in wanted:
+        # JSON rows may leave a key out, so the sample alone cannot prove it absent.
+        while found.isdisjoint(names):
+            if (record := next(rest, None)) is None:
+                return key, names[0]
+            found.update(record)
+    return None
 
 
 def _format_of(record: Record, shape: Shape) -> tuple[str, ...]:
     """The preferred format that fits a record; several where the choice would change the prompt."""
-    given = {part for part in shape.columns.model_fields_set if getattr(shape.columns, part)}
+    given = {part for part, names in shape.columns if names}
     fitting = {
         name: candidate
         for name, candidate in FORMATS.items()
@@ -80,7 +120,8 @@ def _fits(candidate: Format, record: Record, shape: Shape) -> bool:
     columns = candidate.columns(shape)
 
     def has(part: str) -> bool:
-        names = getattr(shape.columns, part) or candidate.needs.get(part) or columns[part]
+        mapped = getattr(shape.columns, part) is not None
+        names = columns[part] if mapped else candidate.needs.get(part, columns[part])
         return any(name in record for name in names)
 
     if candidate.kind is Kind.LABELLED:

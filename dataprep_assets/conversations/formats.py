@@ -35,7 +35,9 @@ class Format:
     def columns(self, shape: Shape) -> dict[str, Names]:
         """The columns to read for each part: the recipe's, else the usual ones."""
         usual = self.needs | self.reads
-        return {part: getattr(shape.columns, part) or names for part, names in usual.items()}
+        return usual | {
+            part: names for part, names in shape.columns if part in usual and names is not None
+        }
 
 
 class Converter:
@@ -58,7 +60,8 @@ class Converter:
 
     def require(self, record: Record, part: str) -> Any:
         if (value := pick(record, self.columns[part])) is None:
-            detail = f"no `{self.columns[part][0]}` among its columns ({', '.join(record)})"
+            name = next(iter(self.columns[part]), part)
+            detail = f"no `{name}` among its columns ({', '.join(record)})"
             raise Rejected(Reason.MISSING_FIELD, detail)
         return value
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 from dataprep_assets.conversations.model import Message
@@ -68,6 +69,8 @@ class MessageParser:
         self._keys = shape.message_keys
         self._roles = ROLES | shape.roles
         self._repairs = repairs
+        self._usual_keys = self._keys.role[0], self._keys.content[0]
+        self._key_pairs = {frozenset(p): p for p in product(self._keys.role, self._keys.content)}
 
     def text(self, value: Any, what: str) -> str:
         """A value as text. A missing one is empty, and never becomes a word."""
@@ -85,7 +88,7 @@ class MessageParser:
             raise Rejected(Reason.WRONG_TYPE, f"expected a list of messages, not {excerpt(value)}")
         messages: list[Message] = []
         unanswered = None
-        role_key, content_key, roles = self._keys.role[0], self._keys.content[0], self._roles
+        (role_key, content_key), roles = self._usual_keys, self._roles
         for number, raw in enumerate(value, 1):
             # Most messages are a role and its text, and this loop runs for each one of them.
             if type(raw) is dict and len(raw) == 2:
@@ -98,6 +101,8 @@ class MessageParser:
                     if role == "assistant":
                         messages.append(answer(content))
                         continue
+                elif (keys := self._key_pairs.get(frozenset(raw))) is not None:
+                    self._usual_keys = keys  # Later rows are likely to be spelled like this one.
             try:
                 raw = _message_object(raw)
                 message = self._parse(raw)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,20 @@ def clean_mrl(text: str) -> str:
     return text.translate(str.maketrans({"_": " ", ".": " ", "(": " ( ", ")": " ) "}))
 
 
-CONVERTERS: dict[str, Callable[[Any], Any]] = {"clean_mrl": clean_mrl}
+def last_candidate(value: Any) -> Any:
+    """Of a list of candidate answers, the correct one, which DataTuner puts last."""
+    return (value[-1] if value else "") if isinstance(value, list) else value
+
+
+CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "clean_mrl": clean_mrl,
+    "last_candidate": last_candidate,
+}
 
 
 def function_sources(source: Source, folder: Path) -> list[str]:
     """The code of the user's functions that a source calls."""
-    references = [*source.converters.values(), source.filters.function]
+    references = [*chain.from_iterable(source.converters.values()), source.filters.function]
     return [function_source(r, folder)[1] for r in references if r and r not in CONVERTERS]
 
 
@@ -37,10 +46,11 @@ class Rules:
     def __init__(self, source: Source, folder: Path) -> None:
         self._filters = filters = source.filters
         self._fields = source.kept_fields()
-        self._converters = {
-            column: (name, CONVERTERS.get(name) or load_function(name, folder))
-            for column, name in source.converters.items()
-        }
+        self._converters = [
+            (column, name, CONVERTERS.get(name) or load_function(name, folder))
+            for column, names in source.converters.items()
+            for name in names
+        ]
         self._function = filters.function and load_function(filters.function, folder)
         self.active = bool(self._fields or self._converters or filters != type(filters)())
 
@@ -54,7 +64,7 @@ class Rules:
                 raise Rejected(Reason.FILTERED, f"exclude: `{column}` is {excerpt(record[column])}")
         if self._function and not _call(str(self._filters.function), self._function, dict(record)):
             raise Rejected(Reason.FILTERED, f"function: {self._filters.function}")
-        for column, (name, convert) in self._converters.items():
+        for column, name, convert in self._converters:
             if record.get(column) is not None:
                 record[column] = _call(name, convert, record[column])
                 if record[column] is None:

@@ -1,6 +1,7 @@
 """The settings of one source: where its files are, and how their rows read."""
 
 import codecs
+import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -89,36 +90,36 @@ class Files(Reading):
 def default_name(location: str) -> str:
     """The stem of the last part of a path that has no wildcard."""
     parts = PurePosixPath(urlsplit(location).path if "://" in location else location).parts
-    stems = [part.removesuffix(".gz").removesuffix(".zst") for part in parts if "*" not in part]
+    stems = [re.sub(r"(?i)\.(gz|gzip|zstd?)$", "", part) for part in parts if "*" not in part]
     return (PurePosixPath(stems[-1]).stem.strip("./") if stems else "") or "data"
 
 
 class Columns(Settings):
-    """The columns that hold each part of a row. Case and surrounding spaces are ignored."""
+    """The columns that hold each part of a row, whatever their case. `[]` reads none."""
 
-    messages: OneOrMore[Column] = ()
+    messages: OneOrMore[Column] | None = None
     """The list of messages."""
-    system: OneOrMore[Column] = ()
+    system: OneOrMore[Column] | None = None
     """The system text."""
-    tools: OneOrMore[Column] = ()
+    tools: OneOrMore[Column] | None = None
     """The tool definitions."""
-    prompt: OneOrMore[Column] = ()
+    prompt: OneOrMore[Column] | None = None
     """The columns that are joined into the user's message."""
-    answer: OneOrMore[Column] = ()
+    answer: OneOrMore[Column] | None = None
     """The assistant's answer."""
-    reasoning: OneOrMore[Column] = ()
+    reasoning: OneOrMore[Column] | None = None
     """The reasoning before that answer."""
-    history: OneOrMore[Column] = ()
+    history: OneOrMore[Column] | None = None
     """Earlier turns, as `[user, assistant]` pairs."""
-    text: OneOrMore[Column] = ()
+    text: OneOrMore[Column] | None = None
     """A raw document."""
-    segments: OneOrMore[Column] = ()
+    segments: OneOrMore[Column] | None = None
     """Ready-made text, as `{label, text}` segments."""
-    chosen: OneOrMore[Column] = ()
+    chosen: OneOrMore[Column] | None = None
     """The better answer of a pair."""
-    rejected: OneOrMore[Column] = ()
+    rejected: OneOrMore[Column] | None = None
     """The worse answer of a pair."""
-    label: OneOrMore[Column] = ()
+    label: OneOrMore[Column] | None = None
     """Whether a completion is desirable."""
 
 
@@ -167,8 +168,8 @@ class Shape(Settings):
     """Join consecutive messages of one role, instead of rejecting the row."""
     chain: Chain | None = None
     """Follow parent ids from row to row."""
-    converters: dict[Column, str] = {}
-    """For a column, `clean_mrl` or your `module:function`. Returning `None` drops the row."""
+    converters: dict[Column, OneOrMore[str]] = {}
+    """For a column: `clean_mrl`, `last_candidate` or `module:function`. `None` drops the row."""
     keep_columns: OneOrMore[Column] = ()
     """Columns to copy into the provenance table."""
 

@@ -23,6 +23,7 @@ READERS: dict[str, Callable[[Reader], Records]] = {
     "tsv": read_delimited,
     "xlsx": read_workbook,
     "parquet": read_parquet,
+    "pq": read_parquet,
     "arrow": read_arrow_file,
     "feather": read_arrow_file,
     "txt": read_text,

@@ -2,57 +2,108 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from dataprep_assets.reasons import Reason, Rejected, Repair
-from dataprep_assets.sources.model import MAX_ROW_BYTES, Reader, Records, UnreadableFile, too_large
+from dataprep_assets.sources.model import (
+    MAX_ROW_BYTES,
+    Reader,
+    Record,
+    Records,
+    UnreadableFile,
+    too_large,
+)
 from dataprep_assets.sources.readers.json_text import parse_exactly
-from dataprep_assets.storage.arrow import read_arrow
 
 _BATCH_ROWS = 256
+_STRING = pa.string().id
 
 
 def read_parquet(reader: Reader) -> Records:
     import pyarrow.parquet as pq
 
-    with pq.ParquetFile(reader.file.path) as file:
+    with _seekable(reader) as source, pq.ParquetFile(source) as file:
         yield from _records(file.iter_batches(_BATCH_ROWS), reader)
 
 
 def read_arrow_file(reader: Reader) -> Records:
-    yield from _records(read_arrow(reader.file.path).to_batches(_BATCH_ROWS), reader)
+    with _seekable(reader) as source:
+        is_file = source.read(6) == b"ARROW1"
+        source.seek(0)
+        yield from _records(_file_batches(source) if is_file else _stream_batches(source), reader)
+
+
+def _seekable(reader: Reader) -> pa.NativeFile:
+    if not reader.file.compression:
+        return pa.OSFile(str(reader.file.path))
+    with reader.open_bytes() as stream:
+        return pa.BufferReader(stream.read())
+
+
+def _file_batches(source: pa.NativeFile) -> Iterator[pa.RecordBatch]:
+    file = pa.ipc.open_file(source)
+    return map(file.get_batch, range(file.num_record_batches))
+
+
+def _stream_batches(source: pa.NativeFile) -> Iterator[pa.RecordBatch]:
+    """Arrow takes the file's end for the stream's, so a cut between batches raises nothing."""
+    stream = pa.ipc.open_stream(source)
+    end = source.tell()
+    for batch in stream:
+        end = source.tell()
+        yield batch
+    if source.tell() == end:
+        raise UnreadableFile(
+            "the Arrow stream has no end marker: it is cut short, or its writer was not closed"
+        )
+    if source.tell() < source.size():
+        raise UnreadableFile("more data follows the end of the Arrow stream")
 
 
 def _records(batches: Iterable[pa.RecordBatch], reader: Reader) -> Records:
-    row = 0
+    row = 1
     for batch in batches:
         if len(set(batch.schema.names)) < batch.num_columns:
             raise UnreadableFile("two columns have the same name")
         batch.validate()
-        for index in range(batch.num_rows):
-            row += 1
-            values = batch.slice(index, 1)
-            try:
-                if values.nbytes > MAX_ROW_BYTES:
-                    raise too_large()
-                (record,) = values.to_pylist(maps_as_pydicts="strict")
-                yield (
-                    row,
-                    {f.name: _plain(record[f.name], f.type, reader.repairs) for f in batch.schema},
-                )
-            except Rejected as rejected:
-                yield row, rejected
-            except UnicodeDecodeError:
-                yield row, Rejected(Reason.INVALID_ENCODING, "a text column is not valid UTF-8")
-            except KeyError:
-                yield row, Rejected(Reason.INVALID_ROW, "a map holds one key twice")
+        for start in range(0, batch.num_rows, _BATCH_ROWS):
+            yield from enumerate(_rows(batch.slice(start, _BATCH_ROWS), reader), row + start)
+        row += batch.num_rows
+
+
+def _rows(batch: pa.RecordBatch, reader: Reader) -> list[Record | Rejected]:
+    """Convert rows together. Where that fails, go one by one, so that a fault costs one row."""
+    kinds, repairs = [(field.name, field.type) for field in batch.schema], Counter[str]()
+    try:
+        if batch.nbytes > MAX_ROW_BYTES:
+            raise too_large()
+        rows: list[Record | Rejected] = [
+            {name: _plain(record[name], kind, repairs) for name, kind in kinds}
+            for record in batch.to_pylist(maps_as_pydicts="strict")
+        ]
+    except Rejected as rejected:
+        fault = rejected
+    except UnicodeDecodeError:
+        fault = Rejected(Reason.INVALID_ENCODING, "a text column is not valid UTF-8")
+    except KeyError:
+        fault = Rejected(Reason.INVALID_ROW, "a map holds one key twice")
+    except (OverflowError, ValueError) as error:
+        fault = Rejected(Reason.WRONG_TYPE, f"a value cannot be read: {error}")
+    else:
+        reader.repairs.update(repairs)
+        return rows
+    if batch.num_rows == 1:
+        return [fault]
+    return [row for index in range(batch.num_rows) for row in _rows(batch.slice(index, 1), reader)]
 
 
 def _plain(value: Any, kind: pa.DataType, repairs: Counter[str]) -> Any:
     """A value as JSON would hold it. A struct cannot omit a key, so its nulls stand for that."""
+    if type(value) is str and kind.id == _STRING:
+        return value
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     if isinstance(kind, pa.JsonType):

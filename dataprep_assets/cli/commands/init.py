@@ -1,0 +1,39 @@
+"""`dataprep init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dataprep_assets.cli.common import DEFAULT_RECIPE, plain
+
+
+def command(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Files, folders, globs or URLs to train on."),
+    ] = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(help="The model that you will train: a Hub id or a folder.")
+    ] = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="RECIPE", help="The recipe to write.")
+    ] = DEFAULT_RECIPE,
+) -> None:
+    """Write a commented recipe for these files, or copy the example."""
+    from dataprep_assets.importers.starter import DEFAULT_TOKENIZER, copy_example, start_recipe
+    from dataprep_assets.importers.writing import run_command
+
+    if files:
+        sources = start_recipe(files, output, tokenizer)
+        lines = [f"Wrote {output}."]
+    else:
+        copy_example(output, tokenizer)
+        sources, lines = [], [f"Wrote the example: {output} and {output.parent / 'data'}/."]
+    for source in sources:
+        lines.append(f"  {source.name}: {', '.join(source.formats) or 'needs your attention'}")
+        lines += [f"    {problem}" for problem in source.problems]
+    if files and not tokenizer:
+        lines.append(f"Its tokenizer is {DEFAULT_TOKENIZER}. Change that to your model's.")
+    first = "settle the comments in the recipe, then " if any(s.problems for s in sources) else ""
+    print(plain("\n".join([*lines, f"Next: {first}{run_command(output)}"])))

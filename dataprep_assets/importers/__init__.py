@@ -1,0 +1,1 @@
+"""Writing recipes: from the configs of other tools, or for bare files."""

@@ -1,0 +1,78 @@
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dataprep_assets import RecipeError, load_recipe
+from dataprep_assets.importers.writing import as_yaml, comment
+from dataprep_assets.recipe.loading import parse_recipe
+from dataprep_tests.support import GPT2, chat
+
+
+def test_without_files_the_example_is_copied_and_builds(project, cli):
+    assert cli("init").endswith("Next: dataprep run\n")
+    assert project.build().rows()
+
+
+def test_the_example_takes_another_tokenizer_and_place(project, cli):
+    assert "dataprep run 'my set/r.yaml'" in cli("init", "--tokenizer", GPT2, "-o", "my set/r.yaml")
+    assert load_recipe("my set/r.yaml").tokenizer.name == GPT2
+    assert (project.folder / "my set/data/faq.csv").exists()
+
+
+@pytest.mark.parametrize("existing", ["recipe.yaml", "data/faq.csv"])
+def test_nothing_is_overwritten(project, cli, existing):
+    mine = project.write(existing, "mine")
+    with pytest.raises(RecipeError, match=f"{existing} already exists"):
+        cli("init")
+    assert [path for path in project.folder.rglob("*") if path.is_file()] == [mine]
+    assert mine.read_text() == "mine"
+
+
+def test_files_get_distinct_names_right_paths_and_their_formats(project, cli):
+    project.write("a/train.jsonl", [chat("Hi", "Hello")])
+    project.write("b/train.csv", "Question;Answer\nTwo?;2\n")
+    project.write("${x} #1.jsonl", [{"instruction": "Three?", "output": "3"}])
+    project.recipe = project.folder / "new/place/recipe.yaml"
+    shown = cli("init", "a/train.jsonl", "b/train.csv", "${x} #1.jsonl", "-o", project.recipe)
+    assert "train: messages\n  train_b: question_answer\n  x_1: alpaca\n" in shown
+    text = project.recipe.read_text()
+    assert "path: ../../b/train.csv\n    # Detected format: question_answer" in text
+    assert sorted(project.build().trained()) == [[f"{a}<|im_end|>"] for a in ("2", "3", "Hello")]
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ("id,mr,Ref: text\n1,Hi,Hello\n", 'columns: {prompt: mr, answer: "ref:_text"}'),
+        ("prompt,question,answer\nHi,Yo,Hello\n", "format: prompt_completion"),
+    ],
+)
+def test_an_undecided_file_gets_a_line_to_uncomment(project, cli, content, line):
+    project.write("odd.csv", content)
+    assert "Next: settle the comments" in cli("init", "odd.csv")
+    project.write("recipe.yaml", project.recipe.read_text().replace(f"# {line}", line))
+    assert project.build().trained() == [["Hello<|im_end|>"]]
+
+
+def test_a_file_in_another_encoding_is_pointed_out(project, cli):
+    project.write("book.txt", "こころ".encode("cp932"))
+    assert "`encoding:`" in cli("init", "book.txt")
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [("gone.jsonl", "does not exist"), ("memory://me:hunter2@x/a.jsonl", "holds credentials")],
+)
+def test_a_wrong_file_writes_nothing(project, cli, file, message):
+    with pytest.raises(RecipeError, match=message) as error:
+        cli("init", file)
+    assert "hunter2" not in str(error.value)
+    assert not project.recipe.exists()
+
+
+@given(st.text("a $}{:-#'\"\\\n\r\x85\u2028\x00é日", max_size=10) | st.just("$${a} ${b:-c}"))
+def test_any_text_survives_being_written_to_a_recipe(tmp_path_factory, text):
+    settings = {"tokenizer": "t", "sources": ["a.txt"], "system_prompt": text}
+    written = yaml.safe_load(f"{comment(text)}\n{as_yaml(settings)}")
+    assert parse_recipe(written, tmp_path_factory.getbasetemp() / "r.yaml").system_prompt == text

@@ -229,6 +229,12 @@ class Recipe(Shared):
         """Where shards and the Dagster instance live."""
         return self.folder / ".dataprep"
 
+    @property
+    def runs_own_code(self) -> bool:
+        """Whether it calls a function of the user's, or a tokenizer's remote code."""
+        functions = (source.converters or source.filters.function for source in self.sources)
+        return self.tokenizer.trust_remote_code or any(functions)
+
     def source(self, name: str) -> Source:
         for source in self.sources:
             if source.name == name:

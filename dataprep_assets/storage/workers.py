@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.recipe.secrets import without_credentials
+from dataprep_assets.storage.lean import make_lean
 
 T = TypeVar("T")
 
@@ -25,7 +26,11 @@ def default_workers() -> int:
 class Workers:
     """Starts its executor on first use, and again after `close`."""
 
-    def __init__(self, count: int | None = None, dask_scheduler: str | None = None) -> None:
+    def __init__(
+        self, count: int | None = None, dask_scheduler: str | None = None, *, own_code: bool = True
+    ) -> None:
+        """`own_code` says that tasks may run the user's or a model's code, which may need torch."""
+        self._own_code = own_code
         self.count = count or default_workers()
         self._dask_scheduler = dask_scheduler
         self._executor: Executor | None = None
@@ -55,7 +60,7 @@ class Workers:
         # Spawn, since a Dagster step has live threads that a fork would copy half-way.
         context = multiprocessing.get_context("spawn")
         leash, held = context.Pipe(duplex=False)
-        pool = ProcessPoolExecutor(self.count, context, _start_worker, (leash,))
+        pool = ProcessPoolExecutor(self.count, context, _start_worker, (leash, self._own_code))
         self._cleanup.callback(pool.shutdown, cancel_futures=True)
         self._cleanup.callback(held.close)
         return pool
@@ -75,9 +80,9 @@ class Workers:
         return executor
 
 
-def _start_worker(leash: Any) -> None:
+def _start_worker(leash: Any, own_code: bool) -> None:
     """Keep to one core, leave Ctrl-C to the parent, and end as soon as it lets go or dies."""
-    os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", OPENBLAS_NUM_THREADS="1")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def follow() -> None:
@@ -85,3 +90,4 @@ def _start_worker(leash: Any) -> None:
         os._exit(0)
 
     threading.Thread(target=follow, daemon=True).start()
+    make_lean(without_torch=not own_code)

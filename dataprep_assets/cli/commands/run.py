@@ -16,6 +16,9 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Build the training set, and publish it if its checks pass."""
+    from dataprep_assets.storage.lean import make_lean
+
+    make_lean()
     from dataprep_assets.api import execute
     from dataprep_assets.cli.summary import print_result, progress_bars
     from dataprep_assets.recipe.loading import load_recipe

@@ -1,0 +1,61 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+TORCH := torch==2.13.0
+TRL := trl==1.20.0
+
+.PHONY: demo test test-slow lint bench
+
+demo: .venv/.product ## Build the bundled example in demo/
+	test -f demo/recipe.yaml || (mkdir -p demo && cd demo && ../$(BIN)/dataprep init)
+	$(BIN)/dataprep run demo/recipe.yaml
+
+test: .venv/.dev ## The quick suite
+	$(BIN)/python -m pytest -n 2 --dist worksteal -q
+
+test-slow: .venv/.trainers ## Browser, daemon, cluster, crash and trainer tests. Needs Chromium.
+	$(BIN)/python -m pytest -n 2 --dist loadfile -q -m slow
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+# The quick suite reads TRL's chat templates but never imports it, so it needs no torch.
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	$(PIP) --no-deps $(TRL)
+	touch $@ .venv/.product
+
+.venv/.trainers: .venv/.dev
+	$(PIP) $(TORCH) $(TRL)
+	touch $@
+
+# Each peer gets its own environment, outside the project.
+PEERS ?= $(HOME)/.cache/dataprep-peers
+
+bench: .venv/.dev $(PEERS)/trl/.ready $(PEERS)/llamafactory/.ready ## make bench CORPUS=chats.jsonl
+	$(BIN)/python -m dataprep_tests.benchmark "$(or $(CORPUS),$(error Set CORPUS to a JSON Lines file of chats))" --peers "$(PEERS)" $(BENCH)
+
+$(PEERS)/trl/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $(TORCH) $(TRL)
+	touch $@
+
+# LLaMA-Factory imports torchaudio, whose native libraries want CUDA and are not needed for text.
+$(PEERS)/llamafactory/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $(TORCH) transformers==5.6.0 datasets==4.0.0 \
+		accelerate==1.11.0 peft==0.18.1 trl==0.24.0 torchdata==0.11.0 'tyro<0.9' 'av<=16.0.0' \
+		'pandas<3' einops fire omegaconf protobuf pydantic scipy sentencepiece tiktoken pillow matplotlib
+	$(@D)/bin/python -m pip install --quiet --no-deps llamafactory==0.9.5 torchaudio==2.11.1
+	rm -f $(@D)/lib/python*/site-packages/torchaudio/lib/*.so
+	touch $@

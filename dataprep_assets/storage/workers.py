@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.storage.lean import make_lean
+from dataprep_assets.storage.store import code_version
 
 T = TypeVar("T")
 
@@ -76,13 +77,21 @@ class Workers:
         except (OSError, ValueError) as error:
             problem = without_credentials(str(error))
             raise DataprepError(f"The Dask cluster does not answer: {problem}") from None
+        # Shards are named after this process's code, so no other code may write them.
+        if set(client.run(code_version, on_error="return").values()) != {code_version()}:
+            raise DataprepError(
+                "The Dask workers need the same versions of dataprep-assets and its libraries "
+                "as this process. Start them from the same environment."
+            )
         executor: Executor = client.get_executor(pure=False)
         return executor
 
 
 def _start_worker(leash: Any, own_code: bool) -> None:
     """Keep to one core, leave Ctrl-C to the parent, and end as soon as it lets go or dies."""
-    os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", OPENBLAS_NUM_THREADS="1")
+    os.environ.update(
+        RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", OPENBLAS_NUM_THREADS="1"
+    )
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def follow() -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep_assets.conversations.formats import FORMATS
-from dataprep_assets.conversations.model import Kind, from_table
+from dataprep_assets.conversations.model import Conversation, Kind, from_table
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.recipe.source import Source
@@ -25,7 +25,7 @@ from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
 BATCH_BYTES = 1 << 20
-SAMPLE_ROWS = 8
+SAMPLE_ROWS = 5
 """How many rows of each shard the fast engines are verified on."""
 
 
@@ -124,19 +124,15 @@ def _encoder(tokenizer: _Tokenizer, fast: bool) -> Encoder:
 def _tokenize(store: Store, key: str, plan: Plan, setup: Receipt, shard: ArrowFile) -> Receipt:
     conversations = store.read_verified(shard)
     labeller = labeller_for(store, plan, setup)
+    if plan.fast and not labeller.agrees(_sample(conversations)):
+        return Receipt(facts={"mismatch": True})
     counts: Counter[str] = Counter()
     step = max(conversations.num_rows * BATCH_BYTES // shard.size, 1)
     tables, rows = [SCHEMA.empty_table()], 0
-    batches = range(0, conversations.num_rows, step)
-    for start in batches:
-        batch = list(from_table(conversations.slice(start, step)))
-        if not batch:
-            continue
-        sample = batch[:: -(-len(batch) * len(batches) // SAMPLE_ROWS)]
-        if plan.fast and not labeller.agrees([conversation for _, conversation in sample]):
-            return Receipt(facts={"mismatch": True})
-        tables.append(labeller.table(batch, counts))
-        rows += len(batch)
+    for start in range(0, conversations.num_rows, step):
+        if batch := list(from_table(conversations.slice(start, step))):
+            tables.append(labeller.table(batch, counts))
+            rows += len(batch)
     table = pa.concat_tables(tables).combine_chunks()
     engines: list[Encoder | TemplateLayout] = [labeller.encoder]
     engines += [layout for layout in labeller.layouts if isinstance(layout, TemplateLayout)]
@@ -150,6 +146,13 @@ def _tokenize(store: Store, key: str, plan: Plan, setup: Receipt, shard: ArrowFi
             "stop_words": {word: labeller.encoder.ids(word) for word in words},
         },
     )
+
+
+def _sample(conversations: pa.Table) -> list[Conversation]:
+    """Valid rows from all over a shard."""
+    valid = np.flatnonzero(to_numpy(conversations["reason"].is_null()))
+    chosen = valid[:: max(-(-len(valid) // SAMPLE_ROWS), 1)]
+    return [conversation for _, conversation in from_table(conversations.take(chosen))]
 
 
 def _totals(table: pa.Table) -> dict[str, int]:

@@ -97,7 +97,9 @@ def main():
     cold = summary(runs["cold"]).seconds
     print("| Case | Median s | Times the cold run | Peak MB | Output |\n|---|--:|--:|--:|---|")
     for case, measured in ((case, summary(some)) for case, some in runs.items()):
-        figures = f"{measured.seconds:.2f} | {measured.seconds / cold:.2f} | {measured.megabytes:.0f}"
+        figures = (
+            f"{measured.seconds:.2f} | {measured.seconds / cold:.2f} | {measured.megabytes:.0f}"
+        )
         print(f"| {case} | {figures} | {comparisons.get(case, '')} |")
 
 

@@ -29,18 +29,19 @@ _TRIMS: dict[tuple[bool, bool], Callable[[str], str]] = {
 class Frame:
     parts: list[str]
     """The template's text, with a gap at each odd index."""
-    slots: list[tuple[int, Callable[[str], str]]]
-    """For each gap, the message that fills it and how that is trimmed."""
+    slots: list[tuple[int, Callable[[str], str]]] | None
+    """For each gap, the message that fills it and how that is trimmed. `None`: each as it is."""
     points: list[tuple[int, int]]
     """For each number of the spans: its value with empty gaps, and how many gaps precede it."""
     ending: int
     repairs: Counter[str]
 
     def fill(self, contents: list[str]) -> tuple[str, list[int]]:
-        values = [trim(contents[index]) for index, trim in self.slots]
+        if self.slots:
+            contents = [trim(contents[index]) for index, trim in self.slots]
         parts = self.parts.copy()
-        parts[1::2] = values
-        before = [0, *accumulate(map(len, values))]
+        parts[1::2] = contents
+        before = [0, *accumulate(map(len, contents))]
         return "".join(parts), [base + before[gaps] for base, gaps in self.points]
 
 
@@ -75,4 +76,5 @@ def learn_frame(
         gaps = 0 if position % 3 == 2 else bisect_right(ends, number)
         points.append((number - filled[gaps], gaps))
     slots = [(index, trim) for _, _, index, trim in found]
-    return Frame(parts, slots, points, example.ending, +repairs)
+    untouched = slots == [(index, str) for index in range(len(roles))]
+    return Frame(parts, None if untouched else slots, points, example.ending, +repairs)

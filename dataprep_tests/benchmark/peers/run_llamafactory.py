@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
+
 
 def main(corpus, tokenizer, max_length, workers):
     from llamafactory.data import get_dataset, get_template_and_fix_tokenizer
@@ -22,7 +24,7 @@ def main(corpus, tokenizer, max_length, workers):
             "dataset_dir": ".",
             "template": "smollm2",
             # Its own default differs from the model's by a full stop.
-            "default_system": "You are a helpful AI assistant named SmolLM, trained by Hugging Face",
+            "default_system": SYSTEM,
             "cutoff_len": int(max_length),
             "preprocessing_num_workers": int(workers),
             "tokenized_path": "prepared",

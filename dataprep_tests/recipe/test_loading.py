@@ -1,0 +1,150 @@
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from dataprep_assets import RecipeError, load_recipe
+from dataprep_assets.recipe.schema import recipe_schema
+from dataprep_tests.support import ROOT, numbered_chats
+
+MINIMAL = "tokenizer: some/model\nsources:\n  - path: data/chats.jsonl\n"
+
+
+def load(tmp_path, text, name="recipe.yaml"):
+    (tmp_path / "bot").mkdir(exist_ok=True)
+    (tmp_path / "bot" / name).write_text(text, encoding="utf-8")
+    return load_recipe(tmp_path / "bot" / name)
+
+
+def test_the_defaults_are_the_contracts(tmp_path):
+    recipe = load(tmp_path, MINIMAL)
+    (source,) = recipe.sources
+    assert (recipe.name, source.name, source.format) == ("bot", "chats", "auto")
+    assert (recipe.max_length, source.overlength, recipe.dedup) == (2048, "drop", "none")
+    assert not recipe.validation
+    assert recipe.output_folder == tmp_path / "bot/output/bot"
+    thresholds = source.checks.model_dump()
+    assert thresholds["truncation_rate"] == {"warn": 0.01, "fail": 0.25}
+    assert thresholds["empty_labels"] == thresholds["rejected_rows"] == {"warn": 0, "fail": 0.05}
+
+
+def test_a_recipe_is_named_after_its_file(tmp_path):
+    assert load(tmp_path, MINIMAL, "support-v2.yaml").name == "support-v2"
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("data/chats.jsonl.gz", "chats"),
+        ("data/logs/*.jsonl", "logs"),
+        ("data/logs/", "logs"),
+        ("s3://bucket/day.csv?versionId=3", "day"),
+    ],
+)
+def test_a_source_is_named_after_its_path(tmp_path, path, name):
+    assert load(tmp_path, f"tokenizer: x\nsources: ['{path}']").sources[0].name == name
+
+
+def test_a_source_overrides_only_what_it_states(tmp_path):
+    text = """
+    tokenizer: x
+    train: {turns: last, terminators: none}
+    template_arguments: {a: 1, b: 1}
+    checks: {truncation_rate: {fail: 0.5}}
+    sources:
+      - {path: own.jsonl, train: {terminators: all}, template_arguments: {b: 2},
+         checks: {truncation_rate: {warn: 0.3}}}
+      - path: other.jsonl
+    """
+    own, other = load(tmp_path, text).sources
+    assert (own.train.turns, own.train.terminators) == ("last", "all")
+    assert (other.train.turns, other.train.terminators) == ("last", "none")
+    assert own.template_arguments == {"a": 1, "b": 2}
+    assert own.checks.truncation_rate.model_dump() == {"warn": 0.3, "fail": 0.5}
+    assert other.checks.truncation_rate.model_dump() == {"warn": 0.01, "fail": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (MINIMAL + "max_lenght: 5", "unknown key `max_lenght`. Did you mean `max_length`?"),
+        (MINIMAL + "    fromat: auto", "sources[0]: unknown key `fromat`. Did you mean `format`?"),
+        (MINIMAL + "checks: {empty_labels: {fale: 1}}", "Did you mean `fail`?"),
+        (MINIMAL + "overlength: cut", "overlength: should be 'drop', 'truncate' or 'fail'"),
+        (MINIMAL + "checks: {empty_labels: {fail: 5}}", "less than or equal to 1"),
+        (MINIMAL + "  - path: other/chats.csv", "two sources are named `chats`"),
+        (MINIMAL + "  - {path: x, name: a-b}\n  - {path: y, name: a_b}", "named `a_b`"),
+        (MINIMAL + "max_length: 5\nmax_length: 6", "line 5: the key `max_length` is given twice"),
+        (MINIMAL + "name: ../up", "usable as a folder's name"),
+        (MINIMAL + "seed: ${NO_SUCH_VARIABLE}", "NO_SUCH_VARIABLE, which is not set"),
+        (MINIMAL + "refresh: {timezone: Mars}", "unknown time zone"),
+        (MINIMAL + "filters: {drop_matching: '('}", "not a regular expression"),
+        (MINIMAL + "    share: 0.4", "add up to 0.4"),
+        ("tokenizer: {name: x, arguments: {token: abc}}\nsources: [a]", "set HF_TOKEN"),
+        ("tokenizer: x", "sources: this key is required"),
+        ("tokenizer: x\nsources: []", "sources: needs at least one entry"),
+        ("tokenizer: x\n\tsources: []", "line 2"),
+        ("", "has to be a mapping"),
+    ],
+)
+def test_a_mistake_is_explained(tmp_path, text, message):
+    with pytest.raises(RecipeError) as raised:
+        load(tmp_path, text)
+    assert message in str(raised.value)
+    assert "recipe.yaml" in str(raised.value)
+
+
+def test_variables_expand_in_values_of_any_type(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIMIT", "77")
+    text = MINIMAL + "max_length: ${LIMIT}\nseed: ${UNSET:-3}\nsystem_prompt: Say $${LIMIT}."
+    recipe = load(tmp_path, text)
+    assert (recipe.max_length, recipe.seed, recipe.system_prompt) == (77, 3, "Say ${LIMIT}.")
+
+
+def test_no_secret_is_recorded(tmp_path, monkeypatch):
+    monkeypatch.setenv("HIDDEN", "hunter2")
+    text = """
+    tokenizer: ${HIDDEN}
+    system_prompt: ${HIDDEN}
+    template_arguments: {key: "${HIDDEN}"}
+    dask_scheduler: tcp://hunter2@127.0.0.1:1
+    alerts: {urls: ["json://127.0.0.1/hunter2", "${HIDDEN}"]}
+    decontaminate: https://me:hunter2@127.0.0.1/test.jsonl
+    sources:
+      - https://me:hunter2@127.0.0.1/a.jsonl?signature=hunter2
+      - {name: b, path: "${HIDDEN}/b.jsonl", storage_options: {secret: hunter2}}
+    """
+    recorded = load(tmp_path, text).as_recorded()
+    assert "hunter2" not in json.dumps(recorded)
+    assert recorded["tokenizer"] == recorded["sources"][1]["system_prompt"] == "${HIDDEN}"
+    assert recorded["max_length"] == 2048
+
+
+def test_an_error_does_not_quote_a_secret(tmp_path):
+    for broken in ("alerts: {urls: {json://hunter2: 1}}", "alerts: {urls: ['json://hunter2}"):
+        with pytest.raises(RecipeError) as raised:
+            load(tmp_path, MINIMAL + broken)
+        assert "hunter2" not in str(raised.value)
+
+
+def test_the_manifest_holds_the_recipe_unexpanded(project, monkeypatch):
+    monkeypatch.setenv("LIMIT", "99")
+    recipe = project.build(numbered_chats(2), max_length="${LIMIT}").manifest["recipe"]
+    assert (recipe["max_length"], recipe["overlength"]) == ("${LIMIT}", "drop")
+
+
+@pytest.mark.parametrize(
+    ("text", "valid"),
+    [
+        (MINIMAL, True),
+        ((ROOT / "dataprep_assets/example/recipe.yaml").read_text(encoding="utf-8"), True),
+        ("tokenizer: {name: x, added_tokens: <a>}\nsources: [a]\nlayout: alpaca", True),
+        (MINIMAL + "layout: {user: '{content}', assistant: [{text: '{content}'}]}", True),
+        (MINIMAL + "max_lenght: 5", False),
+        (MINIMAL + "overlength: cut", False),
+        ("sources: [a]", False),
+    ],
+)
+def test_the_json_schema_judges_as_the_loader_does(text, valid):
+    assert jsonschema.Draft202012Validator(recipe_schema()).is_valid(yaml.safe_load(text)) is valid

@@ -11,17 +11,30 @@ from dataprep_assets.errors import DataprepError, RecipeError
 if TYPE_CHECKING:
     from dataprep_assets.api import run
     from dataprep_assets.checks.verdicts import Verdict
+    from dataprep_assets.orchestration.building import DataprepComponent, build_definitions
     from dataprep_assets.pipeline.result import RunResult
     from dataprep_assets.recipe.loading import load_recipe
     from dataprep_assets.recipe.model import Recipe
 
-__all__ = ["DataprepError", "Recipe", "RecipeError", "RunResult", "Verdict", "load_recipe", "run"]
+__all__ = [
+    "DataprepComponent",
+    "DataprepError",
+    "Recipe",
+    "RecipeError",
+    "RunResult",
+    "Verdict",
+    "build_definitions",
+    "load_recipe",
+    "run",
+]
 
 # Loaded on first use, so that the command and its workers start without Dagster.
 _HOMES = {
+    "DataprepComponent": "orchestration.building",
     "Recipe": "recipe.model",
     "RunResult": "pipeline.result",
     "Verdict": "checks.verdicts",
+    "build_definitions": "orchestration.building",
     "load_recipe": "recipe.loading",
     "run": "api",
 }

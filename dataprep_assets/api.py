@@ -30,8 +30,9 @@ def execute(
         # Imported only now, so that the tokenizer loads in a worker meanwhile.
         from dataprep_assets.orchestration.running import run_in_dagster
 
-        result = result_of(pipeline, run_in_dagster(pipeline, verbose=verbose))
+        run_id, undelivered = run_in_dagster(pipeline, verbose=verbose)
+        result = result_of(pipeline, run_id)
     for error in pipeline.errors:
         if isinstance(error, RecipeError):
             raise error
-    return result
+    return result.model_copy(update={"notes": result.notes + undelivered})

@@ -8,15 +8,22 @@ from contextlib import AbstractContextManager, contextmanager
 
 import dagster as dg
 
+# Not exported, but without it the UI hides a verdict that a failing asset's step has logged.
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData as Target,
+)
+
 from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.orchestration.metadata import asset_metadata, verdict_metadata
+from dataprep_assets.orchestration.names import asset_key, name_of, run_tags, step_name
 from dataprep_assets.pipeline.graph import TRAINING_SET, Asset, Stage, assets_of, checks_of
 from dataprep_assets.pipeline.pipeline import Blocked, Pipeline
+from dataprep_assets.pipeline.versions import code_versions
 from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe
 
-OpenPipeline = Callable[[], AbstractContextManager[Pipeline]]
+OpenPipeline = Callable[[dg.InitResourceContext], AbstractContextManager[Pipeline]]
 
 DESCRIPTIONS = {
     Stage.SOURCE: "Each file's path, size and content hash.",
@@ -27,24 +34,35 @@ DESCRIPTIONS = {
 }
 
 
-def asset_key(recipe: Recipe, asset: Asset) -> dg.AssetKey:
-    return dg.AssetKey([slug(recipe.name), asset.key])
-
-
 def asset_definitions(recipe: Recipe, open_pipeline: OpenPipeline) -> dg.Definitions:
-    """The steps of one process share a pipeline, and so its workers and what it has measured."""
+    """The assets, their checks, and the job `<name>_build` that makes them all.
+
+    The steps of one process share a pipeline, and so its workers and what it has measured.
+    """
 
     @dg.resource(description="The recipe's pipeline and its worker processes.")
-    def pipeline() -> Iterator[Pipeline]:
-        with open_pipeline() as opened:
+    def pipeline(context: dg.InitResourceContext) -> Iterator[Pipeline]:
+        with open_pipeline(context) as opened:
             yield opened
 
-    resource, graph = f"dataprep_{slug(recipe.name)}", assets_of(recipe)
-    return dg.Definitions(
-        assets=[_asset(recipe, asset, upstream, resource) for asset, upstream in graph.items()],
-        asset_checks=[_checks(recipe, asset, resource) for asset in graph],
-        resources={resource: pipeline},
+    graph, versions = assets_of(recipe), code_versions(recipe)
+    job = dg.define_asset_job(
+        name_of(recipe, "build"),
+        dg.AssetSelection.assets(*(asset_key(recipe, asset) for asset in graph)),
+        description="Builds the training set, and publishes it if its checks pass.",
+        run_tags=run_tags(recipe),
+        executor_def=dg.in_process_executor,
     )
+    return dg.Definitions(
+        assets=[_asset(recipe, asset, graph[asset], versions[asset]) for asset in graph],
+        asset_checks=[_checks(recipe, asset) for asset in graph],
+        jobs=[job],
+        resources={_resource(recipe): pipeline},
+    )
+
+
+def _resource(recipe: Recipe) -> str:
+    return f"dataprep_{slug(recipe.name)}"
 
 
 @contextmanager
@@ -52,39 +70,41 @@ def _as_failure() -> Iterator[None]:
     try:
         yield
     except DataprepError as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
+        metadata = {"blocked_by_checks": isinstance(error, Blocked)}
+        raise dg.Failure(str(error), metadata, allow_retries=False) from None
 
 
 def _asset(
-    recipe: Recipe, asset: Asset, upstream: list[Asset], resource: str
+    recipe: Recipe, asset: Asset, upstream: list[Asset], code_version: str
 ) -> dg.AssetsDefinition:
-    key = asset_key(recipe, asset)
-
-    @dg.asset(
-        key=key,
+    spec = dg.AssetSpec(
+        asset_key(recipe, asset),
         deps=[asset_key(recipe, parent) for parent in upstream],
         group_name=slug(recipe.name),
         description=DESCRIPTIONS[asset.stage],
-        required_resource_keys={resource},
+        code_version=code_version,
     )
-    def materialize(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        pipeline: Pipeline = getattr(context.resources, resource)
+
+    @dg.multi_asset(
+        name=step_name(recipe, asset), specs=[spec], required_resource_keys={_resource(recipe)}
+    )
+    def materialize(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        pipeline: Pipeline = getattr(context.resources, _resource(recipe))
         with _as_failure():
             try:
                 record = pipeline.materialize(asset)
             except Blocked as blocked:
-                # The asset fails, so its checks will not run. What they found is recorded here.
-                for verdict in blocked.verdicts:
-                    if verdict.asset == TRAINING_SET.key or verdict.status is Status.FAIL:
-                        context.log_event(_evaluation(pipeline, verdict))
+                _log_verdicts(context, pipeline, blocked.verdicts)
                 raise
             metadata = asset_metadata(pipeline, asset, record)
-        return dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(record.version))
+        yield dg.MaterializeResult(
+            asset_key=spec.key, metadata=metadata, data_version=dg.DataVersion(record.version)
+        )
 
     return materialize
 
 
-def _checks(recipe: Recipe, asset: Asset, resource: str) -> dg.AssetChecksDefinition:
+def _checks(recipe: Recipe, asset: Asset) -> dg.AssetChecksDefinition:
     key = asset_key(recipe, asset)
     specs = [
         dg.AssetCheckSpec(
@@ -97,37 +117,56 @@ def _checks(recipe: Recipe, asset: Asset, resource: str) -> dg.AssetChecksDefini
     ]
 
     @dg.multi_asset_check(
-        name=f"{key.to_python_identifier()}_checks",
+        name=step_name(recipe, asset, checks=True),
         specs=specs,
         can_subset=True,
-        required_resource_keys={resource},
+        required_resource_keys={_resource(recipe)},
     )
     def checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-        pipeline: Pipeline = getattr(context.resources, resource)
+        pipeline: Pipeline = getattr(context.resources, _resource(recipe))
         with _as_failure():
             verdicts = pipeline.check(
                 asset, {check.name for check in context.selected_asset_check_keys}
             )
         for verdict in verdicts:
-            found = _evaluation(pipeline, verdict)
             yield dg.AssetCheckResult(
                 asset_key=key,
-                check_name=found.check_name,
-                passed=found.passed,
-                severity=found.severity,
-                description=found.description,
-                metadata=found.metadata,
+                check_name=verdict.check,
+                passed=verdict.status is Status.PASS,
+                severity=_severity(verdict),
+                metadata=verdict_metadata(pipeline, asset, verdict),
             )
 
     return checks
 
 
-def _evaluation(pipeline: Pipeline, verdict: Verdict) -> dg.AssetCheckEvaluation:
+def _log_verdicts(
+    context: dg.AssetExecutionContext, pipeline: Pipeline, verdicts: list[Verdict]
+) -> None:
+    """A blocked training set fails its step, so its checks will not run. This stands in."""
+    assets = {asset.key: asset for asset in assets_of(pipeline.recipe)}
+    for verdict in verdicts:
+        asset = assets[verdict.asset]
+        if asset != TRAINING_SET and verdict.status is not Status.FAIL:
+            continue
+        key = asset_key(pipeline.recipe, asset)
+        targets = [
+            Target(storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp)
+            for made in context.instance.fetch_materializations(key, limit=1).records
+        ]
+        context.log_event(
+            dg.AssetCheckEvaluation(
+                asset_key=key,
+                check_name=verdict.check,
+                passed=verdict.status is Status.PASS,
+                severity=_severity(verdict),
+                metadata=verdict_metadata(pipeline, asset, verdict),
+                target_materialization_data=next(iter(targets), None),
+                blocking=True,
+            )
+        )
+
+
+def _severity(verdict: Verdict) -> dg.AssetCheckSeverity:
     warns = verdict.status is Status.WARN
-    return dg.AssetCheckEvaluation(
-        asset_key=dg.AssetKey([slug(pipeline.recipe.name), verdict.asset]),
-        check_name=verdict.check,
-        passed=verdict.status is Status.PASS,
-        severity=dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR,
-        metadata=verdict_metadata(pipeline, verdict),
-    )
+    return dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR

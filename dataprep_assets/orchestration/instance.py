@@ -6,10 +6,28 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock
 
+from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.storage.files import write_atomically
 
-_SETTINGS = "telemetry:\n  enabled: false\n"
+_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+# Steps print nothing, and capturing their output would start two more processes for each run.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+# A run that never starts would hold refreshes up.
+run_monitoring:
+  enabled: true
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 7
+"""
 
 
 def dagster_home(recipe: Recipe) -> Path:
@@ -18,6 +36,7 @@ def dagster_home(recipe: Recipe) -> Path:
         return Path(named).expanduser().absolute()
     home = recipe.state_folder / "dagster"
     if not (home / "dagster.yaml").exists():
+        write_atomically(home / ".gitignore", "*\n")
         write_atomically(home / "dagster.yaml", _SETTINGS)
     return home
 
@@ -27,4 +46,13 @@ def open_instance(recipe: Recipe) -> dg.DagsterInstance:
     home.mkdir(parents=True, exist_ok=True)
     # Two processes that create an instance's tables at once trip over each other.
     with FileLock(home / "open.lock"):
-        return dg.DagsterInstance.from_config(str(home))
+        try:
+            return dg.DagsterInstance.from_config(str(home))
+        except OSError:
+            raise
+        except Exception as error:  # Each kind of storage raises its own kinds.
+            cause = without_credentials((str(error).strip() or repr(error)).splitlines()[0])
+            raise RecipeError(
+                f"Cannot open the Dagster instance in {home}. Check its dagster.yaml and its "
+                f"database. Dagster said: {cause}"
+            ) from None

@@ -1,0 +1,20 @@
+"""`dataprep ui`."""
+
+from typing import Annotated
+
+import typer
+
+from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeArgument, plain
+
+
+def command(
+    recipe: RecipeArgument = DEFAULT_RECIPE,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 3000,
+) -> None:
+    """Serve Dagster's UI, and run the recipe's refreshes and alerts."""
+    from dataprep_assets.recipe.loading import load_recipe
+
+    loaded = load_recipe(recipe)
+    from dataprep_assets.orchestration.serving import serve
+
+    serve(loaded, port, lambda line: print(plain(line), flush=True))

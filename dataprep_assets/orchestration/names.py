@@ -1,0 +1,24 @@
+"""What a recipe's things are called in Dagster. Each name starts with the recipe's own."""
+
+import dagster as dg
+
+from dataprep_assets.pipeline.graph import Asset
+from dataprep_assets.recipe.base import slug
+from dataprep_assets.recipe.model import Recipe
+
+
+def name_of(recipe: Recipe, thing: str) -> str:
+    return f"{slug(recipe.name)}_{thing}"
+
+
+def asset_key(recipe: Recipe, asset: Asset) -> dg.AssetKey:
+    return dg.AssetKey([slug(recipe.name), asset.key])
+
+
+def step_name(recipe: Recipe, asset: Asset, *, checks: bool = False) -> str:
+    return name_of(recipe, f"_{asset.key}{'_checks' * checks}")
+
+
+def run_tags(recipe: Recipe) -> dict[str, str]:
+    """Marks the runs that work on a recipe. One run can work on several."""
+    return {f"dataprep/{slug(recipe.name)}": "true"}

@@ -17,6 +17,8 @@ from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
 
+_CANCELED = (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
+
 
 def build_definitions(recipe: Recipe | str | os.PathLike[str]) -> dg.Definitions:
     """A recipe's assets, checks, job, schedule and sensors, to merge with other definitions.
@@ -57,7 +59,7 @@ def _pipeline_of_run(recipe: Recipe, context: dg.InitResourceContext) -> Iterato
         with Pipeline(recipe) as pipeline:
             yield pipeline
         ending = instance.get_run_by_id(run.run_id)
-        if ending and ending.status is dg.DagsterRunStatus.STARTED:
+        if ending and ending.status not in _CANCELED:
             for problem in send_alerts(recipe, instance, ending):
                 assert context.log
                 context.log.warning(problem)

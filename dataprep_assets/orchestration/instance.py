@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 from filelock import FileLock
@@ -47,7 +48,7 @@ def open_instance(recipe: Recipe) -> dg.DagsterInstance:
     # Two processes that create an instance's tables at once trip over each other.
     with FileLock(home / "open.lock"):
         try:
-            return dg.DagsterInstance.from_config(str(home))
+            return dg.DagsterInstance.local_temp(str(home), _overrides(home))
         except OSError:
             raise
         except Exception as error:  # Each kind of storage raises its own kinds.
@@ -56,3 +57,13 @@ def open_instance(recipe: Recipe) -> dg.DagsterInstance:
                 f"Cannot open the Dagster instance in {home}. Check its dagster.yaml and its "
                 f"database. Dagster said: {cause}"
             ) from None
+
+
+def _overrides(home: Path) -> dict[str, Any]:
+    """A faster way to write the same event log, unless the user has chosen the settings."""
+    settings = home / "dagster.yaml"
+    if not settings.exists() or settings.read_bytes() != _SETTINGS.encode():
+        return {}
+    storage = {"module": "dataprep_assets.orchestration.event_log", "class": "OpenEventLog"}
+    folder = {"base_dir": f"{home / 'history' / 'runs'}{os.sep}"}
+    return {"event_log_storage": storage | {"config": folder}}

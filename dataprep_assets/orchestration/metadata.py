@@ -5,7 +5,7 @@ Users' text goes into tables and plain text, or inside a fence. It is never read
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 import dagster as dg
@@ -18,6 +18,7 @@ from dataprep_assets.pipeline.graph import BRANCH, Asset, Stage
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.state import BuildRecord, Record
 from dataprep_assets.reasons import MALFORMED, Reason
+from dataprep_assets.reports.preview import Segment, segments
 from dataprep_assets.sources.model import SourceRecord
 from dataprep_assets.storage.arrow import Ints, to_numpy
 from dataprep_assets.storage.records import StageRecord
@@ -153,20 +154,12 @@ def _lengths(counts: Ints, max_length: int) -> Metadata:
     )
 
 
-def _samples(
-    pipeline: Pipeline, record: StageRecord
-) -> Iterator[tuple[str, list[tuple[str, bool]]]]:
+def _samples(pipeline: Pipeline, record: StageRecord) -> Iterator[tuple[str, list[Segment]]]:
     vocabulary = Vocabulary(pipeline.state.store, pipeline.branches.tokenizer())
     for file, table in record.tables(pipeline.state.store):
         for index in np.flatnonzero(to_numpy(table["reason"].is_null()))[:_SAMPLES].tolist():
-            ids = table["input_ids"][index].as_py()
-            edges = [0, *table["trained"][index].as_py(), len(ids)][: _SAMPLE_RUNS + 1]
-            runs = [
-                (vocabulary.spell(ids[start:end]).decode(errors="replace"), number % 2 == 1)
-                for number, (start, end) in enumerate(pairwise(edges))
-                if start < end
-            ]
-            yield f"{file}:{table['row'][index]}", runs
+            (example,) = table.slice(index, 1).to_pylist()
+            yield f"{file}:{example['row']}", segments(example, vocabulary)[:_SAMPLE_RUNS]
 
 
 def _build(manifest: Manifest) -> Metadata:

@@ -36,7 +36,7 @@ def serve(recipe: Recipe, port: int, say: Callable[[str], None]) -> None:
     """Returns on SIGINT, SIGTERM or SIGHUP, once every child has ended."""
     build_definitions(recipe)
     _require_free(port)
-    open_instance(recipe).close()
+    open_instance(recipe).dispose()
     log, loaded = recipe.state_folder / "ui" / f"{port}.log", _edition(recipe.file)
     with suppress(KeyboardInterrupt), _dagster(recipe, port, log) as process:
         say(f"Starting Dagster. Its log is {log}")

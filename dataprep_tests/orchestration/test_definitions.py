@@ -1,0 +1,191 @@
+import runpy
+import socket
+
+import dagster as dg
+import pytest
+import yaml
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
+from dagster.components.testing import create_defs_folder_sandbox
+
+from dataprep_assets import RecipeError, build_definitions, load_recipe, run
+from dataprep_assets.orchestration.serving import serve
+from dataprep_tests.orchestration.launching import key, launch
+from dataprep_tests.support import ROOT, Project, chat, numbered_chats
+
+
+def latest_check(instance, asset, name):
+    check = dg.AssetCheckKey(key(asset), name)
+    return instance.get_latest_asset_check_evaluation_record(check).evaluation
+
+
+def test_the_graph_loads_without_data_or_tokenizer(project):
+    project.configure(tokenizer="nobody/nothing", decontaminate="exam.jsonl")
+    repository = build_definitions(project.recipe).get_repository_def()
+    graph = repository.asset_graph
+    assert {
+        node.key.to_user_string(): (
+            sorted(parent.path[-1] for parent in node.parent_keys),
+            " ".join(sorted(check.name for check in node.check_keys)),
+        )
+        for node in graph.asset_nodes
+    } == {
+        "test/data_source": ([], "readable"),
+        "test/exam_evaluation": ([], "readable"),
+        "test/data_conversations": (["data_source"], "arrow_validity rejected_rows"),
+        "test/data_tokens": (
+            ["data_conversations"],
+            "arrow_validity empty_labels rejected_rows stop_token text_integrity truncation_rate",
+        ),
+        "test/training_set": (
+            ["data_tokens", "exam_evaluation"],
+            "arrow_validity contamination_rate drift empty_labels row_accounting split_leakage "
+            "truncation_rate",
+        ),
+    }
+    assert all(node.description and node.group_name == "test" for node in graph.asset_nodes)
+    assert [sensor.name for sensor in repository.sensor_defs] == ["test_monitor"]
+    assert not repository.schedule_defs
+    assert [path.name for path in project.folder.iterdir()] == ["recipe.yaml"]
+
+
+def test_two_recipes_merge_with_other_definitions(project):
+    other = Project(project.folder / "other").configure(name="other", refresh={"watch": True})
+    theirs = dg.Definitions(
+        assets=[dg.AssetSpec("model", deps=[key("training_set")])],
+        executor=dg.multiprocess_executor,
+    )
+    merged = dg.Definitions.merge(
+        build_definitions(project.configure().recipe),
+        build_definitions(load_recipe(other.recipe)),
+        theirs,
+    )
+    dg.Definitions.validate_loadable(merged)
+    assert len(merged.resolve_all_asset_specs()) == 9
+    assert merged.resolve_job_def("other_build").executor_def is dg.in_process_executor
+
+
+def test_the_component_loads_from_defs_yaml():
+    with create_defs_folder_sandbox() as sandbox:
+        folder = sandbox.defs_folder_path / "data"
+        Project(folder).configure()
+        component = {
+            "type": "dataprep_assets.DataprepComponent",
+            "attributes": {"recipe": "recipe.yaml"},
+        }
+        (folder / "defs.yaml").write_text(yaml.safe_dump(component))
+        with sandbox.build_all_defs() as definitions:
+            assert key("training_set") in {s.key for s in definitions.resolve_all_asset_specs()}
+
+
+def test_the_workspace_loads_a_copy_of_the_example_or_the_named_recipe(project, monkeypatch):
+    def groups():
+        (location,) = yaml.safe_load((ROOT / "workspace.yaml").read_text())["load_from"]
+        definitions = runpy.run_module(location["python_module"]["module_name"])["defs"]
+        dg.Definitions.validate_loadable(definitions)
+        return {spec.group_name for spec in definitions.resolve_all_asset_specs()}
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "cache"))
+    assert groups() == {"example"}
+    assert len(list(project.folder.glob("cache/dataprep-assets/*/data/faq.csv"))) == 1
+    monkeypatch.setenv("DATAPREP_RECIPE", str(project.configure().recipe))
+    assert groups() == {"test"}
+
+
+@pytest.mark.parametrize("name", ["input", "class", "a-b", "日本語", "2024 q1", "x" * 200])
+def test_odd_names_load(project, name):
+    project.configure(name=name, source={"name": name}, refresh={"cron": "0 3 * * *"})
+    dg.Definitions.validate_loadable(build_definitions(project.recipe))
+
+
+def test_odd_names_run(project, instance):
+    project.configure(numbered_chats(2), name="input", source={"name": "日本-語"})
+    result = run(project.recipe)
+    assert result.published
+    # Dagster's own storage, as the webserver opens it, reads what the command wrote.
+    with dg.DagsterInstance.from_config(str(project.folder / ".dataprep/dagster")) as stock:
+        assert len(stock.get_asset_keys()) == 4
+        assert stock.get_run_stats(result.run_id).materializations == 4
+
+
+def test_an_edit_unsyncs_the_assets_that_it_concerns(project, instance):
+    def unsynced():
+        graph = build_definitions(project.recipe).resolve_asset_graph()
+        resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
+        keys = graph.get_all_asset_keys()
+        return {key.path[-1] for key in keys if resolver.get_status(key).value != "FRESH"}
+
+    run(project.configure(numbered_chats(3)).recipe)
+    launch(project, instance, [key("data_source")])
+    assert unsynced() == set()
+    project.configure(refresh={"watch": True}, alerts={"level": "warn"})
+    assert unsynced() == set()
+    project.configure(seed=1)
+    assert unsynced() == {"training_set"}
+    project.configure(max_length=999)
+    assert unsynced() == {"data_tokens", "training_set"}
+    project.configure(numbered_chats(4))
+    launch(project, instance, [key("data_source")])
+    assert unsynced() == {"data_conversations"}
+
+
+def test_each_check_runs_alone(project):
+    project.build(numbered_chats(3))
+    job = build_definitions(project.recipe).resolve_job_def("test_build")
+    checks = job.asset_layer.asset_graph.asset_check_keys
+    assert len(checks) == 15
+    memory = dg.DagsterInstance.ephemeral()
+    for check in checks:
+        alone = job.get_subset(asset_selection=set(), asset_check_selection={check})
+        result = alone.execute_in_process(instance=memory)
+        found = [(e.asset_check_key, e.passed) for e in result.get_asset_check_evaluations()]
+        assert found == [(check, True)]
+        assert not result.get_asset_materialization_events()
+
+
+def test_the_training_set_alone_cannot_publish_a_blocked_set(project, instance):
+    project.configure(
+        [*numbered_chats(3), chat("Hello?", "")], checks={"empty_labels": {"fail": 1}}
+    )
+    first = run(project.recipe)
+    project.configure()
+
+    assert not launch(project, instance, [key("training_set")]).success
+    assert (project.output / "latest").resolve() == first.build
+    shown = latest_check(instance, "data_tokens", "empty_labels")
+    made = instance.fetch_materializations(key("data_tokens"), limit=1).records[0]
+    assert (shown.passed, shown.severity.value) == (False, "ERROR")
+    assert shown.target_materialization_data.storage_id == made.storage_id
+    assert (shown.metadata["value"].value, shown.metadata["fail"].value) == (0.25, 0.05)
+    assert shown.metadata["first_rows"].records[0].data["position"] == "data.jsonl:4"
+    assert shown.metadata["per_file"].records[0].data == {"file": "data.jsonl", "rate": "25.00%"}
+
+
+def test_the_training_sets_own_failed_check_is_shown(project, instance):
+    first = project.build(numbered_chats(10), checks={"drift": {"fail": 0.5}})
+    project.write("data.jsonl", numbered_chats(2))
+    result = run(project.recipe)
+    assert (result.published, result.errors) == (False, [])
+    assert (project.output / "latest").resolve() == first.folder
+    assert not latest_check(instance, "training_set", "drift").passed
+    assert latest_check(instance, "training_set", "row_accounting").passed
+
+
+def test_a_wrong_cron_is_a_recipe_error(project):
+    with pytest.raises(RecipeError, match=r"refresh\.cron"):
+        build_definitions(project.configure(refresh={"cron": "nightly"}).recipe)
+
+
+def test_a_busy_port_is_explained(project):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(RecipeError, match="--port"),
+    ):
+        serve(load_recipe(project.configure().recipe), taken.getsockname()[1], print)
+
+
+def test_a_broken_dagster_home_is_explained(project, monkeypatch):
+    project.write("home/dagster.yaml", "no_such_setting: 1")
+    monkeypatch.setenv("DAGSTER_HOME", str(project.folder / "home"))
+    with pytest.raises(RecipeError, match="Cannot open the Dagster instance"):
+        run(project.configure(numbered_chats(1)).recipe)

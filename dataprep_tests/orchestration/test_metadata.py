@@ -1,0 +1,92 @@
+import base64
+import re
+from xml.etree import ElementTree
+
+import dagster as dg
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from dataprep_assets import run
+from dataprep_assets.orchestration.figures import length_histogram, marked_samples
+from dataprep_tests.orchestration.launching import key
+from dataprep_tests.support import LENIENT, SMOLLM2, chat, numbered_chats, reference_tokenizer
+
+MARKUP = "```\n![pixel](http://127.0.0.1/pixel.png)\n````\n<think>**bold**</think>"
+
+
+def shown(instance, asset):
+    event = instance.get_latest_materialization_event(key(asset))
+    return event.asset_materialization.metadata
+
+
+def svg_of(markdown):
+    return ElementTree.fromstring(base64.b64decode(re.search(r"base64,(.*)\)", markdown)[1]))
+
+
+def words_of(markdown):
+    return [node.text for node in svg_of(markdown) if node.text]
+
+
+def test_each_asset_shows_its_figures_and_no_data_as_markdown(project, instance):
+    rows = [chat("Draw.", MARKUP), *numbered_chats(4), *numbered_chats(1), chat("a " * 200, "b")]
+    project.write("![x](y).jsonl", [*rows, {"messages": 3}])
+    source = {"name": "data", "path": "![x](y).jsonl"}
+    project.configure(source=source, max_length=100, dedup="exact", checks=LENIENT)
+    assert run(project.recipe).published
+    assets = ("data_source", "data_conversations", "data_tokens", "training_set")
+    files, conversations, tokens, build = everything = [shown(instance, a) for a in assets]
+
+    assert [m["dagster/row_count"].value for m in everything] == [1, 8, 7, 5]
+    assert all(m["dagster/column_schema"].schema.columns and m["path"] for m in everything)
+    assert files["bytes"].value == (project.folder / source["path"]).stat().st_size
+    assert (conversations["format"].value, conversations["rejected"].value) == ("messages", 1)
+    assert (tokens["rows_tokenized"].value, tokens["rows_reused"].value) == (7, 0)
+    assert tokens["rejected: overlength"].value == 1
+
+    template = reference_tokenizer(SMOLLM2).apply_chat_template
+    lengths = [len(template(row["messages"])["input_ids"]) for row in rows]
+    assert {r.data["max_length"]: r.data["kept_whole"] for r in tokens["other_limits"].records} == {
+        limit: sum(length <= limit for length in lengths)
+        for limit in (25, 50, 100, 200, max(lengths))
+    }
+    assert "max_length 100" in words_of(tokens["lengths"].value)
+    assert "\n  What follows 0?" in tokens["samples"].value
+    assert "\n+ It is 1.<|im_end|>\n" in tokens["samples"].value
+    assert words_of(build["funnel"].value) == [
+        *("rows read", "8", "without malformed", "7", "without overlength", "6"),
+        *("without duplicate", "5", "rows kept", "5"),
+    ]
+    assert build["mixture"].records[0].data["share_of_examples"] == "100.0%"
+
+    values = [value for metadata in everything for value in metadata.values()]
+    markdown = [value.value for value in values if isinstance(value, dg.MarkdownMetadataValue)]
+    html = "".join(map(MarkdownIt().render, markdown))
+    assert "&lt;think&gt;**bold**" in html
+    assert not re.search('<img src="(?!data:)|<strong|<think|<a ', html)
+
+
+def test_a_damaged_shard_fails_its_check_and_not_its_figures(project, instance):
+    project.build(numbered_chats(3))
+    shards = project.folder.glob(".dataprep/recipes/test/shards/*.arrow")
+    (shard,) = (path for path in shards if b"trained_tokens" in path.read_bytes()[:2000])
+    shard.write_bytes(shard.read_bytes()[:-300])
+    result = run(project.recipe)
+    failed = [(v.asset, v.check) for v in result.verdicts if v.status == "fail"]
+    assert (failed, result.errors) == ([("data_tokens", "arrow_validity")], [])
+
+
+@given(st.lists(st.text("`~\n\r ![]()<>#a\u2028", max_size=20), min_size=2, max_size=4))
+def test_no_text_leaves_the_fence(texts):
+    title, *runs = texts
+    markdown = marked_samples([(title, [(text, n % 2) for n, text in enumerate(runs)])])
+    blocks = [token.type for token in MarkdownIt().parse(markdown)]
+    assert blocks == ["paragraph_open", "inline", "paragraph_close", "fence"]
+
+
+@given(st.lists(st.integers(1, 3000), min_size=1, max_size=9), st.integers(2, 2000))
+def test_bars_are_red_exactly_where_examples_are_too_long(lengths, limit):
+    svg = svg_of(length_histogram(np.bincount(lengths), limit))
+    colours = {node.get("fill") for node in svg if node.tag.endswith("rect")} - {"#fff"}
+    assert colours == {"#d24235" if length > limit else "#4f43dd" for length in lengths}

@@ -1,0 +1,160 @@
+"""The real command, webserver, daemon and browser."""
+
+import email
+import email.policy
+import re
+import shutil
+import signal
+from urllib.parse import urlsplit
+
+import dagster as dg
+import pytest
+from aiosmtpd.controller import Controller
+
+from dataprep_assets import run
+from dataprep_tests.orchestration.servers import PATIENCE, eventually, free_port, started
+from dataprep_tests.support import Build, chat, numbered_chats
+
+pytestmark = pytest.mark.slow
+
+FLAGS = "gpu quic background-networking component-update sync"
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("there is no chromium on PATH")
+    flags = ["--no-first-run", *(f"--disable-{flag}" for flag in FLAGS.split())]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page(viewport={"width": 1500, "height": 900})
+        page.set_default_timeout(PATIENCE * 1000)
+        page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
+        yield page
+        browser.close()
+
+
+def test_the_ui_shows_lineage_materializes_and_shows_a_failed_check(project, instance, page):
+    project.configure([*numbered_chats(3), chat("Is anyone there?", "")])
+    blocked, port = run(project.recipe), free_port()
+    address = f"http://127.0.0.1:{port}"
+    with started(project, "ui", "--port", port) as ui:
+        ui.wait_for("Ready at")
+        page.goto(f"{address}/runs")
+        page.get_by_text(blocked.run_id[:8]).first.wait_for()
+
+        page.goto(f"{address}/assets/test/data_tokens?view=checks&checkDetail=empty_labels")
+        page.get_by_text("1 of 4 rows have nothing to train on").first.wait_for()
+        page.get_by_text("data.jsonl:4").first.wait_for()
+        page.screenshot(path=project.folder / "check.png")
+
+        project.write("data.jsonl", numbered_chats(4))
+        page.goto(re.search(r"Ready at (\S+)", ui.log.read_text())[1])
+        for name in ("data_source", "data_conversations", "data_tokens", "training_set"):
+            page.get_by_text(name, exact=True).first.wait_for()
+        page.get_by_role("button", name="Materialize all").click()
+        latest = eventually(
+            lambda: [
+                r for r in instance.get_runs() if r.run_id != blocked.run_id and r.is_finished
+            ],
+            "the run to end",
+        )
+        page.goto(f"{address}/runs/{latest[0].run_id}")
+        page.get_by_text("Success", exact=True).first.wait_for()
+        assert len(Build(project.output / "latest").rows()) == 4
+
+        project.write("recipe.yaml", "sources: [")
+        ui.wait_for("keeps the last valid recipe")
+        project.configure(source={"name": "renamed"})
+        ui.wait_for("Reloaded recipe.yaml")
+        page.goto(re.search(r"Ready at (\S+)", ui.log.read_text())[1])
+        page.get_by_text("renamed_tokens", exact=True).first.wait_for()
+
+        assert ui.stop(signal.SIGINT) == 0
+        assert "Traceback" not in ui.log.read_text()
+
+
+@pytest.fixture
+def mailbox():
+    class Mailbox(list):
+        async def handle_DATA(self, server, session, envelope):
+            message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+            self.append(message.get_body(("plain",)).get_content())
+            return "250 OK"
+
+    box = Mailbox()
+    controller = Controller(box, "127.0.0.1", free_port(), ready_timeout=60)
+    box.url = f"mailto://127.0.0.1:{controller.port}?from=a@example.com&to=b@example.com"
+    controller.start()
+    yield box
+    controller.stop()
+
+
+def test_the_daemon_refreshes_and_alerts_once(project, instance, webhook, mailbox):
+    def latest_rows():
+        latest = project.output / "latest"
+        return len(Build(latest.resolve()).rows()) if latest.exists() else 0
+
+    def configure(**refresh):
+        project.configure(
+            refresh={"interval_seconds": 3, "settle_seconds": 1} | refresh,
+            alerts={"urls": [webhook.url, mailbox.url]},
+        )
+
+    def looks():
+        (monitor,) = (s for s in instance.all_instigator_state() if "monitor" in s.instigator_name)
+        return len(instance.get_ticks(monitor.instigator_origin_id, monitor.selector_id))
+
+    project.write("data.jsonl", numbered_chats(5))
+    configure(cron="* * * * *", timezone="Asia/Tokyo")
+    with started(project, "ui", "--port", free_port()) as ui:
+        ui.wait_for("Ready at")
+        eventually(lambda: latest_rows() == 5, "the scheduled build")
+        assert instance.get_runs()[-1].tags["dagster/schedule_name"] == "test_schedule"
+
+        configure(watch=True)
+        ui.wait_for("Reloaded")
+        project.write("data.jsonl", numbered_chats(7))
+        eventually(lambda: latest_rows() == 7, "the build of the changed file")
+        assert instance.get_runs()[0].tags["dagster/sensor_name"] == "test_changes"
+
+        project.write("data.jsonl", [*numbered_chats(7), chat("A private question", "")])
+        failed = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE])
+        eventually(lambda: instance.get_runs(failed), "the bad data's run")
+        then = looks()
+        eventually(lambda: looks() > then + 2, "more ticks")
+        assert ui.stop(signal.SIGTERM) == 0
+
+    assert (len(webhook.alerts), len(mailbox), latest_rows()) == (1, 1, 7)
+    assert len(instance.get_runs()) == 3
+    for alert in (*webhook.alerts, *mailbox):
+        assert "data_tokens empty_labels" in alert and "data.jsonl:8" in alert
+    assert "hush-hush" not in next(project.folder.glob(".dataprep/ui/*.log")).read_text()
+
+
+STALLING = """
+import pathlib, time
+def keep(row):
+    pathlib.Path("stalled").touch()
+    time.sleep(3600)
+"""
+
+
+@pytest.mark.parametrize(
+    ("number", "status", "alerts"), [(signal.SIGINT, 130, 0), (signal.SIGKILL, -9, 1)]
+)
+def test_a_stopped_run_ends_as_failed(project, instance, webhook, number, status, alerts):
+    project.write("rules.py", STALLING)
+    settings = {"alerts": {"urls": webhook.url}}
+    project.configure(numbered_chats(3), filters={"function": "rules:keep"}, **settings)
+    with started(project, "run", "--workers", 2) as command:
+        eventually((project.folder / "stalled").exists, "the run to get under way")
+        assert command.stop(number) == status
+    assert "Traceback" not in command.log.read_text()
+
+    project.configure(**settings)
+    assert run(project.recipe).published
+    assert [run.status.value for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]
+    assert ["its process was killed" in alert for alert in webhook.alerts] == [True] * alerts

@@ -38,6 +38,7 @@ def serve(recipe: Recipe, port: int, say: Callable[[str], None]) -> None:
     _require_free(port)
     open_instance(recipe).dispose()
     log, loaded = recipe.state_folder / "ui" / f"{port}.log", _edition(recipe.file)
+    lineage = f"locations/{LOCATION}/asset-groups/{slug(recipe.name)}"
     with suppress(KeyboardInterrupt), _dagster(recipe, port, log) as process:
         say(f"Starting Dagster. Its log is {log}")
         ready = False
@@ -45,7 +46,7 @@ def serve(recipe: Recipe, port: int, say: Callable[[str], None]) -> None:
             with suppress(OSError, http.client.HTTPException):  # Not up yet, or busy: try again.
                 if not ready:
                     _query(port, "{ version }")
-                    say(f"Ready at http://{HOST}:{port}/asset-groups/{slug(recipe.name)}")
+                    say(f"Ready at http://{HOST}:{port}/{lineage}")
                     ready = True
                 if (edition := _edition(recipe.file)) != loaded:
                     say(_reload(recipe.file, port))

@@ -80,6 +80,9 @@ class MessageParser:
             return ""
         if not isinstance(value, int | float):
             raise Rejected(Reason.WRONG_TYPE, f"{what} should be text, not {excerpt(value)}")
+        if isinstance(value, float) and abs(value) >= 2**53:
+            detail = f"{what} is a number too large to keep all its digits; store it as text"
+            raise Rejected(Reason.WRONG_TYPE, detail)
         self._repairs[Repair.VALUE_AS_TEXT] += 1
         return json.dumps(value)
 

@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, NonNegativeInt, model_validator
 from dataprep_assets.recipe.base import Column, OneOrMore, Settings, fold, or_just
 
 OWN_PLACEHOLDERS = frozenset({"content", "eos", "bos"})
+COLUMN_PREFIX = "row."
+"""Marks a column whose name is one of those: `{row.content}`."""
 
 
 class Piece(Settings):
@@ -70,8 +72,8 @@ class PiecewiseSettings(Settings):
         """The row's columns that the pieces read."""
         pieces = (*self.system, *self.user, *self.assistant)
         names = {name for piece in pieces for _, name in piece.parts()}
-        names |= {name for piece in pieces for name in (piece.when, piece.unless)}
-        return {name for name in names if name} - OWN_PLACEHOLDERS
+        columns = {name.removeprefix(COLUMN_PREFIX) for name in names - OWN_PLACEHOLDERS if name}
+        return columns | {name for piece in pieces for name in (piece.when, piece.unless) if name}
 
 
 _ALPACA_TASK = "Below is an instruction that describes a task"

@@ -113,7 +113,7 @@ def _remote(url: str, settings: Files) -> tuple[list[Found], bool]:
         elif "*" in path:
             paths = sorted(filter(filesystem.isfile, filesystem.glob(path)))
         else:
-            paths = sorted(filesystem.find(path))
+            paths = _remote_folder(filesystem, path)
     except Exception as error:  # Each filesystem raises its own kinds.
         raise DataprepError(without_credentials(f"Cannot list {url}: {error}")) from None
     paths = [path for path in paths if named or not _hidden((PurePosixPath(path).name,))]
@@ -122,11 +122,22 @@ def _remote(url: str, settings: Files) -> tuple[list[Found], bool]:
     return [Found(without_credentials(label), path, filesystem) for label, path in pairs], named
 
 
+def _remote_folder(filesystem: Any, folder: str) -> list[str]:
+    paths, root = sorted(filesystem.find(folder)), folder.rstrip("/")
+    if f"{root}/dataset_dict.json" in paths:
+        raise DataprepError("it holds splits. Point `path` at the folder of one of them.")
+    if {f"{root}/state.json", f"{root}/dataset_info.json"} <= set(paths):
+        state = json.loads(filesystem.cat_file(f"{root}/state.json"))
+        return [f"{root}/{entry['filename']}" for entry in state["_data_files"]]
+    return paths
+
+
 def _hub_files(hub: Hub, folder: Path) -> list[Found]:
     """Let `datasets` fetch and prepare the split, then read the Arrow files that it wrote."""
     import datasets
 
     datasets.disable_progress_bars()
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # It would report even a local folder's use.
     try:
         dataset = datasets.load_dataset(
             str(folder / hub.id) if (folder / hub.id).is_dir() else hub.id,

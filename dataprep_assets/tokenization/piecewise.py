@@ -6,8 +6,8 @@ from typing import Any
 
 from dataprep_assets.conversations.model import Conversation, Kind, Message, as_json
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import Reason, Rejected, Repair
-from dataprep_assets.recipe.layouts import Piece, PiecewiseSettings
+from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt
+from dataprep_assets.recipe.layouts import COLUMN_PREFIX, Piece, PiecewiseSettings
 from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.tokenization.examples import (
     ANSWER,
@@ -71,11 +71,11 @@ class PiecewiseLayout:
         self, draft: "_Draft", message: Message, fields: dict[str, Any], repairs: Counter[str]
     ) -> Place:
         values = {name: _text(value) for name, value in fields.items()}
-        content = values["content"] = inline_reasoning(message)
+        content = inline_reasoning(message)
         repairs[Repair.REASONING_INLINED] += bool(
             message.reasoning and message.think_opening is None
         )
-        place, written = Place([]), False
+        place, written = Place([]), []
         for piece, parts in self._pieces.get(message.role, ()):
             if (piece.when and not values.get(piece.when, "").strip()) or (
                 piece.unless and values.get(piece.unless, "").strip()
@@ -92,16 +92,13 @@ class PiecewiseLayout:
                     added = draft.add(self._vocabulary.token(f"{name}_token"))
                     place.stop = added if name == "eos" else place.stop
                 elif name is not None:
-                    if name not in values:
-                        raise Rejected(
-                            Reason.MISSING_FIELD, f"the layout needs the column `{name}`"
-                        )
-                    value = values[name].strip() if piece.strip else values[name]
+                    value = content if name == "content" else _column(values, name)
+                    written.append(value)
+                    value = value.strip() if piece.strip else value
                     learned = message.role == "assistant" if piece.train is None else piece.train
                     added = draft.add_value(
                         value, ANSWER if learned else FIELD, message.role == "segment"
                     )
-                    written = True
                     if name == "content" and value == message.content:
                         place.content = added
             if piece.text and all(name is None for _, name in parts):
@@ -110,8 +107,8 @@ class PiecewiseLayout:
                 place.body.append((start, draft.size))
             elif piece.train:
                 place.always.append((start, draft.size))
-        if content.strip() and not written:
-            raise Rejected(Reason.CONTENT_DROPPED, f"the layout does not write {message.role} text")
+        if content not in written:
+            _require_written(message.role, content, written)
         return place
 
 
@@ -149,6 +146,22 @@ class _Draft:
         self.fixed[len(self.breaks)] = ids
         self.add(self._vocabulary.spell(ids).decode(errors="replace") or " ")
         self.start_piece()
+
+
+def _require_written(role: str, content: str, values: list[str]) -> None:
+    """Written column by column, a message leaves only the separator that joined them."""
+    rest = content
+    for value in sorted(values, key=len, reverse=True):  # A short one may occur in a long one.
+        rest = rest.replace(value, "", 1)
+    if rest.strip() and (rest == content or any(map(str.isalnum, rest))):
+        detail = f"the layout does not write the {role} text {excerpt(rest.strip())}"
+        raise Rejected(Reason.CONTENT_DROPPED, detail)
+
+
+def _column(values: dict[str, str], placeholder: str) -> str:
+    if (name := placeholder.removeprefix(COLUMN_PREFIX)) not in values:
+        raise Rejected(Reason.MISSING_FIELD, f"the layout needs the column `{name}`")
+    return values[name]
 
 
 def _text(value: Any) -> str:

@@ -89,6 +89,8 @@ def parse_exactly(text: str, reason: Reason = Reason.INVALID_JSON) -> Any:
     except json.JSONDecodeError as error:
         near = excerpt(text[max(error.pos - 20, 0) : error.pos + 20])
         hint = f". {ENCODING_HINT}" if "\0" in text else ""
+        if text[: error.pos].endswith("\r"):
+            hint = ". Lines have to end in LF or CRLF, not in CR alone"
         raise Rejected(reason, f"not valid JSON: {error.msg} near {near}{hint}") from None
     except UnicodeEncodeError as error:
         half = ascii(error.object[error.start])
@@ -122,7 +124,9 @@ def _elements(stream: IO[str]) -> Iterator[str | None]:
         block, carried, start, position = carried + block, "", 0, 0
         if floor is None and (opening := block.lstrip()[:1]):
             if opening not in "[{":
-                raise UnreadableFile(f"JSON starts with [ or {{, not {opening!a}. {ENCODING_HINT}")
+                typed = opening.isascii() and opening.isprintable()
+                hint = "Remove what stands around the data" if typed else ENCODING_HINT
+                raise UnreadableFile(f"JSON starts with [ or {{, not {opening!a}. {hint}")
             floor = int(opening == "[")
         while position < len(block):
             if in_string:

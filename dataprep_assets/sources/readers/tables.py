@@ -30,25 +30,34 @@ HEADER_WITHIN = 30
 def read_delimited(reader: Reader) -> Records:
     with reader.open_text(newline=None) as stream:
         head = [line or "" for line in islice(bounded_lines(stream), HEADER_WITHIN)]
-    if any("\0" in line for line in head[:2]):
+    if sum("\0" in line for line in head) > len(head) // 2:  # As in UTF-16 read as UTF-8.
         raise UnreadableFile(f"this is not {reader.settings.encoding} text. {ENCODING_HINT}")
     choices = reader.settings.delimiter or ("\t,;|" if reader.file.file_type == "tsv" else ",;\t|")
     # Each line is split alone, so that a wrong delimiter cannot open a quote and swallow the rest.
     csv.field_size_limit(2**31 - 1)
     headers = {
         choice: _header(
-            enumerate((next(csv.reader([s], delimiter=choice), []) for s in head), 1), reader
+            enumerate(
+                (next(csv.reader([s], delimiter=choice, skipinitialspace=True), []) for s in head),
+                1,
+            ),
+            reader,
         )
         for choice in choices
     }
     delimiter = max(headers, key=lambda choice: headers[choice][0])
     header_row = headers[delimiter][1]
+    # Where the header has a space after each delimiter, that space is no part of a cell.
+    gaps = "".join(head[header_row - 1 : header_row]).split(delimiter)[1:]
+    spaced = bool(gaps) and all(gap.startswith(" ") for gap in gaps)
     with reader.open_text(newline=None) as stream:
         lines = islice(bounded_lines(stream), header_row - 1, None)
-        yield from _records(_split(lines, header_row, delimiter, reader), padded=False)
+        yield from _records(_split(lines, header_row, delimiter, spaced, reader), padded=False)
 
 
-def _split(lines: Iterable[str | None], line: int, delimiter: str, reader: Reader) -> Iterator[Row]:
+def _split(
+    lines: Iterable[str | None], line: int, delimiter: str, spaced: bool, reader: Reader
+) -> Iterator[Row]:
     size, skipped = 0, line - 1
 
     def fed() -> Iterator[str]:
@@ -59,7 +68,7 @@ def _split(lines: Iterable[str | None], line: int, delimiter: str, reader: Reade
                 raise csv.Error(f"a row runs past {MAX_ROW_BYTES >> 20} MiB")
             yield text or "\n"
 
-    rows = csv.reader(fed(), delimiter=delimiter, strict=True)
+    rows = csv.reader(fed(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     while True:
         size, line = 0, skipped + rows.line_num + 1
         try:
@@ -72,7 +81,10 @@ def _split(lines: Iterable[str | None], line: int, delimiter: str, reader: Reade
                 raise UnreadableFile(problem) from None
             yield line, Rejected(Reason.INVALID_ROW, f"broken quoting: {error}")
         else:
-            fault = too_large() if size > MAX_ROW_BYTES else reader.misencoded("".join(cells))
+            text = "".join(cells)
+            fault = too_large() if size > MAX_ROW_BYTES else reader.misencoded(text)
+            if not fault and "\0" in text:
+                fault = Rejected(Reason.INVALID_ENCODING, f"it holds NUL. {ENCODING_HINT}")
             yield line, fault or cells
 
 

@@ -1,0 +1,40 @@
+from dataprep_tests.sources.support import said
+
+
+def link(own, parent, **more):
+    return {"id": own, "parent_id": parent, "question": f"q{own}", "answer": f"a{own}"} | more
+
+
+def turns(*ids):
+    return [turn for own in ids for turn in (f"user: q{own}", f"assistant: a{own}")]
+
+
+def test_each_row_gets_its_ancestors_in_any_order_and_only_the_roots_system(project):
+    rows = [link(3, 2.0), link(1, None, system="Root"), link(2, "1", system="Later"), link(4, 99)]
+    root = ["system: Root"]
+    expected = [root + turns(1, 2, 3), root + turns(1), root + turns(1, 2), turns(4)]
+    assert said(project, rows, chain={}) == expected
+
+
+def test_leaves_only_accounts_for_the_rows_that_were_merged(project):
+    rows = [link(1, None), link(2, 1), link(3, 1)]
+    merged, *leaves = said(project, rows, chain={"leaves_only": True})
+    assert merged == "merged_into_chain: row 3 continues it"
+    assert leaves == [turns(1, 2), turns(1, 3)]
+
+
+def test_cycles_are_named_and_cost_only_their_rows(project):
+    rows = [link("a", "b"), link("b", "a"), link("c", "a"), link("d", "d"), link("e", "")]
+    cycles = ["b → a → b", "a → b → a", "a → b → a", "d → d"]
+    expected = [f"broken_chain: parents form a cycle: {cycle}" for cycle in cycles]
+    assert said(project, rows, chain={}) == [*expected, turns("e")]
+
+
+def test_a_doubled_id_or_a_bad_ancestor_breaks_its_chain(project):
+    rows = [link(1, None), link(1, None), link(2, 1), link(3, None, question=""), link(4, 3)]
+    assert said(project, rows, chain={}) == [
+        *["broken_chain: the id `1` is used by 2 rows"] * 2,
+        "broken_chain: its ancestor `1` in row 2 was left out",
+        "empty_prompt: the prompt is blank",
+        "broken_chain: its ancestor `3` in row 4 was left out",
+    ]

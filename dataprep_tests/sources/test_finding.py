@@ -1,0 +1,125 @@
+import json
+
+import datasets
+import fsspec
+import pytest
+
+from dataprep_assets import DataprepError
+from dataprep_tests.sources.support import fingerprinted, records
+from dataprep_tests.support import numbered_chats
+
+FILES = "d/b.jsonl d/a.csv d/sub/c.jsonl d/README.txt d/.hidden.jsonl d/~$a.xlsx d/x.png e[1].jsonl"
+
+
+def texts(rows):
+    return [record["text"] for _, record in rows]
+
+
+@pytest.mark.parametrize(
+    ("path", "found", "skipped"),
+    [
+        ("d", ["d/a.csv", "d/b.jsonl", "d/sub/c.jsonl"], ["d/README.txt", "d/x.png"]),
+        ("d/*.jsonl", ["d/b.jsonl"], []),
+        ("d/**/*.jsonl", ["d/b.jsonl", "d/sub/c.jsonl"], []),
+        (["d/sub", "./d/b.jsonl", "d/*.jsonl"], ["d/sub/c.jsonl", "d/b.jsonl"], []),
+        ("e[1].jsonl", ["e[1].jsonl"], []),
+        ("**/*.jsonl", ["d/b.jsonl", "d/sub/c.jsonl", "e[1].jsonl"], []),
+    ],
+)
+def test_folders_and_globs(project, path, found, skipped):
+    for name in [*FILES.split(), "output/test/builds/1/rejected.jsonl"]:
+        project.write(name, "")
+    _, record = fingerprinted(project.configure(source={"path": path}))
+    assert ([file.label for file in record.files], record.skipped) == (found, skipped)
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("gone.jsonl", "does not exist"),
+        ("d/*.csv", "matches no data file"),
+        ("d", "only d/x.png"),
+        ("d/x.png", "`file_type:`"),
+    ],
+)
+def test_a_path_without_data_is_explained(project, path, message):
+    project.write("d/x.png", "")
+    with pytest.raises(DataprepError, match=message):
+        records(project, path)
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_saved_data_set_is_read_by_its_own_list_of_files(project, remote):
+    split = datasets.Dataset.from_dict({"text": list("abc")})
+    splits = datasets.DatasetDict(train=split, test=split)
+    splits.save_to_disk(project.folder / "saved", num_shards={"train": 2, "test": 1})
+    project.write("saved/train/cache-1.arrow", "left by a trainer")
+    path = f"file://{project.folder}/saved" if remote else "saved"
+    assert texts(records(project, f"{path}/train")) == list("abc")
+    with pytest.raises(DataprepError, match="Point `path` at"):
+        records(project, path)
+
+
+@pytest.fixture
+def memory():
+    filesystem = fsspec.filesystem("memory")
+    yield filesystem
+    filesystem.store.clear()
+
+
+@pytest.mark.parametrize("path", ["memory://bucket", "memory://bucket/*.jsonl"])
+def test_remote_folders_and_globs(project, memory, path):
+    for text in "ba":
+        memory.pipe(f"/bucket/{text}.jsonl", json.dumps({"text": text}).encode())
+    assert texts(records(project, path)) == ["a", "b"]
+
+
+def test_a_urls_credentials_are_never_recorded(project, memory):
+    url = "memory://me:hunter2@bucket/a.jsonl"
+    memory.pipe(url, "\n".join(map(json.dumps, numbered_chats(2))).encode())
+    build = project.build(source={"path": url, "storage_options": {"secret": "hunter2"}})
+    assert [entry["file"] for entry in build.provenance] == ["memory://bucket/a.jsonl"] * 2
+    written = [p for p in project.folder.rglob("*") if p.is_file() and p != project.recipe]
+    assert [path for path in written if b"hunter2" in path.read_bytes()] == []
+    with pytest.raises(DataprepError, match=r"memory://bucket/b\.jsonl") as error:
+        records(project, url.replace("a.jsonl", "b.jsonl"))
+    assert "hunter2" not in str(error.value)
+
+
+CARD = """---
+configs:
+  - config_name: en
+    default: true
+    data_files: [{split: train, path: en/train.jsonl}, {split: test, path: en/test.jsonl}]
+  - config_name: fr
+    data_files: [{split: train, path: fr/train.jsonl}]
+---
+"""
+
+
+@pytest.fixture
+def hub(project, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", project.folder / ".cache")
+    project.write("set/README.md", CARD)
+    for name in ("en/train", "en/test", "fr/train"):
+        project.write(f"set/{name}.jsonl", [{"text": name}])
+    return lambda **settings: texts(records(project, [], hub={"id": "set"} | settings))
+
+
+@pytest.mark.parametrize(
+    ("settings", "text"),
+    [
+        ({}, "en/train"),
+        ({"split": "test"}, "en/test"),
+        ({"config": "fr"}, "fr/train"),
+        ({"data_files": "en/test.jsonl"}, "en/test"),
+    ],
+)
+def test_a_folder_laid_out_as_a_hub_data_set(hub, settings, text):
+    assert hub(**settings) == [text]
+
+
+@pytest.mark.parametrize(("split", "message"), [("dev", "Unknown split"), ("train[:1]", "a slice")])
+def test_a_wrong_split_is_explained(hub, split, message):
+    with pytest.raises(DataprepError, match=message):
+        hub(split=split)

@@ -1,0 +1,103 @@
+import csv
+import datetime
+import io
+
+import openpyxl
+import pytest
+
+from dataprep_assets import DataprepError
+from dataprep_tests.sources.support import records
+
+ROW = {"question": "Où, ça?", "answer": "007"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "row"),
+    [
+        ("a.csv", 'question,answer\n"Où, ça?",007', 2),
+        ("a.csv", "\ufeff Question ;ANSWER\r\n\r\n;\r\nOù, ça?;007\r\n", 4),
+        ("a.csv", "Our FAQ, 2031\n\nquestion;answer\nOù, ça?;007\n", 4),
+        ("a.csv", 'sep=,\n,question,answer,\n0,"Où, ça?",007,\n', 3),
+        ("a.csv", 'question, answer\n"Où, ça?", "007"\n', 2),
+        ("a.csv", 'answer, question\n007, "Où, ça?"\n', 2),
+        ("a.tsv", "question\tanswer\rOù, ça?\t007\r", 2),
+    ],
+)
+def test_the_way_a_table_is_saved_changes_nothing(project, name, content, row):
+    assert records(project, name, content) == [(row, ROW)]
+
+
+def test_cells_are_text_and_a_blank_answer_is_left_out(project):
+    project.write("a.csv", "question,answer\na,007\nb,NA\nc,None\nd,\ne, 1.50\n")
+    build = project.build(source={"path": "a.csv"}, checks={"empty_labels": {"fail": 1}})
+    assert [text.split("assistant\n")[1] for text in build.texts()] == [
+        f"{answer}<|im_end|>\n" for answer in ("007", "NA", "None", " 1.50")
+    ]
+    assert build.reasons() == {5: "empty_labels"}
+
+
+def test_quoted_newlines_and_very_long_cells(project):
+    text = io.StringIO()
+    csv.writer(text).writerows([["question", "answer"], ['a\n"b"', "x" * 300_000], ["c", "d"]])
+    assert records(project, "a.csv", text.getvalue()) == [
+        (2, {"question": 'a\n"b"', "answer": "x" * 300_000}),
+        (4, {"question": "c", "answer": "d"}),
+    ]
+
+
+def test_a_bad_row_costs_only_itself(project):
+    content = b'question,answer\na\0,b\na,b,c\na\n"a"x,b\n\xff,b\nQuestion,Answer\na,b\n'
+    reasons = ["invalid_encoding", *["invalid_row"] * 3, "invalid_encoding", "invalid_row"]
+    good = {"question": "a", "answer": "b"}
+    assert records(project, "a.csv", content) == list(enumerate([*reasons, good], 2))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("question,answer,Answer\na,b,c\n", "has `answer` twice"),
+        ('question,answer\n"a,b\nc,d\n', "quote opened on line 2"),
+        ("question,answer\na,b\n".encode("utf-16"), "`encoding:`"),
+    ],
+)
+def test_a_table_whose_rows_cannot_be_told_is_refused(project, content, message):
+    with pytest.raises(DataprepError, match=message):
+        records(project, "a.csv", content)
+
+
+def test_another_encoding_reads_once_it_is_named(project):
+    content = "question;answer\nOù, ça?;007\n".encode("cp1252")
+    assert records(project, "a.csv", content) == [(2, "invalid_encoding")]
+    assert records(project, "a.csv", encoding="cp1252") == [(2, ROW)]
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def test_a_workbooks_cells_are_text(project):
+    cells = ["007", 7, 0.1 + 0.2, True, datetime.date(2031, 4, 5), None]
+    rows = [
+        ["Our FAQ"],
+        [],
+        ["Question", "Answer"],
+        *(["q", cell] for cell in cells),
+        ["q", "#N/A"],
+    ]
+    texts = ["007", "7", "0.3", "TRUE", "2031-04-05", ""]
+    expected = [*({"question": "q", "answer": text} for text in texts), "wrong_type"]
+    content = workbook(notes=[["Read me"]], faq=rows)
+    assert records(project, "a.xlsx", content) == list(enumerate(expected, 4))
+
+
+def test_of_two_sheets_with_data_one_has_to_be_chosen(project):
+    content = workbook(old=[[*ROW], ["a", "b"]], new=[[*ROW], [*ROW.values()]])
+    with pytest.raises(DataprepError, match=r"`sheet:` \(Sheet, old, new\)"):
+        records(project, "a.xlsx", content)
+    assert records(project, "a.xlsx", sheet="new") == [(2, ROW)]

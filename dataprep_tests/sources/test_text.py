@@ -1,0 +1,52 @@
+from itertools import pairwise
+
+import pytest
+
+from dataprep_tests.sources.support import records
+from dataprep_tests.support import GPT2, public_data, reference_tokenizer
+
+END = "<|endoftext|>"
+
+
+@pytest.mark.parametrize(
+    ("documents", "expected"),
+    [
+        ("file", {1: "a\r\nb\n \n\n c\n"}),
+        ("paragraph", {1: "a\r\nb", 5: " c"}),
+        ("line", {1: "a", 2: "b", 5: " c"}),
+    ],
+)
+def test_what_a_document_is(project, documents, expected):
+    rows = records(project, "a.txt", "\ufeffa\r\nb\n \n\n c\n", documents=documents)
+    assert {row: record["text"] for row, record in rows} == expected
+
+
+def test_a_novel_in_cp932_joins_from_its_windows(project):
+    file = public_data("kokoro_cp932.txt")
+    source = {"path": str(file), "encoding": "cp932"}
+    build = project.build(source=source, tokenizer=GPT2, max_length=64)
+    assert max(len(row["input_ids"]) for row in build.rows()) == 64
+    assert "".join(build.texts()) == file.read_bytes().decode("cp932") + END
+
+
+def test_another_encoding_is_refused_with_the_key_to_set(project):
+    project.write("a.txt", "こころ".encode("cp932"))
+    result = project.configure(source={"path": "a.txt"}).run()
+    assert not result.published
+    assert "`encoding:`" in result.model_dump_json()
+
+
+def test_overlapping_windows_hold_whole_characters_and_lose_nothing(project):
+    # No character repeats, so each window's text says where in the document it stands.
+    text = "".join(chr(0x29E3D + n) if n % 3 else chr(0x3042 + n) for n in range(60))
+    project.write("a.txt", text)
+    source = {"path": "a.txt", "window_overlap": 6}
+    build = project.build(source=source, tokenizer=GPT2, max_length=16)
+    spans = [((text + END).index(window), len(window)) for window in build.texts()]
+    assert (spans[0][0], sum(spans[-1])) == (0, len(text + END))
+    for (start, size), (later, _) in pairwise(spans):
+        assert start < later < start + size
+        assert len(reference_tokenizer(GPT2).encode(text[later : start + size])) <= 6
+    assert all(
+        len(row["labels"]) <= 16 and row["labels"] == row["input_ids"] for row in build.rows()
+    )

@@ -1,0 +1,119 @@
+"""axolotl's YAML config."""
+
+from pathlib import Path
+
+from dataprep_assets.errors import RecipeError
+from dataprep_assets.importers.axolotl_types import convert_type
+from dataprep_assets.importers.model import Draft, Mapping, Section, filled, one_or_more
+from dataprep_assets.recipe.model import SpecialTokens
+from dataprep_assets.sources.finding import suffixes
+from dataprep_assets.sources.readers import READERS
+
+_FILE_TYPES = {"json": "json", "csv": "csv", "parquet": "parquet", "arrow": "arrow", "text": "txt"}
+_OVERLENGTH = {"drop": "drop", "truncate": "truncate", "raise": "fail"}
+_LEFT = {
+    "sample_packing": "axolotl packs prepared rows itself; for other trainers, see `packing`",
+    "pretraining_dataset": "add it as a source with `format: text`",
+    "dataset_prepared_path": "builds are published under `output`",
+    "push_dataset_to_hub": "builds are published under `output`",
+    "trust_remote_code": "allow a tokenizer's own code with `tokenizer.trust_remote_code`",
+    "default_system_message": "set `system_prompt`",
+    "eot_tokens": "each turn's terminator is found in the template",
+    "added_tokens_overrides": "rename the tokens in a copy of the tokenizer",
+    "tokenizer_use_mistral_common": "the tokenizer is loaded by transformers",
+    "dataset_shard_num": "all rows are read; see `cap`",
+    "min_sample_len": "set `filters.tokens.min`",
+    "processor_type": "only text is supported",
+}
+
+
+def recognizes(config: Mapping) -> bool:
+    return isinstance(config.get("datasets"), list) or "pretraining_dataset" in config
+
+
+def convert(config: Section, draft: Draft) -> None:
+    _tokenizer(config, draft)
+    if (strategy := config.get("excess_length_strategy", "drop")) not in _OVERLENGTH:
+        raise RecipeError(f"`excess_length_strategy` should be one of {', '.join(_OVERLENGTH)}.")
+    draft.set(
+        max_length=config.get("sequence_len", 0),
+        overlength=_OVERLENGTH[strategy],
+        dedup=config.get("dataset_exact_deduplication", False) and "exact",
+        seed=config.get("seed", 0),
+    )
+    draft.hold_out(config, "val_set_size")
+    training = config.sections("datasets")
+    bare = [entry for entry in training if not {"path", "data_files"} & set(entry.values)]
+    if draft.given_data and not bare and len(training) > 1:
+        raise RecipeError("each of its data sets has a path, so --data has nothing to stand for.")
+    for entry in (bare or training) if draft.given_data else ():
+        entry.values |= {"path": draft.given_data, "data_files": []}
+    for entry in training:
+        _add(entry, config, draft, None)
+    for entry in config.sections("test_datasets"):
+        _add(entry, config, draft, "validation")
+    draft.leave(config, _LEFT)
+
+
+def _tokenizer(config: Section, draft: Draft) -> None:
+    given = config.section("special_tokens")
+    special = {
+        key: given.texts(key) if key == "additional_special_tokens" else given.get(key, "")
+        for key in SpecialTokens.model_fields
+    }
+    draft.leave_unread(given)
+    if filled(special) and config.texts("tokens"):
+        draft.notes["tokens"] = "they are added before new special tokens, so new ids may differ"
+    arguments = {"legacy": config.raw("tokenizer_legacy")}
+    draft.set_tokenizer(
+        config.get("tokenizer_config", "") or config.get("base_model", ""),
+        config.get("revision_of_model", ""),
+        arguments={key: value for key, value in arguments.items() if value is not None},
+        added_tokens=config.texts("tokens"),
+        special_tokens=filled(special),
+    )
+
+
+def _add(entry: Section, config: Section, draft: Draft, side: str | None) -> None:
+    if (shape := convert_type(entry, config, draft)) is None:
+        return
+    kind = entry.raw("type")
+    qualifier = side or (kind if isinstance(kind, str) else "custom")
+    draft.add_source(_location(entry, draft) | shape | {"split": side}, qualifier=qualifier)
+    draft.leave(entry, {"shards": "all rows are read; `cap` keeps a sample"})
+    draft.leave_unread(entry, ["shards_idx", "preprocess_shards"])
+
+
+def _location(entry: Section, draft: Draft) -> Mapping:
+    path, files = entry.get("path", ""), entry.texts("data_files")
+    split, limit = draft.split(entry, "split")
+    hub = {"split": split, "config": entry.get("name", ""), "revision": entry.get("revision", "")}
+    found = draft.find(path) if path and "://" not in path else None
+    local = found or path in ("", *_FILE_TYPES) or all(map(draft.find, files))
+    if files and local and not (found and found.is_file()):
+        # axolotl does not join the two, but a config that expects it to means just that.
+        joined = [Path(found or "", file).as_posix() for file in files]
+        files = [
+            f if draft.find(f) or not draft.find(j) else j
+            for f, j in zip(files, joined, strict=True)
+        ]
+        paths = [draft.path(file, entry.name("data_files")) for file in files]
+        location = {"path": one_or_more(paths)}
+    else:
+        location = draft.data(path, entry.name("path"), **hub, data_files=files)
+        if found and any(Path(file).name != found.name for file in files):
+            draft.notes[entry.name("data_files")] = "`path` is a file, so axolotl reads only that"
+        files = [path]
+    stated = _FILE_TYPES.get(entry.get("ds_type", "") or path)
+    named = {suffixes(file)[0] for file in files}
+    by_suffix = named == {"txt"} if stated == "txt" else named <= set(READERS) - {"txt"}
+    if (
+        "path" in location
+        and stated
+        and not by_suffix
+        and not (found and files == [path] and found.is_dir())
+    ):
+        location["file_type"] = stated
+    if "path" in location and (stated or ("txt" if named == {"txt"} else "")) == "txt":
+        location["documents"] = "line"
+    return location | {"limit": limit}

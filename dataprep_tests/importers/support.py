@@ -1,0 +1,23 @@
+import json
+
+import yaml
+
+from dataprep_assets.importers.registry import import_config
+from dataprep_tests.support import LENIENT
+
+
+def imported(project, config, name="config.yaml", **options):
+    """Import a config, given as text or as a mapping, into the project's recipe."""
+    file = project.write(name, config if isinstance(config, str) else json.dumps(config))
+    return import_config(file, project.recipe, **options)
+
+
+def settings(project):
+    return yaml.safe_load(project.recipe.read_text(encoding="utf-8"))
+
+
+def built(project):
+    """Build the imported recipe. With so few rows, one that is left out would trip a rate."""
+    with project.recipe.open("a") as recipe:
+        recipe.write(f"checks: {json.dumps(LENIENT)}\n")
+    return project.build()

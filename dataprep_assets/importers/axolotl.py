@@ -23,6 +23,7 @@ _LEFT = {
     "tokenizer_use_mistral_common": "the tokenizer is loaded by transformers",
     "dataset_shard_num": "all rows are read; see `cap`",
     "min_sample_len": "set `filters.tokens.min`",
+    "curriculum_sampling": "a build is always shuffled",
     "processor_type": "only text is supported",
 }
 
@@ -53,6 +54,8 @@ def convert(config: Section, draft: Draft) -> None:
     for entry in config.sections("test_datasets"):
         _add(entry, config, draft, "validation")
     draft.leave(config, _LEFT)
+    if not config.get("shuffle_merged_datasets", True):
+        draft.notes["shuffle_merged_datasets"] = "a build is always shuffled"
 
 
 def _tokenizer(config: Section, draft: Draft) -> None:

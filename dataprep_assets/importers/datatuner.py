@@ -25,11 +25,15 @@ def convert(config: Section, draft: Draft) -> None:
     task = config.section("task_config") if "task_config" in config.values else config
     segments = task.sections("data_shape")
     data = draft.given_data or config.get("dataset_path", "")
-    folder = draft.find(data) if data and "://" not in data else None
-    folder = folder if folder and folder.is_dir() else None
+    found = draft.find(data) if data and "://" not in data else None
+    folder = found if found and found.is_dir() else None
 
     tokens = [s.get("id", "") for s in segments if s.get("type", "") == "special"]
-    tokens = [*_listed_tokens(folder), *tokens, *task.texts("extra_special_tokens")]
+    tokens = [
+        *_listed_tokens(folder or (found and found.parent)),
+        *tokens,
+        *task.texts("extra_special_tokens"),
+    ]
     draft.set_tokenizer(
         config.get("model_checkpoint", ""),
         added_tokens=[

@@ -39,6 +39,7 @@ _LEFT = {
     "neat_packing": "LLaMA-Factory reads unpacked builds; for other trainers, see `packing`",
     "trust_remote_code": "allow a tokenizer's own code with `tokenizer.trust_remote_code`",
     "split_special_tokens": "see `special_tokens_in_text`",
+    "disable_shuffling": "a build is always shuffled",
     "media_dir": "only text is supported",
 }
 
@@ -95,6 +96,8 @@ def _training(config: Section, draft: Draft) -> None:
                 source |= filled({"limit": config.get("max_samples", 0), "split": side})
                 draft.add_source(source | ({"cap": None} if side else {}), name, side or "")
     draft.leave(config, _LEFT)
+    if config.get("mix_strategy", "concat") != "concat":
+        draft.notes["mix_strategy"] = "the sources are shuffled together whole; see `share`"
 
 
 def _settings(config: Section, draft: Draft, stage: str) -> None:

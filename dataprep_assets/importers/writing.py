@@ -15,7 +15,8 @@ from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.loading import parse_recipe
 
 _VARIABLE = re.compile(r"\$\{\w+(?::-[^}]*)?\}")
-_ONE_LINE = 100
+_ONE_LINE = 125
+"""The longest `repr` of a collection that stays on one line. Its YAML has fewer quotes."""
 
 
 class _Dumper(yaml.SafeDumper):

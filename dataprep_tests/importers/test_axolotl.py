@@ -1,4 +1,5 @@
 import pytest
+import yaml
 
 from dataprep_assets import RecipeError
 from dataprep_tests.importers.support import built, imported, settings
@@ -140,13 +141,15 @@ def test_settings_carry_over_or_are_listed(project, cli):
         excess_length_strategy="raise",
         special_tokens={"pad_token": "<pad>"},
         trust_remote_code=True,
+        shuffle_merged_datasets=False,
         num_epochs=3,
     )
-    project.write("axolotl.yml", str(source).replace("True", "true"))
+    project.write("axolotl.yml", yaml.safe_dump(source))
     shown, text = cli("import", "axolotl.yml"), project.recipe.read_text()
     listed = [line.split(":")[0].strip() for line in shown.splitlines() if line.startswith("  ")]
     assert set(listed) == {
         "val_set_size",
+        "shuffle_merged_datasets",
         "datasets[0].shards",
         "datasets[0].drop_system_message",
         "datasets[1]",

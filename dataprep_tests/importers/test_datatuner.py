@@ -20,6 +20,7 @@ def task(*more, **settings):
     return {"name": "e2e", "data_shape": [*shape, *more]} | settings
 
 
+@pytest.mark.slow
 def test_the_e2e_data_builds_on_gpt2(project):
     file = public_data("e2e_dev.csv")
     imported(project, task(), "task.json", tokenizer=GPT2, data=str(file))

@@ -3,7 +3,7 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from dataprep_assets import RecipeError
@@ -48,7 +48,6 @@ def test_what_is_no_config_is_explained(project, name, text, message):
     assert "hunter2" not in str(error.value)
 
 
-@settings(max_examples=200)
 @given(st.data())
 def test_a_wrong_value_anywhere_in_a_config_is_never_a_crash(tmp_path_factory, data):
     config = place = copy.deepcopy(

@@ -21,6 +21,7 @@ def test_what_a_document_is(project, documents, expected):
     assert {row: record["text"] for row, record in rows} == expected
 
 
+@pytest.mark.slow
 def test_a_novel_in_cp932_joins_from_its_windows(project):
     file = public_data("kokoro_cp932.txt")
     source = {"path": str(file), "encoding": "cp932"}

@@ -34,8 +34,7 @@ def command(
     lines = [
         f"Wrote {written} from the {imported.tool} config.",
         f"Sources: {', '.join(imported.sources)}",
-        "Not carried over:" if notes else "Every data setting was carried over.",
-        *notes,
+        *(["Not carried over:", *notes] if notes else []),
         f"Next: {run_command(output)}",
     ]
     print(plain("\n".join(lines)))

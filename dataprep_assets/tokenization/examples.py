@@ -49,10 +49,12 @@ class Place:
     body: list[Range]
     stop: Range | None = None
     content: Range | None = None
-    """Where its content stands, if it is there character for character."""
+    """Where its content stands, if it is there character for character or only trimmed."""
     ending: Ending = Ending.CLOSED
     always: list[Range] = field(default_factory=list)
     """Text that is trained whether or not the message is."""
+    trimmed: int = 0
+    """How many characters were trimmed from the start of the content."""
 
 
 class Layout(Protocol):
@@ -107,7 +109,9 @@ def trained_spans(
             if place.content is None:
                 detail = f"the template changes message {index + 1}, which is only partly trained"
                 raise Rejected(Reason.SPANS_UNKNOWN, detail)
-            masked += [(place.content[0] + a, place.content[0] + b) for a, b in message.untrained]
+            (start, end), origin = place.content, place.content[0] - place.trimmed
+            holes = [(max(origin + a, start), min(origin + b, end)) for a, b in message.untrained]
+            masked += [(left, right) for left, right in holes if left < right]
     spans = [(*body, BODY) for body in _without(bodies, masked)] + [(*s, STOP) for s in stops]
     return [number for span in sorted(spans) for number in span], ending
 

@@ -46,6 +46,8 @@ class Dialect:
     call_ids: bool = False
     """Whether calls and results need ids even where the data has none."""
     omit_blank_content: bool = False
+    drops_arguments: bool = False
+    """Whether it writes a call's name, but its arguments in no shape at all."""
 
     def shape(self, messages: list[Message]) -> list[dict[str, Any]]:
         """Messages as `apply_chat_template` takes them."""
@@ -90,7 +92,7 @@ def attempt(
     render: Render, dialect: Dialect, messages: list[Message], *, prompt: bool = False
 ) -> str:
     """A probe's text, or nothing if the template refuses it."""
-    tools = PROBE_TOOLS if CALL in messages else None
+    tools = PROBE_TOOLS if any(message.tool_calls for message in messages) else None
     try:
         return render(dialect.shape(messages), tools=tools, add_generation_prompt=prompt)
     except Exception:  # A template can raise anything.
@@ -114,10 +116,28 @@ def learn_dialect(render: Render, source: str) -> Dialect | None:
     dialect = replace(
         dialect, reasoning_field=field or "reasoning_content" in source, developer_role=developer
     )
-    for omit, ids, strings in product((False, True), repeat=3):
-        calling = replace(dialect, omit_blank_content=omit, call_ids=ids, string_arguments=strings)
-        text = attempt(render, calling, [QUESTION, CALL, CALL_RESULT, REPLY])
-        # Python's own spelling of a dict, or JSON quoted twice, is the wrong shape showing through.
-        if VALUE in text and f"{{'zkey': '{VALUE}'}}" not in text and '\\"zkey\\"' not in text:
-            return calling
-    return dialect
+    return _with_calls(render, dialect)
+
+
+def _with_calls(render: Render, dialect: Dialect) -> Dialect:
+    """The first shape in which a call is written well, else the usual one."""
+    chats, named = ([QUESTION, CALL, CALL_RESULT, REPLY], [QUESTION, CALL]), False
+    for chat, ids, strings in product(chats, (False, True), (False, True)):
+        shape = replace(dialect, call_ids=ids, string_arguments=strings)
+        shapes = (shape, replace(shape, omit_blank_content=True))
+        texts = {shape: attempt(render, shape, chat).partition(ASKED)[2] for shape in shapes}
+        if fitting := [shape for shape, text in texts.items() if _shows_arguments(text)]:
+            return min(fitting, key=lambda shape: _waste(texts[shape]))
+        named |= any("zprobe" in text and VALUE not in text for text in texts.values())
+    return replace(dialect, drops_arguments=named)
+
+
+def _waste(text: str) -> tuple[int, int]:
+    """The wrong kind of blank can cost a call its terminator, or put an empty block before it."""
+    before, _, after = "".join(text.split()).partition(VALUE)
+    return -len(after), len(before)
+
+
+def _shows_arguments(text: str) -> bool:
+    """Python's own spelling of a dict, or JSON quoted twice, is the wrong shape showing through."""
+    return VALUE in text and f"{{'zkey': '{VALUE}'}}" not in text and '\\"zkey\\"' not in text

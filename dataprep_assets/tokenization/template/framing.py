@@ -19,7 +19,7 @@ from dataprep_assets.tokenization.template.dialect import (
     Dialect,
     attempt,
 )
-from dataprep_assets.tokenization.vocabulary import Finder
+from dataprep_assets.tokenization.vocabulary import Finder, TokenizerInfo
 
 _LOOKS_LIKE_MARKER = r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,30}\]"
 _THINK = re.compile(r"</?think>")
@@ -58,13 +58,13 @@ def _has_words(text: str) -> bool:
     return bool(_THINK.sub("", text).strip())
 
 
-def learn_framing(render: Render, dialect: Dialect, added_tokens: list[str]) -> Framing:
+def learn_framing(render: Render, dialect: Dialect, info: TokenizerInfo) -> Framing:
     def between(messages: list[Message], left: str, right: str = "\0", prompt: bool = False) -> str:
         return (
             attempt(render, dialect, messages, prompt=prompt).partition(left)[2].partition(right)[0]
         )
 
-    words = Finder([token for token in added_tokens if token.strip()]).pattern.pattern
+    words = Finder([token for token in info.added if token.strip()]).pattern.pattern
     marker = re.compile(f"{words}|{_LOOKS_LIKE_MARKER}")
     longer = [QUESTION, REPLY, Message("user", RESULT), Message("assistant", VALUE)]
     prompt, unprompted = between([QUESTION], ASKED, prompt=True), between([QUESTION], ASKED)
@@ -73,13 +73,21 @@ def learn_framing(render: Render, dialect: Dialect, added_tokens: list[str]) -> 
     if tail == prompt:  # The template writes the next header whether it is asked to or not.
         at_end = at_end[:1]
     common = [a for a, _ in takewhile(lambda p: p[0] == p[1], zip(at_end, inside, strict=False))]
-    terminators = tuple(common[-1:] or dict.fromkeys(inside[:1] + at_end[:1]))
+    # Generation ends at an end token, so nothing that the template writes after one is generated.
+    end = info.special_tokens.get("eos_token")
+    ending = [word for word in common if word == end][:1] or common[-1:]
+    terminators = tuple(ending or dict.fromkeys(inside[:1] + at_end[:1]))
     open_ended = bool(inside) and not at_end
 
     after_call = marker.findall(between([QUESTION, CALL], VALUE))
     before_result = marker.findall(between([QUESTION, CALL, CALL_RESULT, REPLY], VALUE, RESULT))
     call_terminators = before_result[len(after_call) :][:1] if open_ended else after_call[-1:]
-    if set(after_call) & set(terminators):
+    second = {"name": "zprobe", "arguments": {"zkey": THOUGHT}}
+    twice = replace(CALL, tool_calls=[*(CALL.tool_calls or ()), second])
+    two_calls = attempt(render, dialect, [QUESTION, twice]).partition(VALUE)[2]
+    # What stands between two calls of one turn closes a call, and not the turn.
+    closers = marker.findall(two_calls.partition(THOUGHT)[0]) if THOUGHT in two_calls else []
+    if set(after_call) & set(terminators) or set(call_terminators) & set(closers):
         call_terminators = []
 
     framing = Framing(marker, terminators, tuple(call_terminators), open_ended, "", "")

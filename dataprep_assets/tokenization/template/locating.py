@@ -185,7 +185,9 @@ def _by_difference(
         slack, value = len(_mark(0, _START)), slots[slot]
         found = whole.find(value, start, end)
         found = found if found >= 0 else whole.find(value, max(start - slack, 0), end + slack)
-        if whole == other or (found >= 0 and value in whole[found + len(value) : end]):
+        # A tool's name may rightly be written several times.
+        repeated = found >= 0 and value in whole[found + len(value) : end]
+        if whole == other or (repeated and slot.kind not in ("call", "tool")):
             return None
         if found >= 0:
             return found, found + len(value)

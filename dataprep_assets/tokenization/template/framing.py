@@ -21,7 +21,7 @@ from dataprep_assets.tokenization.template.dialect import (
 )
 from dataprep_assets.tokenization.vocabulary import Finder, TokenizerInfo
 
-_LOOKS_LIKE_MARKER = r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,30}\]"
+LOOKS_LIKE_MARKER = r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,30}\]"
 _THINK = re.compile(r"</?think>")
 
 
@@ -65,7 +65,7 @@ def learn_framing(render: Render, dialect: Dialect, info: TokenizerInfo) -> Fram
         )
 
     words = Finder([token for token in info.added if token.strip()]).pattern.pattern
-    marker = re.compile(f"{words}|{_LOOKS_LIKE_MARKER}")
+    marker = re.compile(f"{words}|{LOOKS_LIKE_MARKER}")
     longer = [QUESTION, REPLY, Message("user", RESULT), Message("assistant", VALUE)]
     prompt, unprompted = between([QUESTION], ASKED, prompt=True), between([QUESTION], ASKED)
     tail = between([QUESTION, REPLY], ANSWERED)

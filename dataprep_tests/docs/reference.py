@@ -22,7 +22,10 @@ def within(annotation):
 
 
 def model_of(field):
-    return next((t for t in within(field.annotation) if isinstance(t, type) and issubclass(t, BaseModel)), None)
+    return next(
+        (t for t in within(field.annotation) if isinstance(t, type) and issubclass(t, BaseModel)),
+        None,
+    )
 
 
 def row(name, field):

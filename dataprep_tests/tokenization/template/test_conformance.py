@@ -167,8 +167,6 @@ def differences(name, text, ours, theirs):
             yield "Marks include an end token after the terminator"
         elif they and end in starts:
             yield "Marks include text of the generation prompt"
-        elif we and end in ends and piece.strip() in oracle.terminators(name):
-            yield "Marks leave out the terminator"
         elif we and start in starts and piece.isspace():
             yield "Marks leave out whitespace that follows the generation prompt"
         elif we and start in starts and piece.strip().endswith("</think>"):

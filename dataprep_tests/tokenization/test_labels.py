@@ -17,6 +17,7 @@ from dataprep_tests.tokenization.labelling import (
     template_file,
     user,
 )
+from dataprep_tests.tokenization.template.oracle import TOKENIZER
 
 QWEN3, QWEN25, GLM = map(trl_template, ("qwen3", "qwen2_5", "glm4moe"))
 TWO_TURNS = [system("S"), user("Q"), assistant("A"), user("R"), assistant("B")]
@@ -150,8 +151,7 @@ def test_spans_follow_the_structure_and_not_the_text(texts, expected):
 @pytest.mark.parametrize("roles", ["assistant", "user"])
 def test_a_header_s_whitespace_is_not_mistaken_for_trimmed_content(extra, roles):
     row = [user("\n\nText\n", **extra), assistant("\n\nText\n")]
-    tokenizer = {"name": SMOLLM2, "special_tokens": {"additional_special_tokens": "<|eot_id|>"}}
-    found = label(row, tokenizer=tokenizer, chat_template="llama3", train={"roles": roles})
+    found = label(row, tokenizer=TOKENIZER, chat_template="llama3", train={"roles": roles})
     assert f"{roles}<|end_header_id|>\n\n«Text<|eot_id|>»" in found.marked[0]
 
 
@@ -180,6 +180,7 @@ def test_the_terminator_is_trained_when_it_is_also_the_padding(project):
     assert build.trained() == [["Yes<|im_end|>"]]
 
 
+@pytest.mark.slow
 def test_the_terminator_is_the_template_s_and_not_the_end_token(project):
     markers = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
     tokenizer = {"name": GPT2, "special_tokens": {"additional_special_tokens": markers}}

@@ -64,7 +64,8 @@ def test_text_around_a_spelled_token_has_the_ids_of_ordinary_text():
 
 
 def test_a_token_that_the_recipe_adds_stays_a_token():
-    found = label(chat("Q", "A <move> B"), tokenizer={"name": SMOLLM2, "added_tokens": "<move>"})
+    tokenizer = {"name": SMOLLM2, "added_tokens": "<move>"}
+    found = label(chat("Q", "A <move> B"), tokenizer=tokenizer, engines="reference")
     assert len(reference_tokenizer(SMOLLM2)) in found.ids[0]
     assert found.repairs == {}
 

@@ -16,7 +16,13 @@ CHATML = {"additional_special_tokens": ["<|im_start|>", "<|im_end|>"]}
 ROW = chat("Steps?", "Steps:\n\n1. <move> 富士山 🗻", "More?", "No.", system="S")
 
 
-@pytest.mark.parametrize("family", ["own template", "base model", "sentencepiece"])
+@pytest.mark.parametrize(
+    "family",
+    [
+        "own template",
+        *(pytest.param(f, marks=pytest.mark.slow) for f in ("base model", "sentencepiece")),
+    ],
+)
 def test_the_build_s_tokenizer_reloads_and_gives_the_same_ids(project, sentencepiece, family):
     settings = {
         "own template": {},
@@ -45,6 +51,7 @@ def test_a_missing_pad_token_is_the_end_token(project):
     assert (facts["embedding_rows"], facts["resize_embeddings"]) == (50257, False)
 
 
+@pytest.mark.slow
 def test_special_tokens_are_set_and_added(project):
     tokens = CHATML | {"eos_token": "<|im_end|>", "pad_token": "<pad>"}
     build = project.build(
@@ -140,6 +147,7 @@ def test_a_tokenizer_s_own_code_runs_only_when_allowed(project, monkeypatch):
     assert witness.exists()
 
 
+@pytest.mark.slow
 def test_a_tokenizer_s_template_for_tools_is_used_for_rows_with_tools(tmp_path, sentencepiece):
     folder = shutil.copytree(sentencepiece, tmp_path / "named")
     (folder / "additional_chat_templates").mkdir()

@@ -48,11 +48,8 @@ CHATS = {
     "Call without definitions": [ASK, calling(OSLO), result("Sleet"), ANSWER],
 }
 EVERY_TEMPLATE_CAN = ("Plain", "Several turns", "Whitespace around texts")
-QUICK = {
-    *("cohere2", "deepseekv3", "gemma4", "glm4moe", "gptoss", "idefics3", "inkling"),
-    *("laguna", "llama3_1", "mistral_v3", "phi3", "qwen3", "qwen3_6"),
-}
-"""One of each way to frame a turn."""
+QUICK = {"deepseekv3", "gemma4", "glm4moe", "gptoss", "idefics3", "inkling", "llama3_1", "qwen3"}
+"""Templates that frame a turn in very different ways."""
 
 
 def tools_of(chat):

@@ -4,7 +4,7 @@ import pytest
 
 from dataprep_assets import RecipeError
 from dataprep_assets.tokenization.template import locating, probed
-from dataprep_tests.support import GPT2, SMOLLM2, chat, trl_template, verdict
+from dataprep_tests.support import GPT2, chat, trl_template, verdict
 from dataprep_tests.tokenization.labelling import (
     TOOLS,
     assistant,
@@ -14,13 +14,10 @@ from dataprep_tests.tokenization.labelling import (
     template_file,
     user,
 )
+from dataprep_tests.tokenization.template.oracle import TOKENIZER
 
 TWO_TURNS = chat("Q", "A", "R", "B")
-GLM_MARKERS = ["<|user|>", "<|assistant|>", "<|observation|>"]
-GLM = {
-    "chat_template": trl_template("glm4_7"),
-    "tokenizer": {"name": SMOLLM2, "special_tokens": {"additional_special_tokens": GLM_MARKERS}},
-}
+GLM = {"chat_template": trl_template("glm4_7"), "tokenizer": TOKENIZER}
 
 
 def each(turn, prompt=""):

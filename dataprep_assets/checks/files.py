@@ -1,30 +1,47 @@
-"""Proving that written Arrow files reopen as they were written."""
+"""Proving that written files reopen as they were written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from dataprep_assets.storage.files import hash_file
 from dataprep_assets.storage.store import ArrowFile
+from dataprep_assets.training_set.manifest import FileHash
+
+Written = ArrowFile | FileHash
 
 
 class Validator:
     """Remembers the files that it found whole, for as long as nothing has touched them."""
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
+    def __init__(self, threads: int, proven: Iterable[ArrowFile] = ()) -> None:
+        """`proven` files passed full validation once, so their checksum proves all the rest."""
+        self._threads, self._proven = threads, frozenset(proven)
         self._whole: set[tuple[object, ...]] = set()
 
-    def damaged(self, folder: Path, files: Sequence[ArrowFile]) -> dict[str, str]:
+    def damaged(self, folder: Path, files: Sequence[Written]) -> dict[str, str]:
         """What is wrong with each file that is not whole."""
         states = {file: _state(folder, file) for file in files}
         due = [file for file, state in states.items() if state not in self._whole]
         with ThreadPoolExecutor(self._threads) as threads:
-            found = dict(zip(due, threads.map(lambda file: file.damage(folder), due), strict=True))
+            damages = threads.map(lambda file: self._damage(folder, file), due)
+            found = dict(zip(due, damages, strict=True))
         self._whole.update(states[file] for file, damage in found.items() if not damage)
         return {file.name: damage for file, damage in found.items() if damage}
 
+    def _damage(self, folder: Path, file: Written) -> str | None:
+        path = folder / file.name
+        if not path.is_file():
+            return "the file is missing"
+        if isinstance(file, FileHash):
+            same = hash_file(path) == file.checksum
+            return None if same else "its checksum is not the one written"
+        if file in self._proven and hash_file(path) == file.checksum:
+            return None
+        return file.damage(folder)
 
-def _state(folder: Path, file: ArrowFile) -> tuple[object, ...]:
+
+def _state(folder: Path, file: Written) -> tuple[object, ...]:
     try:
         stat = (folder / file.name).stat()
     except OSError:

@@ -2,72 +2,46 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataprep_assets.checks.files import Validator
-from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, proof, rate
+from dataprep_assets.checks.evidence import StageEvidence
+from dataprep_assets.checks.tally import Tally, first_of_rows
+from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, proof
 from dataprep_assets.reasons import MALFORMED, Reason
 from dataprep_assets.recipe.shared import Thresholds
-from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.model import SourceRecord
 from dataprep_assets.storage.arrow import Flags, to_numpy
-from dataprep_assets.storage.records import StageRecord
-from dataprep_assets.storage.store import Store
 from dataprep_assets.tokenization.examples import Ending
 
-
-@dataclass(frozen=True)
-class StageEvidence:
-    source: Source
-    max_length: int
-    record: StageRecord
-    store: Store
-    validator: Validator
-
-    def damaged(self) -> dict[str, str]:
-        return self.validator.damaged(self.store.folder, [s for _, s in self.record.shards()])
-
-
-@dataclass
-class Tally:
-    """Source rows that entered a stage, and those of them that have some property."""
-
-    totals: Counter[str] = field(default_factory=Counter)
-    counts: Counter[str] = field(default_factory=Counter)
-    offenders: list[Offender] = field(default_factory=list)
-
-    def located(self, verdict: Verdict) -> Verdict:
-        per_file = {file: self.counts[file] / total for file, total in self.totals.items() if total}
-        sizes = {"count": self.counts.total(), "total": self.totals.total()}
-        return verdict.model_copy(
-            update={"per_file": per_file, "offenders": self.offenders, **sizes}
-        )
-
-    def rate(self, thresholds: Thresholds, what: str, advice: str) -> Verdict:
-        return self.located(
-            rate(self.counts.total(), self.totals.total(), thresholds, what, advice)
-        )
+_EXPLAINED_BY: dict[str | None, str] = {
+    Reason.OVERLENGTH: "truncation_rate",
+    Reason.EMPTY_LABELS: "empty_labels",
+}
+"""The check on tokens that answers for a reason. `rejected_rows` answers for the others."""
 
 
 def _tally(
     evidence: StageEvidence,
     chosen: Callable[[pa.Table], Flags],
     detail: Callable[[dict[str, Any]], str] = lambda row: f"{row['reason']}: {row['detail']}",
+    only: str | None = None,
 ) -> Tally:
+    """Count the source rows that have a chosen example, in all files or in `only` one."""
     tally = Tally()
     for file, table in evidence.record.tables(evidence.store):
+        if only not in (None, file):
+            continue
         rows, indexes = to_numpy(table["row"]), np.flatnonzero(chosen(table))
-        indexes = indexes[np.diff(rows[indexes], prepend=-1) != 0]
-        tally.totals[file] += int(np.count_nonzero(np.diff(rows, prepend=-1)))
+        indexes = indexes[first_of_rows(rows[indexes])]
+        tally.totals[file] += int(np.count_nonzero(first_of_rows(rows)))
         tally.counts[file] += len(indexes)
-        small = table.select([f.name for f in table.schema if not pa.types.is_nested(f.type)])
         for index in indexes[: OFFENDERS_SHOWN - len(tally.offenders)].tolist():
-            (row,) = small.slice(index, 1).to_pylist()
+            small = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+            (row,) = table.select(small).slice(index, 1).to_pylist()
             tally.offenders.append(Offender(file=file, row=row["row"], detail=detail(row)))
     return tally
 
@@ -79,6 +53,32 @@ def _rejected_for(reasons: Iterable[Reason]) -> Callable[[pa.Table], Flags]:
 
 def _kept(table: pa.Table) -> Flags:
     return to_numpy(table["reason"].is_null())
+
+
+def _failing(verdict: Verdict, summary: str, advice: str) -> Verdict:
+    return verdict.model_copy(update={"status": Status.FAIL, "summary": summary, "advice": advice})
+
+
+def _or_barren(evidence: StageEvidence, check: str, verdict: Verdict, advice: str) -> Verdict:
+    """A source that yields no row fails whatever its thresholds: in the check that says why."""
+    reasons: Counter[str | None] = Counter()
+    for _, table in evidence.record.tables(evidence.store):
+        if table["reason"].null_count:
+            return verdict
+        reasons.update(table["reason"].to_pylist())
+    cause = max(reasons, key=reasons.__getitem__, default=None)
+    if check != _EXPLAINED_BY.get(cause if evidence.tokenized else None, "rejected_rows"):
+        return verdict
+    head = f"`{evidence.source.name}` yields no row"
+    if verdict.count and cause != Reason.FILTERED:
+        return _failing(verdict, f"{head}: {verdict.summary}", advice)
+    listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
+    offenders = _tally(evidence, _rejected_for(Reason)).offenders
+    return _failing(
+        verdict.model_copy(update={"offenders": offenders}),
+        f"{head}: {listed or 'its files hold no record'}",
+        "Loosen what removes them." if reasons else "Check its `path`, `file_type` and `sheet`.",
+    )
 
 
 def readable(record: SourceRecord) -> Verdict:
@@ -117,22 +117,14 @@ def rejected_rows(evidence: StageEvidence) -> Verdict:
     tally = _tally(evidence, _rejected_for(MALFORMED))
     advice = "Correct those rows, or the source's format. `rejected.jsonl` lists them all."
     verdict = tally.rate(evidence.source.checks.rejected_rows, "cannot be used", advice)
-    failure = None
-    if hopeless := [file for file, share in verdict.per_file.items() if share == 1]:
-        failure = f"{hopeless[0]} has records but no valid one"
-    elif not any(_kept(table).any() for _, table in evidence.record.tables(evidence.store)):
-        failure = f"`{evidence.source.name}` yields no row"
-        verdict = (
-            _tally(evidence, _rejected_for(Reason)).located(verdict)
-            if not tally.offenders
-            else verdict
-        )
-        advice = "Check that its files hold rows, and that its filters and `max_length` leave some."
-    if failure:
-        return verdict.model_copy(
-            update={"status": Status.FAIL, "summary": failure, "advice": advice}
-        )
-    return verdict
+    if suspects := [file for file, share in verdict.per_file.items() if share == 1]:
+        # A row can have one example rejected and another kept.
+        kept = _tally(evidence, _kept).counts
+        if hopeless := [file for file in suspects if not kept[file]]:
+            own = _tally(evidence, _rejected_for(MALFORMED), only=hopeless[0]).offenders
+            verdict = verdict.model_copy(update={"offenders": own})
+            return _failing(verdict, f"{hopeless[0]} has records but no valid one", advice)
+    return _or_barren(evidence, "rejected_rows", verdict, advice)
 
 
 def truncation_rate(evidence: StageEvidence) -> Verdict:
@@ -141,28 +133,33 @@ def truncation_rate(evidence: StageEvidence) -> Verdict:
     tally = _tally(
         evidence, lambda t: to_numpy(t["length"]) > limit, lambda row: f"{row['length']:,} tokens"
     )
-    tables = evidence.record.tables(evidence.store)
-    longest = max((pc.max(table["length"]).as_py() or 0 for _, table in tables), default=0)
-    fate = {"drop": "dropped", "truncate": "cut", "fail": "not allowed (`overlength: fail`)"}
-    return tally.rate(
-        Thresholds(warn=0, fail=0)
-        if source.overlength == "fail"
-        else source.checks.truncation_rate,
-        f"are over {limit:,} tokens",
-        f"Such rows are {fate[source.overlength]}. `max_length: {longest}` would keep them all "
-        "whole; `checks.truncation_rate` sets how many are acceptable.",
-    )
+    tables = evidence.record.tables(evidence.store) if tally.counts.total() else ()
+    longest = max((pc.max(table["length"]).as_py() or 0 for _, table in tables), default=limit)
+    advice = f"`max_length: {longest}` would keep them all whole"
+    thresholds = source.checks.truncation_rate
+    if source.overlength == "fail":
+        thresholds, advice = (
+            Thresholds(warn=0, fail=0),
+            f"`overlength: fail` allows none. {advice}.",
+        )
+    else:
+        fate = "dropped" if source.overlength == "drop" else "cut"
+        advice = (
+            f"They are {fate}. {advice}; `checks.truncation_rate` sets how many are acceptable."
+        )
+    verdict = tally.rate(thresholds, f"are over {limit:,} tokens", advice)
+    return _or_barren(evidence, "truncation_rate", verdict, advice)
 
 
 def empty_labels(evidence: StageEvidence) -> Verdict:
     """Rows with no trained token besides terminators. They are left out."""
     tally = _tally(evidence, _rejected_for([Reason.EMPTY_LABELS]), lambda row: str(row["detail"]))
-    return tally.rate(
-        evidence.source.checks.empty_labels,
-        "have nothing to train on",
+    advice = (
         "They are left out. Fill in their answers, check `columns` and `train`, or raise "
-        "`max_length` if the answers were cut away.",
+        "`max_length` if the answers were cut away."
     )
+    verdict = tally.rate(evidence.source.checks.empty_labels, "have nothing to train on", advice)
+    return _or_barren(evidence, "empty_labels", verdict, advice)
 
 
 _ENDINGS = {

@@ -1,6 +1,7 @@
 """Everything upstream of the training set: making it, and knowing whether it is current."""
 
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 
 from dataprep_assets.conversations.stage import build_conversations, conversation_settings
 from dataprep_assets.errors import DataprepError
@@ -15,6 +16,7 @@ from dataprep_assets.storage.tasks import Runner
 from dataprep_assets.tokenization.setup import set_up_tokenizer
 from dataprep_assets.tokenization.stage import build_tokens, token_settings
 from dataprep_assets.training_set.contamination import evaluation_settings, index_evaluation
+from dataprep_assets.training_set.stage import Branch, Inputs
 
 
 class Stale(DataprepError):
@@ -31,6 +33,7 @@ class Branches:
     def __init__(self, recipe: Recipe, state: State, runner: Runner) -> None:
         self._recipe, self._state, self._runner = recipe, state, runner
         self._tokenizer: Future[Receipt] | None = None
+        self._settings: dict[Asset, str] = {}
 
     def start_tokenizer(self) -> Future[Receipt]:
         """Loading it takes seconds, which can pass in a worker while other things are done."""
@@ -49,6 +52,7 @@ class Branches:
 
     def make(self, asset: Asset) -> SourceRecord | StageRecord:
         recipe, store = self._recipe, self._state.store
+        self._settings.pop(asset, None)
         if asset.stage is Stage.EVALUATION:
             settings = self._evaluation(asset.name)
             found = fingerprint(recipe, settings, store)
@@ -68,9 +72,7 @@ class Branches:
     def files(self, asset: Asset) -> EvaluationRecord:
         """The current record of a source or of evaluation files. Only the latter has an index."""
         record = self._state.load(asset, EvaluationRecord)
-        evaluated = asset.stage is Stage.EVALUATION
-        settings = self._evaluation(asset.name) if evaluated else self._recipe.source(asset.name)
-        if not record or record.settings != source_settings(settings):
+        if not record or record.settings != self._settings_hash(asset):
             raise Stale(asset.key)
         if record.index and record.index.settings != evaluation_settings(
             self._evaluation(asset.name)
@@ -80,17 +82,58 @@ class Branches:
 
     def stage(self, asset: Asset) -> StageRecord:
         """The current record of a source's conversations or tokens."""
-        recipe, source = self._recipe, self._recipe.source(asset.name)
         if asset.stage is Stage.CONVERSATIONS:
             upstream = self.files(Asset(Stage.SOURCE, asset.name)).version
-            settings = conversation_settings(source, recipe.folder)
         else:
             upstream = self.stage(Asset(Stage.CONVERSATIONS, asset.name)).version
-            settings = token_settings(recipe, source, self.tokenizer())
         record = self._state.load(asset, StageRecord)
-        if not record or (record.settings, record.upstream) != (settings, upstream):
+        if not record or (record.upstream, record.settings) != (
+            upstream,
+            self._settings_hash(asset),
+        ):
             raise Stale(asset.key)
         return record
+
+    def branch(self, name: str) -> Branch:
+        """As much of a source as is current. Raises `Stale` unless its conversations are."""
+        conversations, tokens = self.stage(Asset(Stage.CONVERSATIONS, name)), None
+        with suppress(DataprepError):
+            tokens = self.stage(Asset(Stage.TOKENS, name))
+        files = self.files(Asset(Stage.SOURCE, name))
+        return Branch(self._recipe.source(name), files, conversations, tokens)
+
+    def current(self) -> list[Branch]:
+        branches = []
+        for source in self._recipe.sources:
+            with suppress(DataprepError):
+                branches.append(self.branch(source.name))
+        return branches
+
+    def inputs(self) -> Inputs:
+        """All that the training set is made from. Raises `Stale` unless all of it is current."""
+        recipe = self._recipe
+        for source in recipe.sources:
+            self.stage(Asset(Stage.TOKENS, source.name))
+        files = {e.name: self.files(Asset(Stage.EVALUATION, e.name)) for e in recipe.decontaminate}
+        return Inputs(
+            [self.branch(source.name) for source in recipe.sources],
+            {name: (record, record.index) for name, record in files.items() if record.index},
+            self.tokenizer(),
+        )
+
+    def _settings_hash(self, asset: Asset) -> str:
+        """Worked out once in a run, and again when the asset is made."""
+        if asset not in self._settings:
+            recipe, name = self._recipe, asset.name
+            self._settings[asset] = {
+                Stage.EVALUATION: lambda: source_settings(self._evaluation(name)),
+                Stage.SOURCE: lambda: source_settings(recipe.source(name)),
+                Stage.CONVERSATIONS: lambda: conversation_settings(
+                    recipe.source(name), recipe.folder
+                ),
+                Stage.TOKENS: lambda: token_settings(recipe, recipe.source(name), self.tokenizer()),
+            }[asset.stage]()
+        return self._settings[asset]
 
     def _evaluation(self, name: str) -> Evaluation:
         return next(files for files in self._recipe.decontaminate if files.name == name)

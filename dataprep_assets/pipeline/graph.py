@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from dataprep_assets.checks import build, stages
+from dataprep_assets.checks import accounting, build, drift, stages
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe
@@ -49,10 +49,10 @@ CHECKS: dict[Stage, tuple[Callable[[Any], Verdict], ...]] = {
         build.arrow_validity,
         build.truncation_rate,
         build.empty_labels,
-        build.row_accounting,
-        build.split_leakage,
+        accounting.row_accounting,
+        accounting.split_leakage,
         build.contamination_rate,
-        build.drift,
+        drift.drift,
     ),
 }
 """A check is named after its function, and described by its docstring's first line."""

@@ -5,9 +5,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from dataprep_assets.checks.verdicts import Verdict
-from dataprep_assets.pipeline.graph import Asset, Stage, assets_of
+from dataprep_assets.pipeline.graph import Stage, assets_of
 from dataprep_assets.pipeline.pipeline import Blocked, Pipeline
-from dataprep_assets.training_set.manifest import SourceCounts
+from dataprep_assets.storage.records import StageRecord
+from dataprep_assets.training_set.manifest import Manifest, SourceCounts
 
 
 class RunResult(BaseModel, frozen=True):
@@ -46,6 +47,11 @@ def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
         notes.append(
             f"Tokens were added: model.resize_token_embeddings({manifest.tokenizer.vocab_size})."
         )
+    if published and manifest and _told_otherwise(pipeline, manifest):
+        notes.append(
+            "The settings or files changed, but give a build that exists. Its manifest and "
+            "verdicts stay those of the run that first published it."
+        )
     return RunResult(
         name=pipeline.recipe.name,
         published=published,
@@ -56,12 +62,17 @@ def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
         run_id=run_id,
         sources=manifest.sources if manifest else {b.source.name: b.counts() for b in branches},
         rows_tokenized={
-            branch.source.name: branch.tokens.fresh_rows
-            for branch in branches
-            if branch.tokens
-            and (Asset(Stage.TOKENS, branch.source.name).key, "arrow_validity") in pipeline.verdicts
+            asset.name: made.fresh_rows
+            for asset, made in pipeline.made.items()
+            if asset.stage is Stage.TOKENS and isinstance(made, StageRecord)
         },
         verdicts=sorted(pipeline.verdicts.values(), key=lambda verdict: order.index(verdict.asset)),
         errors=list(dict.fromkeys(str(e) for e in pipeline.errors if not isinstance(e, Blocked))),
         notes=notes,
     )
+
+
+def _told_otherwise(pipeline: Pipeline, manifest: Manifest) -> bool:
+    """Whether the stored manifest, which never changes, names other inputs than this run's."""
+    stored = pipeline.output.manifest(manifest.id) or manifest
+    return any(getattr(stored, key) != getattr(manifest, key) for key in ("recipe", "sources"))

@@ -71,12 +71,15 @@ class Runner:
             if calls and self.progress:
                 self.progress(title, 0, len(calls))
             for future in finished():
-                results[futures[future]] = future.result()
+                index = futures[future]
+                results[index] = _result(future, calls[index][0])
                 if self.progress:
                     self.progress(title, len(results), len(calls))
         except BrokenExecutor:
             self.workers.close()
-            waiting = [label for index, (label, *_) in enumerate(calls) if index not in results]
+            # Calls start in order, so the first unfinished ones are those that were under way.
+            ended = {index for future, index in futures.items() if _succeeded(future)}
+            waiting = [label for index, (label, *_) in enumerate(calls) if index not in ended]
             raise DataprepError(
                 f"A worker died while on {' or '.join(waiting[: self.workers.count])}. It may "
                 "have run out of memory: try fewer workers. Finished shards will be reused."
@@ -85,3 +88,19 @@ class Runner:
             for future in futures:
                 future.cancel()
         return [results[index] for index in range(len(calls))]
+
+
+def _result(future: Future[T], label: str) -> T:
+    try:
+        return future.result()
+    except MemoryError:
+        raise DataprepError(
+            f"Memory ran out on {label}. Try fewer workers. Finished shards will be reused."
+        ) from None
+    except Exception as error:
+        error.add_note(f"While working on {label}.")
+        raise
+
+
+def _succeeded(future: Future[Any]) -> bool:
+    return future.done() and not future.cancelled() and future.exception() is None

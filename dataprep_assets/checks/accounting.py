@@ -1,0 +1,110 @@
+"""Proofs that a build holds what it should: every example once, and no key on both sides."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, Origin, example_numbers
+from dataprep_assets.checks.tally import first_of_rows
+from dataprep_assets.checks.verdicts import Offender, Verdict, proof
+from dataprep_assets.storage.arrow import Ints, read_arrow, to_numpy
+from dataprep_assets.storage.store import ArrowFile
+from dataprep_assets.training_set.keys import row_keys
+from dataprep_assets.training_set.ledger import read_rejects
+from dataprep_assets.training_set.manifest import PROVENANCE, REJECTS
+
+OUR_FAULT = "This is a fault in dataprep, not in the data. Please report it with the recipe."
+_NOTHING = np.zeros(0, np.int64)
+
+
+def _offenders(origin: Origin, examples: Ints, detail: str) -> Iterator[Offender]:
+    rows = (examples >> PART_BITS).tolist()
+    return (Offender(file=origin[1], row=row, detail=detail) for row in rows)
+
+
+def _distinct(ordered: Ints) -> Ints:
+    return ordered.compress(first_of_rows(ordered))
+
+
+def row_accounting(evidence: BuildEvidence) -> Verdict:
+    """Each example is kept or rejected, never both or neither."""
+    return proof(
+        [*_misaccounted(evidence), *_unlisted(evidence)],
+        "every example is either kept or rejected",
+        "examples are not accounted for exactly once",
+        OUR_FAULT,
+    )
+
+
+def _misaccounted(evidence: BuildEvidence) -> Iterator[Offender]:
+    recipe, store = evidence.recipe, evidence.runner.store
+    shards: dict[Origin, list[ArrowFile]] = defaultdict(list)
+    for piece in evidence.slices:
+        shards[piece.source, piece.file] += filter(None, (piece.conversations, piece.tokens))
+    rejected: dict[Origin, array[int]] = defaultdict(lambda: array("q"))
+    for entry in read_rejects(evidence.folder / REJECTS):
+        rejected[entry["source"], entry["file"]].append(entry["row"] << PART_BITS | entry["part"])
+    shared = any(source.share for source in recipe.sources)
+    repeated = {("train", s.name) for s in recipe.sources if shared or s.repeat > 1}
+
+    for origin in dict.fromkeys([*shards, *rejected, *(origin for _, origin in evidence.kept)]):
+        listed = [np.array(rejected[origin], np.int64)]
+        for split in evidence.manifest.splits:
+            kept = evidence.kept.get((split, origin), _NOTHING)
+            listed.append(_distinct(kept) if (split, origin[0]) in repeated else kept)
+        fates = np.sort(np.concatenate(listed))
+        made = [example_numbers(store.read(shard)) for shard in shards[origin]]
+        due = _distinct(np.sort(np.concatenate([_NOTHING, *made])))
+        if not np.array_equal(fates, due):
+            yield from _offenders(origin, np.setdiff1d(due, fates), "neither kept nor rejected")
+            yield from _offenders(origin, fates[~first_of_rows(fates)], "accounted for twice")
+            yield from _offenders(origin, np.setdiff1d(fates, due), "not in the source")
+
+
+def _unlisted(evidence: BuildEvidence) -> Iterator[Offender]:
+    """Splits whose data files hold another number of examples than their provenance."""
+    for name, split in evidence.manifest.splits.items():
+        listed = sum(len(examples) for (side, _), examples in evidence.kept.items() if side == name)
+        written = sum(
+            len(batch["seq_lengths"].flatten())
+            if "seq_lengths" in batch.schema.names
+            else len(batch)
+            for file in split.data
+            for batch in read_arrow(evidence.folder / file.name).to_batches()
+        )
+        if listed != written:
+            detail = f"it lists {listed:,} {name} examples, but {written:,} were written"
+            yield Offender(file=PROVENANCE, detail=detail)
+
+
+def split_leakage(evidence: BuildEvidence) -> Verdict:
+    """No split key is in two splits."""
+    if len(evidence.manifest.splits) == 1:
+        return proof([], "there is only one split", "", "")
+    shards: dict[Origin, list[ArrowFile]] = defaultdict(list)
+    receipts = row_keys(evidence.recipe, evidence.slices, evidence.runner)
+    for piece, receipt in zip(evidence.slices, receipts, strict=True):
+        shards[piece.source, piece.file].append(receipt.shards[0])
+
+    def keyed(split: str) -> Iterator[tuple[Origin, Ints, Ints]]:
+        """Each file's examples in a split, and their keys."""
+        for origin, own in shards.items():
+            if (examples := evidence.kept.get((split, origin))) is not None:
+                tables = [evidence.runner.store.read(shard) for shard in own]
+                rows, keys = (
+                    np.concatenate([to_numpy(table[name]) for table in tables])
+                    for name in ("row", "split_key")
+                )
+                at = np.searchsorted(rows, examples >> PART_BITS)
+                yield origin, examples, keys.view(np.int64).take(at, mode="clip")
+
+    held_out = np.sort(np.concatenate([_NOTHING, *(keys for *_, keys in keyed("validation"))]))
+    faults: list[Offender] = []
+    for origin, examples, keys in keyed("train") if len(held_out) else ():
+        leaks = held_out.take(np.searchsorted(held_out, keys), mode="clip") == keys
+        faults += _offenders(
+            origin, _distinct(examples[leaks]), "its split key is in validation too"
+        )
+    return proof(faults, "no split key is in two splits", "training examples leak", OUR_FAULT)

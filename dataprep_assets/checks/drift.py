@@ -1,0 +1,61 @@
+"""The check that compares a build with the one that it replaces."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from dataprep_assets.checks.evidence import BuildEvidence
+from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, judge
+from dataprep_assets.training_set.manifest import SourceCounts
+
+Sources = dict[str, SourceCounts]
+
+
+def drift(evidence: BuildEvidence) -> Verdict:
+    """How far a source's rows fell, or its trained share moved, since the previous build."""
+    recipe, previous = evidence.recipe, evidence.previous()
+    before, now = previous.sources if previous else {}, evidence.manifest.sources
+    # A source that was added or removed is an edit of the recipe, not drift in the data.
+    common = [name for name in now if name in before]
+    changes = [
+        (judge(size, recipe.source(name).checks.drift), size, Offender(file=name, detail=detail))
+        for name in common
+        for size, detail in _changes(name, before, now, common)
+    ]
+    changes.sort(key=lambda change: (-list(Status).index(change[0]), -change[1]))
+    tripped = [offender for status, _, offender in changes if status is not Status.PASS]
+    status, value = changes[0][:2] if changes else (Status.PASS, 0)
+    thresholds = (recipe.source(tripped[0].file) if tripped else recipe).checks.drift
+    calm = f"no source drifted since {previous.id}" if previous else "there is no previous build"
+    advice = {
+        Status.PASS: "",
+        Status.WARN: "`dataprep diff` shows what changed. If it is intended, do nothing.",
+        Status.FAIL: "If it is intended, raise `checks.drift.fail` for one run.",
+    }
+    return Verdict(
+        status=status,
+        summary=f"{tripped[0].file}: {tripped[0].detail}" if tripped else calm,
+        value=value,
+        warn=thresholds.warn,
+        fail=thresholds.fail,
+        count=len(tripped),
+        offenders=tripped[:OFFENDERS_SHOWN],
+        advice=advice[status],
+    )
+
+
+def _changes(
+    name: str, before: Sources, now: Sources, common: list[str]
+) -> Iterator[tuple[float, str]]:
+    """In fractions, so that a change of exactly a threshold is not rounded above it."""
+    old, new = before[name].rows_kept, now[name].rows_kept
+    yield max(old - new, 0) / max(old, 1), f"kept rows fell from {old:,} to {new:,}"
+    wholes = {
+        "the trained share of its tokens": (before[name].tokens, now[name].tokens),
+        "its share of all trained tokens": tuple(
+            sum(sources[other].trained_tokens for other in common) for sources in (before, now)
+        ),
+    }
+    for what, (old, new) in wholes.items():
+        if old and new:
+            was, is_ = (Fraction(s[name].trained_tokens, n) for s, n in ((before, old), (now, new)))
+            yield float(abs(is_ - was)), f"{what} went from {float(was):.0%} to {float(is_):.0%}"

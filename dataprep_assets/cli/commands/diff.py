@@ -1,0 +1,26 @@
+"""`dataprep diff`."""
+
+from typing import Annotated
+
+import typer
+
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption, plain
+
+
+def command(
+    first: Annotated[
+        str | None,
+        typer.Argument(metavar="[A]", help="An id, its start, or a path. Default: the previous."),
+    ] = None,
+    second: Annotated[str | None, typer.Argument(metavar="[B]", help="Default: latest.")] = None,
+    recipe: RecipeOption = DEFAULT_RECIPE,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare two builds: what changed, and the rows, tokens and shares gained or lost."""
+    from dataprep_assets.recipe.loading import load_recipe
+    from dataprep_assets.reports.differences import diff
+    from dataprep_assets.reports.wording import diff_lines
+    from dataprep_assets.training_set.publishing import Output
+
+    found = diff(first, second, lambda: Output(load_recipe(recipe)))
+    print(found.model_dump_json(indent=2) if as_json else plain("\n".join(diff_lines(found))))

@@ -1,0 +1,22 @@
+"""`dataprep gc`."""
+
+from typing import Annotated
+
+import typer
+
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument, plain
+
+
+def command(
+    recipe: RecipeArgument = DEFAULT_RECIPE,
+    keep: Annotated[int, typer.Option(min=0, help="How many of the last builds to keep.")] = 3,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Free old builds and shards. The latest build and pinned ones always stay."""
+    from dataprep_assets.recipe.loading import load_recipe
+    from dataprep_assets.reports.garbage import collect
+    from dataprep_assets.reports.wording import gc_lines
+
+    done = collect(load_recipe(recipe), keep, dry_run=dry_run)
+    print(done.model_dump_json(indent=2) if as_json else plain("\n".join(gc_lines(done))))

@@ -1,0 +1,24 @@
+"""`dataprep pin`."""
+
+from typing import Annotated
+
+import typer
+
+from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeOption, plain
+
+
+def command(
+    build: Annotated[
+        str, typer.Argument(metavar="[BUILD]", help="An id, its start, or a path.")
+    ] = "latest",
+    remove: Annotated[bool, typer.Option("--remove", help="Take the pin away.")] = False,
+    recipe: RecipeOption = DEFAULT_RECIPE,
+) -> None:
+    """Keep a build from `gc`, for as long as a trainer needs it."""
+    from dataprep_assets.recipe.loading import load_recipe
+    from dataprep_assets.reports.builds import pin, unpin
+    from dataprep_assets.training_set.publishing import Output
+
+    output = Output(load_recipe(recipe))
+    build_id = unpin(output, build) if remove else pin(output, build)
+    print(plain(f"{'Unpinned' if remove else 'Pinned'}: {output.builds / build_id}"))

@@ -1,0 +1,21 @@
+"""`dataprep why`."""
+
+from typing import Annotated
+
+import typer
+
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption, plain
+
+
+def command(
+    position: Annotated[str, typer.Argument(metavar="FILE:ROW", help="Such as chats.jsonl:12.")],
+    recipe: RecipeOption = DEFAULT_RECIPE,
+    as_json: JsonOption = False,
+) -> None:
+    """Tell what became of one row in the last run, blocked or not."""
+    from dataprep_assets.recipe.loading import load_recipe
+    from dataprep_assets.reports.fates import why
+    from dataprep_assets.reports.wording import why_lines
+
+    answer = why(load_recipe(recipe), position)
+    print(answer.model_dump_json(indent=2) if as_json else plain("\n".join(why_lines(answer))))

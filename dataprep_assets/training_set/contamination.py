@@ -1,6 +1,6 @@
 """Evaluation files as tables of n-grams, and the rows that overlap them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from dataprep_assets.conversations.model import from_table
 from dataprep_assets.conversations.order import INSTRUCTING
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import Reason, Rejected
-from dataprep_assets.recipe.model import Evaluation
+from dataprep_assets.recipe.model import Evaluation, Recipe
 from dataprep_assets.recipe.source import Shape
 from dataprep_assets.sources.model import Reader, SourceFile, SourceRecord
 from dataprep_assets.sources.readers import read_records
@@ -22,12 +22,14 @@ from dataprep_assets.storage.records import Part, StageRecord
 from dataprep_assets.storage.store import ArrowFile, Receipt, Store, cache_key
 from dataprep_assets.storage.tasks import Runner, Task
 from dataprep_assets.training_set.pool import Hashes, Pool
-from dataprep_assets.training_set.words import ngrams, spoken, words
+from dataprep_assets.training_set.words import laid_out, ngrams, spoken, words
 
 FEWEST_WORDS = 4
 """A text shorter than the n-gram matches a whole message, if it has at least this many words."""
 
 _NOT_EVALUATED = frozenset({"system", "system_prompt", "tools", "functions"})
+_SPEAKER = ("role", "from")
+_NONE = np.zeros(0, np.uint64)
 
 
 def evaluation_settings(settings: Evaluation) -> str:
@@ -50,61 +52,75 @@ def index_evaluation(settings: Evaluation, files: SourceRecord, runner: Runner) 
     )
 
 
-def _grams(text: str, size: int) -> Hashes:
-    hashes = words(text)
-    return ngrams(hashes, size) if len(hashes) >= min(size, FEWEST_WORDS) else hashes[:0]
+def _grams(texts: Iterable[str], size: int) -> Hashes:
+    """A row's n-grams, and each of its short texts as a whole.
+
+    N-grams run on from one text into the next, since one file's columns are another's message.
+    """
+    each = [words(text) for text in texts]
+    whole = np.concatenate([_NONE, *each])
+    runs = [whole, *(own for own in each if len(own) < min(size, len(whole)))]
+    fewest = min(size, FEWEST_WORDS)
+    return np.concatenate([_NONE, *(ngrams(run, size) for run in runs if len(run) >= fewest)])
 
 
 def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        yield from (text for item in value for text in _texts(item))
-    elif isinstance(value, dict) and pick(value, ("role", "from")) not in INSTRUCTING:
-        yield from _texts([item for key, item in value.items() if key not in _NOT_EVALUATED])
+    """The text in a value of any shape, in order, but for instructions and speakers' names."""
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, list):
+            waiting += reversed(value)
+        elif isinstance(value, dict) and str(pick(value, _SPEAKER)).lower() not in INSTRUCTING:
+            spoken_by = _SPEAKER if value.keys() & {"content", "value"} else ()
+            skipped = _NOT_EVALUATED.union(spoken_by)
+            waiting += reversed([item for key, item in value.items() if key not in skipped])
 
 
 def _index(store: Store, key: str, settings: Evaluation, file: SourceFile) -> Receipt:
-    grams, rows, count = [np.zeros(0, np.uint64)], [0], 0
-    reader = Reader(
-        file, file.whole, settings, frozenset(settings.columns) or known_columns(Shape())
-    )
+    """Each distinct n-gram, in order, with the first row that has it."""
+    grams: list[Hashes] = []
+    rows: list[int] = []
+    unseen = set(settings.columns)
+    header = frozenset(settings.columns) or known_columns(Shape())
     with unchanged(file, file.whole):
-        for row, record in read_records(reader):
+        for row, record in read_records(Reader(file, file.whole, settings, header)):
             if isinstance(record, Rejected):
                 # A row that is skipped here would go unprotected without anyone knowing.
                 raise DataprepError(
                     f"The evaluation file {file.label}, row {row}: {record.detail}."
                 )
+            unseen.difference_update(record)
             texts = _texts([record.get(name) for name in settings.columns] or record)
-            found = [_grams(text, settings.ngram) for text in texts]
-            grams += found
-            rows += [row] * len(found)
-            count += 1
-    hashes, first = np.unique(np.concatenate(grams), return_index=True)
+            grams.append(_grams(texts, settings.ngram))
+            rows.append(row)
+    if unseen:
+        raise DataprepError(
+            f"The evaluation file {file.label} has no column `{min(unseen)}`. Correct `columns`."
+        )
+    hashes, first = np.unique(np.concatenate([_NONE, *grams]), return_index=True)
     if not len(hashes):
         where = f" in {', '.join(settings.columns)}" if settings.columns else ""
         raise DataprepError(f"The evaluation file {file.label} has no text to compare{where}.")
     table = pa.table({"ngram": hashes, "row": np.repeat(rows, [len(g) for g in grams])[first]})
-    return Receipt(shards=[store.write(key, table)], counts={"rows": count, "ngrams": len(hashes)})
+    counts = {"rows": len(rows), "ngrams": len(hashes)}
+    return Receipt(shards=[store.write(key, table)], counts=counts)
 
 
 def remove_contaminated(
-    pool: Pool, evaluations: Sequence[StageRecord], exempt: Flags, runner: Runner
+    recipe: Recipe, pool: Pool, evaluations: Sequence[StageRecord], exempt: Flags, runner: Runner
 ) -> list[Receipt]:
     files = [part.file for record in evaluations for part, _ in record.shards()]
     indexes = [
         (shard, record.facts["ngram"]) for record in evaluations for _, shard in record.shards()
     ]
-    tasks = [
-        Task(
-            piece.file,
-            cache_key("overlap", piece.conversations.checksum, indexes),
-            _overlaps,
-            (piece.conversations, indexes),
-        )
-        for piece in pool.slices
-    ]
+    tasks = []
+    for piece in pool.slices:
+        reads = (indexes, laid_out(recipe.source(piece.source)))
+        key = cache_key("overlap", piece.conversations.checksum, reads)
+        tasks.append(Task(piece.file, key, _overlaps, (piece.conversations, *reads)))
     receipts, _ = runner.cached("training set: decontaminating", tasks, verify=True)
     file, row = pool.gather(receipts, "file"), pool.gather(receipts, "match")
     pool.remove(
@@ -114,34 +130,31 @@ def remove_contaminated(
 
 
 def _overlaps(
-    store: Store, key: str, shard: ArrowFile, indexes: list[tuple[ArrowFile, int]]
+    store: Store, key: str, shard: ArrowFile, indexes: list[tuple[ArrowFile, int]], shown: list[str]
 ) -> Receipt:
     """For each row, the evaluation row with which it shares the most n-grams."""
-    rows = list(from_table(store.read_verified(shard)))
-    files, matches, best = (
-        np.full(len(rows), -1),
-        np.zeros(len(rows), np.int64),
-        np.zeros(len(rows)),
-    )
-    for size in sorted({size for _, size in indexes}):
-        per_row = [
-            [_grams(text, size) for text in spoken(conversation)] for _, conversation in rows
-        ]
-        grams = np.concatenate([np.zeros(0, np.uint64), *(g for some in per_row for g in some)])
-        bounds = offsets_of([sum(map(len, some)) for some in per_row])
-        for number, (index, own_size) in enumerate(indexes):
-            if own_size != size:
-                continue
-            table = store.read_verified(index)
-            known, origin = to_numpy(table["ngram"]), to_numpy(table["row"])
-            at = np.minimum(np.searchsorted(known, grams), len(known) - 1)
-            hit = known[at] == grams
-            for i in np.unique(np.searchsorted(bounds, np.flatnonzero(hit), "right") - 1):
-                own = slice(bounds[i], bounds[i + 1])
-                candidates, votes = np.unique(origin[at[own][hit[own]]], return_counts=True)
-                if votes.max() > best[i]:
-                    files[i], matches[i], best[i] = number, candidates[votes.argmax()], votes.max()
-    table = pa.table(
-        {"row": np.array([row for row, _ in rows], np.int64), "file": files, "match": matches}
-    )
+    rows = dict(from_table(store.read_verified(shard)))
+    files = np.full(len(rows), -1, np.int32)
+    matches, best = np.zeros((2, len(rows)), np.int64)
+    grams = {
+        size: [_grams(spoken(conversation, shown), size) for conversation in rows.values()]
+        for size in {size for _, size in indexes}
+    }
+    for number, (index, size) in enumerate(indexes):
+        for at, match, shared in _matches(grams[size], store.read_verified(index)):
+            if shared > best[at]:
+                files[at], matches[at], best[at] = number, match, shared
+    table = pa.table({"row": np.array(list(rows), np.int64), "file": files, "match": matches})
     return Receipt(shards=[store.write(key, table)])
+
+
+def _matches(rows: list[Hashes], index: pa.Table) -> Iterator[tuple[int, int, int]]:
+    """Each overlapping row's position, its best match, and how many n-grams they share."""
+    known, origin = to_numpy(index["ngram"]), to_numpy(index["row"])
+    grams, bounds = np.concatenate([_NONE, *rows]), offsets_of([len(own) for own in rows])
+    nearest = np.minimum(np.searchsorted(known, grams), len(known) - 1)
+    hit = known[nearest] == grams
+    for at in np.unique(np.searchsorted(bounds, np.flatnonzero(hit), "right") - 1):
+        own = slice(bounds[at], bounds[at + 1])
+        candidates, votes = np.unique(origin[nearest[own][hit[own]]], return_counts=True)
+        yield at, candidates[votes.argmax()], votes.max()

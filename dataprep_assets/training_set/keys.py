@@ -14,7 +14,7 @@ from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.storage.store import ArrowFile, Receipt, Store, cache_key
 from dataprep_assets.storage.tasks import Runner, Task
 from dataprep_assets.training_set.pool import Slice
-from dataprep_assets.training_set.words import normalized
+from dataprep_assets.training_set.words import laid_out, normalized
 
 
 def row_keys(recipe: Recipe, slices: Sequence[Slice], runner: Runner) -> list[Receipt]:
@@ -22,7 +22,7 @@ def row_keys(recipe: Recipe, slices: Sequence[Slice], runner: Runner) -> list[Re
     tasks = []
     for piece in slices:
         source = recipe.source(piece.source)
-        reads = (source.split_by, sorted(source.layout.columns()) if source.layout else [])
+        reads = (source.split_by, laid_out(source))
         key = cache_key("keys", piece.conversations.checksum, reads)
         tasks.append(Task(piece.file, key, _keys, (piece.conversations, *reads)))
     receipts, _ = runner.cached("training set: keys", tasks, verify=True)
@@ -35,30 +35,15 @@ def row_keys(recipe: Recipe, slices: Sequence[Slice], runner: Runner) -> list[Re
     return receipts
 
 
-def _keys(
-    store: Store, key: str, shard: ArrowFile, group: str | None, laid_out: list[str]
-) -> Receipt:
+def _keys(store: Store, key: str, shard: ArrowFile, group: str | None, shown: list[str]) -> Receipt:
     rows, split_keys, contents, grouped = [], [], [], 0
     for row, conversation in from_table(store.read_verified(shard)):
-        fields = conversation.fields or {}
-        value = fields.get(group) if group else None
-        name = "" if value is None else str(value).strip()
+        name = _group_name((conversation.fields or {}).get(group)) if group else ""
         grouped += bool(name)
-        said = (
-            conversation.messages,
-            conversation.rejected,
-            conversation.label,
-            conversation.tools,
-        )
-        whole = (*said, [fields.get(column) for column in laid_out])
-        try:
-            content = orjson.dumps(whole)
-        except TypeError:  # An integer beyond 64 bits.
-            content = as_json(whole).encode()
-        rows.append(row)
         split_key = f"group {name}" if name else f"text {normalized(_opening(conversation))}"
+        rows.append(row)
         split_keys.append(xxhash.xxh3_64_intdigest(split_key.encode()))
-        contents.append(xxhash.xxh3_128_digest(content))
+        contents.append(xxhash.xxh3_128_digest(_content(conversation, shown)))
     halves = np.frombuffer(b"".join(contents), ">u8").astype(np.uint64).reshape(-1, 2)
     columns = {
         "split_key": np.array(split_keys, np.uint64),
@@ -67,6 +52,23 @@ def _keys(
     }
     table = pa.table({"row": np.array(rows, np.int64), **columns})
     return Receipt(shards=[store.write(key, table)], counts={"grouped": grouped})
+
+
+def _group_name(value: object) -> str:
+    """7, 7.0 and "7" are one group, since each kind of file spells an id in its own way."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value).strip()
+
+
+def _content(row: Conversation, columns: list[str]) -> bytes:
+    """Everything that decides what a row teaches."""
+    shown = [(row.fields or {}).get(column) for column in columns]
+    whole = (row.messages, row.answer_at, row.rejected, row.label, row.tools, shown)
+    try:
+        return orjson.dumps(whole)
+    except TypeError:  # An integer beyond 64 bits.
+        return as_json(whole).encode()
 
 
 def _opening(conversation: Conversation) -> str:

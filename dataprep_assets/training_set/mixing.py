@@ -5,6 +5,7 @@ import numpy as np
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.source import Source
 from dataprep_assets.storage.arrow import Flags, Ints
 from dataprep_assets.training_set.pool import Pool
 
@@ -12,50 +13,70 @@ from dataprep_assets.training_set.pool import Pool
 def mix(recipe: Recipe, pool: Pool, training: Flags) -> Ints:
     """The copies of each example. Rows are chosen whole, by a lottery that the seed decides."""
     copies = (training & pool.alive).astype(np.int32)
-    if not any(source.cap or source.share or source.repeat != 1 for source in recipe.sources):
-        return copies
-    lottery = pool.lottery(recipe.seed + 1)
+    if any(source.cap or source.share or source.repeat != 1 for source in recipe.sources):
+        mixer = _Mixer(pool, copies, recipe.seed)
+        for number, source in enumerate(recipe.sources):
+            mixer.cap_and_repeat(source, pool.source == number)
+        if any(source.share for source in recipe.sources):
+            mixer.share(recipe)
+    return copies
 
-    def first(members: Flags, weights: Ints, amount: float) -> Flags:
-        """The luckiest rows among some examples whose weights come nearest to an amount."""
-        indexes = np.flatnonzero(members & (copies > 0))
-        _, rank = np.unique(lottery[indexes], return_inverse=True)
+
+class _Mixer:
+    """Changes `copies` in place, and tells the pool of each example that falls to none."""
+
+    def __init__(self, pool: Pool, copies: Ints, seed: int) -> None:
+        self.pool, self.copies = pool, copies
+        # Not the shuffle's lottery, or a capped source would crowd the start of the split.
+        self.lottery = pool.lottery(seed + 1)
+        self.one_per_row = np.zeros(len(copies), np.int8)
+        self.one_per_row[pool.first_of_rows(copies > 0)] = 1
+
+    def cap_and_repeat(self, source: Source, members: Flags) -> None:
+        if source.cap:
+            chosen = self._luckiest(members, self.one_per_row, source.cap)
+            self._keep_only(members, chosen, f"past `cap: {source.cap}`")
+        members = members & (self.copies > 0)
+        whole, fraction = divmod(source.repeat, 1)
+        extra = np.zeros(len(members), bool)
+        if fraction:
+            rows = self.one_per_row[members].sum(dtype=np.int64)
+            extra = self._luckiest(members, self.one_per_row, fraction * rows)
+        if not whole:
+            self._keep_only(members, extra, f"left out by `repeat: {source.repeat:g}`")
+        self.copies[members] = int(whole) + extra[members]
+
+    def share(self, recipe: Recipe) -> None:
+        """The scarcest source is used whole and the others are cut to match: nothing repeats."""
+        pool, sources = self.pool, enumerate(recipe.sources)
+        groups = [(s.name, s.share, pool.source == number) for number, s in sources if s.share]
+        others = (self.copies > 0) & np.array([not s.share for s in recipe.sources])[pool.source]
+        if others.any():
+            groups.append(("the other sources", 1 - sum(share for _, share, _ in groups), others))
+        weights = self.copies.astype(np.int64)
+        if recipe.mix_by == "trained_tokens":
+            weights *= pool.trained
+        total = min(weights[members].sum() / share for _, share, members in groups)
+        for name, _, members in groups:
+            if not weights[members].any():
+                raise DataprepError(
+                    f"`{name}` has no training row left to fill its `share` with. "
+                    "Loosen the settings that removed its rows, or take the source out."
+                )
+        for name, share, members in groups:
+            chosen = self._luckiest(members, weights, share * total)
+            self._keep_only(members, chosen, f"past the share of {share:.1%} for {name}")
+
+    def _luckiest(self, members: Flags, weights: Ints, amount: float) -> Flags:
+        """The first rows in the lottery's order whose weights come nearest to an amount."""
+        indexes = np.flatnonzero(members & (self.copies > 0))
+        _, rank = np.unique(self.lottery[indexes], return_inverse=True)
         reached = np.cumsum(np.concatenate([[0], np.bincount(rank, weights[indexes])]))
         chosen = np.zeros(len(members), bool)
         chosen[indexes] = rank < np.abs(reached - amount).argmin()
         return chosen
 
-    def keep_only(members: Flags, chosen: Flags, why: str) -> None:
-        pool.remove(members & ~chosen & (copies > 0), Reason.CAPPED, lambda example: why)
-        copies[members & ~chosen] = 0
-
-    one_per_row = np.zeros(len(copies), np.int32)
-    one_per_row[pool.first_of_rows(copies > 0)] = 1
-    for number, source in enumerate(recipe.sources):
-        own = (pool.source == number) & (copies > 0)
-        if source.cap:
-            keep_only(own, first(own, one_per_row, source.cap), f"past `cap: {source.cap}`")
-            own &= copies > 0
-        whole, fraction = divmod(source.repeat, 1)
-        extra = (
-            first(own, one_per_row, fraction * one_per_row[own].sum()) if fraction else own & False
-        )
-        if not whole:
-            keep_only(own, extra, f"left out by `repeat: {source.repeat:g}`")
-        copies[own] = int(whole) + extra[own]
-
-    shares = [(s.name, s.share, pool.source == n) for n, s in enumerate(recipe.sources) if s.share]
-    if not shares:
-        return copies
-    others = (copies > 0) & ~np.any([members for _, _, members in shares], axis=0)
-    if others.any():
-        shares.append(("the other sources", 1 - sum(share for _, share, _ in shares), others))
-    weights = copies.astype(np.int64) * (pool.trained if recipe.mix_by == "trained_tokens" else 1)
-    # The scarcest source is used whole and the others are cut to match, so nothing is repeated.
-    total = min(weights[members].sum() / share for _, share, members in shares)
-    for name, share, members in shares:
-        if not weights[members].any():
-            raise DataprepError(f"`{name}` has no training row left to fill its share with.")
-        chosen = first(members, weights, share * total)
-        keep_only(members, chosen, f"past the share of {share:.1%} for {name}")
-    return copies
+    def _keep_only(self, members: Flags, chosen: Flags, why: str) -> None:
+        dropped = members & ~chosen & (self.copies > 0)
+        self.pool.remove(dropped, Reason.CAPPED, lambda example: why)
+        self.copies[dropped] = 0

@@ -69,11 +69,10 @@ class Pool:
             np.concatenate(arrays) for arrays in columns.values()
         )
         self.slice = np.repeat(np.arange(len(slices), dtype=np.int32), np.diff(self.bounds))
-        self.source = np.array([sources.index(piece.source) for piece in slices], np.int32)[
-            self.slice
-        ]
+        owners = np.array([sources.index(piece.source) for piece in slices], np.int32)
+        self.source = owners[self.slice]
         starts_row = (np.diff(self.row, prepend=-1) != 0) | (np.diff(self.slice, prepend=-1) != 0)
-        self.unit = np.cumsum(starts_row) - 1
+        self.unit = np.cumsum(starts_row, dtype=np.int32) - 1
         """The source row that an example came from, numbered across all sources."""
         self.removals: list[Removal] = []
         self.removed_by = np.full(len(self.row), -1, np.int32)
@@ -82,6 +81,10 @@ class Pool:
     def alive(self) -> Flags:
         alive: Flags = self.removed_by < 0
         return alive
+
+    def span(self, number: int) -> slice:
+        """The examples of one slice."""
+        return slice(int(self.bounds[number]), int(self.bounds[number + 1]))
 
     def remove(self, examples: Flags, reason: Reason, detail: Callable[[int], str]) -> None:
         """The first reason given for an example is the one that it keeps."""
@@ -96,10 +99,11 @@ class Pool:
     def positions(self, receipts: Sequence[Receipt]) -> Ints:
         """Where each example's row stands in a per-slice table of all valid conversations."""
         tables = (self.store.read(receipt.shards[0]) for receipt in receipts)
-        pairs = zip(tables, self.bounds[:-1], self.bounds[1:], strict=True)
-        return np.concatenate(
-            [np.searchsorted(to_numpy(t["row"]), self.row[a:b]) for t, a, b in pairs]
-        )
+        found = [
+            np.searchsorted(to_numpy(table["row"]), self.row[self.span(number)]).astype(np.int32)
+            for number, table in enumerate(tables)
+        ]
+        return np.concatenate(found)
 
     def gather(
         self, receipts: Sequence[Receipt], column: str, positions: Ints | None = None
@@ -119,5 +123,9 @@ class Pool:
         return scrambled(np.array(files, np.uint64)[self.slice] ^ scrambled(self.row), seed)
 
     def origin(self, example: int) -> str:
+        """An example's place. If it was removed in turn, its own explanation leads on."""
         piece = self.slices[self.slice[example]]
-        return f"{piece.file}:{self.row[example]} ({piece.source})"
+        place = f"{piece.file}:{self.row[example]} ({piece.source})"
+        if (removal := self.removed_by[example]) < 0:
+            return place
+        return f"{place}, which is left out too: {self.removals[removal].detail(example)}"

@@ -1,5 +1,6 @@
 """From all examples to the arranged splits: filter, decontaminate, deduplicate, split and mix."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -39,7 +40,7 @@ def select(
                     pool, (pool.source == number) & outside(bounds, values), name, values
                 )
     held_out = assigned_to("validation", recipe, pool)
-    used = remove_contaminated(pool, evaluations, held_out, runner) if evaluations else []
+    used = remove_contaminated(recipe, pool, evaluations, held_out, runner) if evaluations else []
     validation = held_out
     if recipe.dedup != "none" or wants_validation(recipe):
         keys = row_keys(recipe, pool.slices, runner)
@@ -47,7 +48,7 @@ def select(
         if recipe.dedup != "none":
             remove_exact(pool, keys, held_out)
         if recipe.dedup == "near":
-            used += remove_near(pool, recipe.near_duplicates, held_out, runner)
+            used += remove_near(recipe, pool, held_out, runner)
         validation = split(recipe, pool, pool.gather(keys, "split_key"))
 
     chosen = {"train": shuffled(pool, mix(recipe, pool, ~validation), recipe.seed)}
@@ -66,15 +67,24 @@ def _remove_outside(pool: Pool, examples: Flags, name: str, values: Ints) -> Non
     pool.remove(examples, Reason.FILTERED, lambda i: f"{name}: {values[i]} is out of bounds")
 
 
-def require_rows(selection: Selection, pool: Pool) -> None:
+def require_rows(recipe: Recipe, selection: Selection, pool: Pool) -> None:
+    """Refuse an empty split, saying what emptied it."""
+    empty = [name for name, arranged in selection.splits.items() if not len(arranged.examples)]
+    if not empty:
+        return
     left = len(pool.first_of_rows(pool.alive))
-    for name, arrangement in selection.splits.items():
-        if len(arrangement.examples):
-            continue
-        advice = "Raise `validation`, or give a source `split: validation`."
-        if name == "train":
-            advice = "Lower `validation`." if left else "Loosen the filters that removed them."
-        raise DataprepError(
-            f"The {name} split is empty, with {left} rows left in all. {advice} Rows with the same "
-            "first user message or `split_by` value stay on one side."
+    removed = Counter[str]()
+    for number, count in enumerate(np.bincount(pool.removed_by[~pool.alive]).tolist()):
+        removed[pool.removals[number].reason] += count
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in (+removed).most_common())
+    advice = "Loosen the settings that removed its rows."
+    if recipe.validation and left:
+        remedy = "Lower `validation`" if empty[0] == "train" else "Raise `validation`"
+        advice = (
+            f"{remedy}, or give a source `split: {empty[0]}`. Rows with the same first user "
+            "message or `split_by` value stay on one side."
         )
+    why = f" Removed: {reasons}." if reasons else ""
+    raise DataprepError(
+        f"The {empty[0]} split is empty, with {left:,} rows left in all.{why} {advice}"
+    )

@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import xxhash
 
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.order import INSTRUCTING
+from dataprep_assets.recipe.source import Source
 from dataprep_assets.training_set.pool import Hashes
 
-_CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+_CJK = "\u3041-\u30fa\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 # Python's \w leaves out combining marks, which would cut Indic and Thai words to pieces.
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0e4e"
 _WORD = re.compile(f"[{_CJK}]|(?:[^\\W{_CJK}]|[{_MARKS}])+")
@@ -39,7 +41,17 @@ def ngrams(hashes: Hashes, size: int) -> Hashes:
     return np.convolve(hashes, weights, "valid").astype(np.uint64, copy=False)
 
 
-def spoken(conversation: Conversation) -> list[str]:
-    """What is said in a row, apart from the instructions that many rows may share."""
-    messages = conversation.messages + (conversation.rejected or [])
-    return [text for m in messages if m.role not in INSTRUCTING for text in m.texts()]
+def laid_out(source: Source) -> list[str]:
+    """The columns that a source's layout writes into the text."""
+    return sorted(source.layout.columns()) if source.layout else []
+
+
+def spoken(conversation: Conversation, columns: Sequence[str]) -> list[str]:
+    """What a row says, apart from the instructions that many rows may share.
+
+    That includes the laid-out columns whose text is in no message.
+    """
+    messages, fields = conversation.messages + (conversation.rejected or []), conversation.fields
+    values = [fields.get(column) for column in columns] if fields else []
+    more = [v for v in values if isinstance(v, str) and not any(v in m.content for m in messages)]
+    return more + [text for m in messages if m.role not in INSTRUCTING for text in m.texts()]

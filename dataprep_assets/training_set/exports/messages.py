@@ -1,0 +1,67 @@
+"""The kept conversations as JSON Lines, in the form that `format: auto` reads back."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dataprep_assets.conversations.model import Conversation, Message, as_json, from_table
+from dataprep_assets.tokenization.template.dialect import Dialect
+from dataprep_assets.training_set.arranging import Arrangement
+from dataprep_assets.training_set.exports.written import Written
+from dataprep_assets.training_set.pool import Pool
+
+
+def write_messages(build: Written, folder: Path) -> None:
+    """Each kept row once, whole and in its source's order."""
+    for split, arranged in build.splits.items():
+        with (folder / f"{split}.messages.jsonl").open("w", encoding="utf-8", newline="\n") as file:
+            for conversation in _conversations(build.pool, arranged):
+                file.write(as_json(_row(conversation)) + "\n")
+
+
+def _conversations(pool: Pool, arranged: Arrangement) -> Iterator[Conversation]:
+    chosen = np.zeros(len(pool.row), bool)
+    chosen[arranged.examples] = True
+    for number, piece in enumerate(pool.slices):
+        own = pool.span(number)
+        if rows := set(pool.row[own][chosen[own]].tolist()):
+            stored = from_table(pool.store.read(piece.conversations))
+            yield from (conversation for row, conversation in stored if row in rows)
+
+
+def _row(conversation: Conversation) -> dict[str, Any]:
+    messages, at = conversation.messages, conversation.answer_at
+    if messages[0].role == "text":
+        return {"text": messages[0].content}
+    if messages[0].role == "segment":
+        return {"segments": [{"label": m.train, "text": m.content} for m in messages]}
+    shaped = _shaped(messages)
+    row: dict[str, Any] = {"messages": shaped}
+    if conversation.rejected:
+        rejected = _shaped(messages[:at] + conversation.rejected)[at:]
+        row = {"prompt": shaped[:at], "chosen": shaped[at:], "rejected": rejected}
+    elif conversation.label is not None:
+        row = {"prompt": shaped[:at], "completion": shaped[at:], "label": conversation.label}
+    return row | ({"tools": conversation.tools} if conversation.tools else {})
+
+
+def _shaped(messages: list[Message]) -> list[dict[str, Any]]:
+    """Reasoning stays where its author put it: inline, or in a field of its own."""
+    shaped = Dialect().shape(messages)
+    for raw, message in zip(shaped, messages, strict=True):
+        if message.reasoning is not None and (message.think_opening is None or message.untrained):
+            raw |= {"reasoning_content": message.reasoning, "content": message.content}
+        if message.train is not None:
+            raw["train"] = message.train
+        if message.untrained:
+            raw["content"] = _parts(message.content, message.untrained)
+    return shaped
+
+
+def _parts(content: str, untrained: list[list[int]]) -> list[dict[str, Any]]:
+    cuts = [0, *(edge for span in untrained for edge in span), len(content)]
+    texts = enumerate(content[start:end] for start, end in pairwise(cuts))
+    return [{"type": "text", "text": text, "train": n % 2 == 0} for n, text in texts if text]

@@ -1,0 +1,63 @@
+"""What the `training_set` stage is given."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dataprep_assets.recipe.source import Source
+from dataprep_assets.sources.model import SourceRecord
+from dataprep_assets.storage.records import StageRecord
+from dataprep_assets.storage.store import Receipt
+from dataprep_assets.training_set.manifest import (
+    Amount,
+    FileHash,
+    SourceCounts,
+)
+from dataprep_assets.training_set.pool import Slice, slices_of
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One source's materialized stages."""
+
+    source: Source
+    files: SourceRecord
+    conversations: StageRecord
+    tokens: StageRecord | None
+
+    def slices(self) -> list[Slice]:
+        return slices_of(self.source.name, self.conversations, self.tokens)
+
+    def counts(self) -> SourceCounts:
+        """What is known of it before the training set is chosen."""
+        stages = [stage for stage in (self.conversations, self.tokens) if stage]
+        read, parts = self.conversations.counts, self.conversations.parts
+        made = self.tokens.counts if self.tokens else {}
+        amount = {name: made.get(name, 0) for name in Amount.model_fields}
+        return SourceCounts(
+            files=file_hashes(self.files),
+            formats=list(dict.fromkeys(part.format for part in parts if part.format)),
+            unused_columns=sorted(
+                {name for part in parts for name in part.receipt.facts["unused"]}
+            ),
+            rows_read=read["rows"],
+            rows_unread=read["unread"],
+            rows_kept=made.get("kept_rows", 0)
+            if self.tokens
+            else read["rows"] - sum(self.conversations.reasons.values()),
+            rejected=sum((Counter(stage.reasons) for stage in stages), Counter()),
+            repairs=sum((Counter(stage.repairs) for stage in stages), Counter()),
+            splits={"train": Amount(**amount)},
+            share_asked=self.source.share,
+        )
+
+
+@dataclass(frozen=True)
+class Inputs:
+    branches: Sequence[Branch]
+    evaluations: dict[str, tuple[SourceRecord, StageRecord]]
+    tokenizer: Receipt
+
+
+def file_hashes(record: SourceRecord) -> list[FileHash]:
+    return [FileHash(name=file.label, size=file.size, checksum=file.hash) for file in record.files]

@@ -127,6 +127,11 @@ def _preference(manifest: Manifest) -> Iterator[str]:
         "`max_length` (its own is 1,024). A template that prints the date prints the day of "
         "training."
     )
+    if "json" in manifest.columns["prompt"]:
+        yield (
+            "`datasets` parses decimals in tool-call arguments inexactly: 0.3 reaches the trainer "
+            "as 0.30000000000000004."
+        )
     yield _train(manifest, imports, f"{name}Trainer", *arguments)
 
 

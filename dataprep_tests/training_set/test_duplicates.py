@@ -1,0 +1,132 @@
+import json
+import re
+
+import pytest
+
+from dataprep_tests.support import chat, public_data
+
+
+def prose(start, count=30):
+    return " ".join(f"w{n}" for n in range(start, start + count))
+
+
+def details(build):
+    return {(r["source"], r["row"]): (r["reason"], r["detail"]) for r in build.rejects}
+
+
+def test_an_exact_copy_names_the_first_row_across_sources_and_formats(project):
+    project.write("a.jsonl", [chat("One?", "1"), chat("Two?", "2"), chat("One?", "1")])
+    project.write("b.csv", "prompt,completion\nThree?,3\nTwo?,2\nOne?,1\n")
+    build = project.build(sources=["a.jsonl", "b.csv"], dedup="exact")
+    assert details(build) == {
+        ("a", 3): ("duplicate", "same as a.jsonl:1 (a)"),
+        ("b", 3): ("duplicate", "same as a.jsonl:2 (a)"),
+        ("b", 4): ("duplicate", "same as a.jsonl:1 (a)"),
+    }
+
+
+def test_rows_that_teach_anything_different_are_no_exact_copies(project):
+    masked = chat("Q", "A", "R", "B")
+    masked["messages"][1]["train"] = False
+    rows = [chat("Q", "A"), chat("q", "A"), chat("Q", "A."), chat("Q", "A", system="Be brief.")]
+    rows += [chat("Q", "A", "R", "B"), masked, chat("Q", "A") | {"id": "unread"}]
+    assert project.build(rows, dedup="exact").reasons() == {7: "duplicate"}
+
+
+def test_copies_stay_unless_asked(project):
+    assert project.build([chat("Q", "A")] * 2).rejects == []
+
+
+def test_a_row_that_was_left_out_takes_no_copy_with_it(project):
+    project.write("a.jsonl", [chat("Q", "A"), chat("R", "a longer answer")])
+    project.write("b.jsonl", [chat("Q", "A")])
+    picky = {"path": "a.jsonl", "filters": {"trained_tokens": {"min": 3}}}
+    build = project.build(sources=[picky, "b.jsonl"], dedup="near")
+    assert [(r["source"], r["reason"]) for r in build.rejects] == [("a", "filtered")]
+
+
+def test_the_copy_in_a_validation_source_is_the_one_kept(project):
+    project.write("a.jsonl", [chat("Q", "A"), chat("R", "B")])
+    project.write("v.jsonl", [chat("Q", "A")])
+    sources = ["a.jsonl", {"path": "v.jsonl", "split": "validation"}]
+    build = project.build(sources=sources, dedup="exact")
+    assert details(build) == {("a", 1): ("duplicate", "same as v.jsonl:1 (v)")}
+
+
+def test_every_window_of_a_copied_document_goes(project):
+    build = project.build([{"text": prose(0)}] * 2, dedup="exact", max_length=32)
+    parts = [e["part"] for e in build.examples()]
+    assert len(parts) > 1
+    assert [(r["row"], r["part"]) for r in build.rejects] == [(2, part) for part in parts]
+
+
+def test_a_near_copy_names_the_kept_row_and_its_similarity(project):
+    # 31 words make 29 three-grams. A new last word leaves 28 shared among 30.
+    near = chat("Q", prose(0, 29) + " other")
+    shouted = chat("q!", prose(0).upper().replace(" ", ",  "))
+    rows = [chat("Q", prose(0)), chat("Q", prose(100)), near, near, shouted]
+    assert details(project.build(rows, dedup="near")) == {
+        ("data", 3): ("near_duplicate", "93% like data.jsonl:1 (data)"),
+        ("data", 4): (
+            "duplicate",
+            "same as data.jsonl:3 (data), which is left out too: 93% like data.jsonl:1 (data)",
+        ),
+        ("data", 5): ("near_duplicate", "100% like data.jsonl:1 (data)"),
+    }
+
+
+@pytest.mark.parametrize(("threshold", "removed"), [(0.7, [2]), (0.71, []), (1, []), (0.3, [2])])
+def test_the_threshold_is_exact_and_inclusive(project, threshold, removed):
+    rows = [{"text": prose(0, 10)}, {"text": prose(0, 7)}]
+    settings = {"threshold": threshold, "ngram": 1}
+    assert list(project.build(rows, dedup="near", near_duplicates=settings).reasons()) == removed
+
+
+def test_a_shared_system_prompt_does_not_make_rows_alike(project):
+    rows = [chat(f"Ask {n}", f"Tell {n}", system=prose(0, 200)) for n in range(5)]
+    assert project.build(rows, dedup="near").rejects == []
+
+
+def test_rows_without_words_are_alike_only_if_identical(project):
+    rows = [chat("?", "!"), chat("…", "👍"), chat("??", "—"), chat("?", "!")]
+    assert project.build(rows, dedup="near").reasons() == {4: "duplicate"}
+
+
+def test_japanese_is_compared_by_characters(project):
+    text = "駅の北口を出て右に曲がると、小さな図書館が見えてきます。開館は朝の九時です"
+    rows = [chat("道は？", text), chat("道は？", text + "よ"), chat("道は？", "南口の左側です")]
+    assert project.build(rows, dedup="near").reasons() == {2: "near_duplicate"}
+
+
+def test_completions_with_opposite_labels_are_never_alike(project):
+    answers = [("Yes", True), ("No", False), ("Yes!", True)]
+    rows = [{"prompt": prose(0), "completion": text, "label": good} for text, good in answers]
+    assert project.build(rows, dedup="near").reasons() == {3: "near_duplicate"}
+
+
+def test_near_duplicates_against_brute_force(project, record_property):
+    path = public_data("fastchat_dummy.json")
+    sets = {}
+    for number, row in enumerate(json.loads(path.read_bytes()), 1):
+        said = re.findall(r"\w+", " ".join(m["value"] for m in row["conversations"]).lower())
+        sets[number] = set(zip(said, said[1:], said[2:], strict=False))
+
+    def alike(a, b):
+        return len(sets[a] & sets[b]) / len(sets[a] | sets[b]) >= 0.7
+
+    kept, expected = [], set()
+    for row in sets:
+        if any(alike(row, other) for other in kept):
+            expected.add(row)
+        else:
+            kept.append(row)
+
+    build = project.build(sources=[path], dedup="near")
+    found = set(build.reasons())
+    record_property("found, expected, both", (len(found), len(expected), len(found & expected)))
+    assert len(expected) > 100
+    assert len(found & expected) >= 0.95 * len(expected)
+    for reject in build.rejects:
+        named = [int(row) for row in re.findall(r"json:(\d+)", reject["detail"])]
+        assert alike(reject["row"], named[0])
+        assert named[-1] not in found

@@ -1,0 +1,59 @@
+import pytest
+
+from dataprep_tests.support import SMOLLM2, chat, reference_tokenizer
+
+ROWS = [
+    chat("Hi", "Hello") | {"lang": "en", "score": 5},
+    chat("Hei", "Hallo", "Takk", "Bare hyggelig") | {"lang": "no", "score": "5"},
+    chat("Count", "one two three four five six seven eight nine ten") | {"lang": "en", "score": 1},
+    chat("Why?", "As an AI, no."),
+]
+
+
+@pytest.mark.parametrize(
+    ("filters", "dropped", "detail"),
+    [
+        ({"turns": {"min": 2}}, [1, 3, 4], "turns: 1"),
+        ({"turns": {"max": 1}}, [2], "turns: 2"),
+        # `Hello` and its terminator are two tokens; the ten numbers and theirs are eleven.
+        ({"trained_tokens": {"min": 3}}, [1], "trained_tokens: 2"),
+        ({"trained_tokens": {"min": 2, "max": 10}}, [3], "trained_tokens: 11"),
+        ({"include": {"lang": "en"}}, [2], "include: `lang` is 'no'"),
+        ({"include": {"score": [5]}}, [3], "include: `score` is 1"),
+        ({"exclude": {"lang": ["en", "de"]}}, [1, 3], "exclude: `lang` is 'en'"),
+        ({"drop_matching": "(?i)as an ai"}, [4], "drop_matching: (?i)as an ai"),
+        ({"keep_matching": ["^Takk$", "seven"]}, [1, 4], "keep_matching"),
+        ({"function": "own:is_good"}, [3, 4], "function: own:is_good"),
+        ({"turns": {"max": 1}, "exclude": {"score": 1}}, [2, 3], "turns: 2"),
+    ],
+)
+def test_a_filter_drops_these_rows_and_says_why(project, filters, dropped, detail):
+    project.write("own.py", "def is_good(row):\n    return int(row.get('score', 0)) > 3\n")
+    build = project.build(ROWS, filters=filters)
+    assert build.reasons() == dict.fromkeys(dropped, "filtered")
+    assert detail in build.rejects[0]["detail"]
+    assert [e["row"] for e in build.examples()] == [n for n in (1, 2, 3, 4) if n not in dropped]
+
+
+def test_token_bounds_include_both_ends(project):
+    rows = [chat("Say", " ".join(["la"] * count)) for count in range(1, 6)]
+    ids = reference_tokenizer(SMOLLM2).apply_chat_template([row["messages"] for row in rows])
+    lengths = [len(own) for own in ids["input_ids"]]
+    build = project.build(rows, filters={"tokens": {"min": lengths[1], "max": lengths[3]}})
+    assert build.reasons() == {1: "filtered", 5: "filtered"}
+
+
+def test_a_source_adds_its_filters_to_the_recipes(project):
+    project.write("a.jsonl", ROWS)
+    project.write("b.jsonl", ROWS)
+    own = {"path": "b.jsonl", "filters": {"trained_tokens": {"min": 3}}}
+    build = project.build(sources=["a.jsonl", own], filters={"turns": {"max": 1}})
+    assert [(r["source"], r["row"]) for r in build.rejects] == [("a", 2), ("b", 1), ("b", 2)]
+
+
+def test_filters_that_leave_nothing_block_the_build_and_keep_the_rejects(project):
+    result = project.configure(ROWS, filters={"tokens": {"max": 3}}).run()
+    assert not result.published
+    assert "The train split is empty" in result.errors[0]
+    assert "4 filtered" in result.errors[0]
+    assert len((result.report / "rejected.jsonl").read_text().splitlines()) == 4

@@ -39,7 +39,11 @@ TOOL_PAIRS = [
         "tools": TOOLS,
     },
     {
-        "prompt": [says("user", "And Bodø?"), calls(town="Bodø"), says("tool", "4 degrees")],
+        "prompt": [
+            says("user", "And Bodø?"),
+            calls(town="Bodø"),
+            says("tool", "4 degrees", name="weather"),
+        ],
         "chosen": [says("assistant", "It is 4 degrees.")],
         "rejected": [says("assistant", "It is hot.")],
         "tools": TOOLS,

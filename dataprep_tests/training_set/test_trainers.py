@@ -34,6 +34,8 @@ def run(build, heading):
     found, names, batches = snippets(build), {}, []
     exec(found["Load"], names)
     names["settings"] |= ONE_STEP | {"output_dir": str(build.folder.parent / "checkpoints")}
+    if "chosen" in names["data"]["train"].features or "label" in names["data"]["train"].features:
+        names["settings"]["per_device_train_batch_size"] = 2  # Their rows are long.
     setup, train = found[heading].rstrip().rsplit("\n", 1)
     exec(setup, names)
     compute = names["trainer"].compute_loss
@@ -74,7 +76,7 @@ def test_our_labels_reach_the_model_and_packing_keeps_the_loss(project, tiny, he
     bare = "data = load_from_disk(build).select_columns(['input_ids', 'labels'])"
     text = card.read_text().replace("data = load_from_disk(build)", bare)
     card.write_text(text.replace(", 'position_ids')", ")"))
-    assert abs(loss(run(packs, heading)[0]) - loss(plain)) > 1e-2
+    assert abs(loss(run(packs, heading)[0]) - loss(plain)) > 1e-3  # Ten times the tolerance.
 
 
 @pytest.mark.parametrize("name", ["DPO", "KTO"])

@@ -1,0 +1,86 @@
+"""Faults around a run cost no more than they must, and never reach `latest`."""
+
+import os
+import resource
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dataprep_assets import DataprepError, RecipeError, load_recipe
+from dataprep_assets.pipeline.graph import TRAINING_SET, Asset, Stage
+from dataprep_assets.pipeline.pipeline import Blocked, Pipeline, Stale
+from dataprep_tests.support import chat, numbered_chats
+
+GOOD = numbered_chats(20)
+
+
+def test_the_training_set_alone_refuses_stale_and_blocked_inputs(project):
+    build = project.build(GOOD)
+    project.configure(max_length=8)
+    for refusal in (Stale, Blocked):
+        with Pipeline(load_recipe(project.recipe), 1) as pipeline, pytest.raises(refusal):
+            pipeline.materialize(TRAINING_SET)
+        project.run()
+    assert (project.output / "latest").resolve() == build.folder
+
+
+def test_another_recipes_output_is_refused(project):
+    project.build(GOOD)
+    with pytest.raises(RecipeError, match="another recipe"):
+        project.configure(name="other", output="output/test").run()
+
+
+def test_an_unchanged_id_keeps_its_manifest_and_says_so(project):
+    first, second = project.build(GOOD), project.build(max_length=999)
+    assert second.result.unchanged and second.manifest == first.manifest
+    assert any("first published" in note for note in second.result.notes)
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(project):
+    project.build([chat("Pet?", "A cat.")])
+    before = (project.folder / "data.jsonl").stat()
+    path = project.write("data.jsonl", [chat("Pet?", "A cot.")])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert project.build().trained() == [["A cot.<|im_end|>"]]
+
+
+def test_a_source_edited_mid_run_stops_it(project):
+    with Pipeline(load_recipe(project.configure(GOOD).recipe), 1) as pipeline:
+        pipeline.materialize(Asset(Stage.SOURCE, "data"))
+        project.write("data.jsonl", GOOD[::-1])
+        with pytest.raises(DataprepError, match="changed after"):
+            pipeline.materialize(Asset(Stage.CONVERSATIONS, "data"))
+
+
+def test_a_write_that_does_not_fit_leaves_latest(project):
+    build = project.build(GOOD)
+    project.configure(GOOD[1:])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))  # The tokenizer is larger.
+    try:
+        result = project.run()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Free some space" in result.errors[0]
+    assert (project.output / "latest").resolve() == build.folder
+    assert project.build().result.rows_tokenized == {"data": 0}
+
+
+def test_two_runs_at_once_share_the_work(project):
+    project.build(GOOD)
+    project.configure(GOOD[1:])
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(lambda _: project.build().result, range(2))
+    assert first.build_id == second.build_id
+    assert first.rows_tokenized["data"] + second.rows_tokenized["data"] == 19
+
+
+def test_a_huge_row_costs_only_itself(project):
+    assert project.build([*GOOD, chat("Hi", "a" * (50 << 20))]).reasons() == {21: "row_too_large"}
+
+
+@pytest.mark.slow
+def test_a_dead_worker_names_its_shard(project):
+    pipeline = Pipeline(load_recipe(project.configure(GOOD).recipe), 2)
+    with pipeline, pytest.raises(DataprepError, match="died while on shard 7"):
+        pipeline.runner.each("dying", [("shard 7", os._exit, (1,))])

@@ -1,10 +1,14 @@
 """`kill -9` before each rename of a run. Every lasting change is one rename."""
 
 import itertools
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
 from dataprep_assets.training_set.manifest import read_manifest
@@ -54,3 +58,23 @@ def test_each_resumed_build_equals_a_clean_one(tmp_path):
             break
     assert status == 0 and point >= 20
     print(f"killed at {point} points")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
+def test_the_real_command_stops_with_its_workers(project, sent):
+    old = project.build(numbered_chats(5)).folder
+    project.configure(numbered_chats(60_000))
+    shards = project.folder / ".dataprep" / "recipes" / "test" / "shards"
+    before = len(list(shards.glob("*.arrow")))
+    command = [sys.executable, "-m", "dataprep_assets", "run", project.recipe, "--workers", "2"]
+    with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT)}) as run:
+        while run.poll() is None and len(list(shards.glob("*.arrow"))) == before:
+            time.sleep(0.01)
+        workers = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(sent)
+        assert workers and run.wait(60) != 0
+    _, alive = psutil.wait_procs(workers, timeout=5)
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+    assert (project.output / "latest").resolve() == old
+    assert len(project.build().provenance) == 60_000

@@ -1,13 +1,16 @@
 """The Dagster instance that a recipe's runs are recorded in."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 from filelock import FileLock
+from sqlalchemy.exc import DBAPIError
 
-from dataprep_assets.errors import RecipeError
+from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.storage.files import write_atomically
@@ -42,21 +45,36 @@ def dagster_home(recipe: Recipe) -> Path:
     return home
 
 
-def open_instance(recipe: Recipe) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(recipe: Recipe) -> Iterator[dg.DagsterInstance]:
     home = dagster_home(recipe)
     home.mkdir(parents=True, exist_ok=True)
+    try:
+        with _opened(home) as instance:
+            yield instance
+    except DBAPIError as error:
+        raise DataprepError(
+            f"Cannot record the run in the Dagster instance in {home}: {_cause(error.orig)}. "
+            "Check that its disk has space and that its database answers."
+        ) from None
+
+
+def _opened(home: Path) -> dg.DagsterInstance:
     # Two processes that create an instance's tables at once trip over each other.
     with FileLock(home / "open.lock"):
         try:
             return dg.DagsterInstance.local_temp(str(home), _overrides(home))
-        except OSError:
+        except (OSError, DBAPIError):
             raise
         except Exception as error:  # Each kind of storage raises its own kinds.
-            cause = without_credentials((str(error).strip() or repr(error)).splitlines()[0])
             raise RecipeError(
                 f"Cannot open the Dagster instance in {home}. Check its dagster.yaml and its "
-                f"database. Dagster said: {cause}"
+                f"database. Dagster said: {_cause(error)}"
             ) from None
+
+
+def _cause(error: BaseException | None) -> str:
+    return without_credentials((str(error).strip() or repr(error)).splitlines()[0])
 
 
 def _overrides(home: Path) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from dataprep_assets.errors import DataprepError, RecipeError
+from dataprep_assets.orchestration import leashed
 from dataprep_assets.orchestration.building import build_definitions
 from dataprep_assets.orchestration.instance import dagster_home, open_instance
 from dataprep_assets.pipeline.versions import code_versions
@@ -36,7 +37,8 @@ def serve(recipe: Recipe, port: int, say: Callable[[str], None]) -> None:
     """Returns on SIGINT, SIGTERM or SIGHUP, once every child has ended."""
     build_definitions(recipe)
     _require_free(port)
-    open_instance(recipe).dispose()
+    with open_instance(recipe):  # Its tables are made once, before several processes want them.
+        pass
     log, loaded = recipe.state_folder / "ui" / f"{port}.log", _edition(recipe.file)
     lineage = f"locations/{LOCATION}/asset-groups/{slug(recipe.name)}"
     with suppress(KeyboardInterrupt), _dagster(recipe, port, log) as process:
@@ -110,7 +112,7 @@ def _dagster(recipe: Recipe, port: int, log: Path) -> Iterator["subprocess.Popen
         "DAGSTER_DISABLE_TELEMETRY": "1",
     }
     # `dagster dev`, since its successor `dg dev` is another package and wants a project layout.
-    command = [sys.executable, "-m", "dagster", "dev", "-w", str(workspace), "-h", HOST]
+    command = [sys.executable, "-m", leashed.__name__, "dev", "-w", str(workspace), "-h", HOST]
     command += ["-p", str(port), "--log-level", "warning", "--code-server-log-level", "warning"]
     # Handling SIGINT here also keeps the children from inheriting it as ignored, as under `&`.
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -121,7 +123,7 @@ def _dagster(recipe: Recipe, port: int, log: Path) -> Iterator["subprocess.Popen
             command,
             cwd=workspace.parent,
             env=environment,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             start_new_session=True,
@@ -131,10 +133,9 @@ def _dagster(recipe: Recipe, port: int, log: Path) -> Iterator["subprocess.Popen
     finally:
         for number in stops:
             signal.signal(number, signal.SIG_IGN)
-        process.send_signal(signal.SIGINT)
         with suppress(subprocess.TimeoutExpired):
-            process.wait(_STOP_SECONDS)
+            process.communicate(timeout=_STOP_SECONDS)  # It closes the leash.
         # What is left of its group is a run under way. Runs can be killed at any point.
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()

@@ -19,7 +19,8 @@ def empty_home(tmp_path_factory):
     recipe = load_recipe(Project(tmp_path_factory.mktemp("home")).configure().recipe)
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("DAGSTER_HOME", raising=False)
-        open_instance(recipe).dispose()
+        with open_instance(recipe):
+            pass
     return recipe.state_folder / "dagster"
 
 

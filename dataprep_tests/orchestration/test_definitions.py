@@ -1,4 +1,5 @@
 import runpy
+import shutil
 import socket
 
 import dagster as dg
@@ -8,7 +9,7 @@ from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 from dagster.components.testing import create_defs_folder_sandbox
 
-from dataprep_assets import RecipeError, build_definitions, load_recipe, run
+from dataprep_assets import DataprepError, RecipeError, build_definitions, load_recipe, run
 from dataprep_assets.orchestration.serving import serve
 from dataprep_tests.orchestration.launching import key, launch
 from dataprep_tests.support import ROOT, Project, chat, numbered_chats
@@ -188,4 +189,11 @@ def test_a_broken_dagster_home_is_explained(project, monkeypatch):
     project.write("home/dagster.yaml", "no_such_setting: 1")
     monkeypatch.setenv("DAGSTER_HOME", str(project.folder / "home"))
     with pytest.raises(RecipeError, match="Cannot open the Dagster instance"):
+        run(project.configure(numbered_chats(1)).recipe)
+
+
+def test_a_database_that_fails_is_explained(project, empty_home):
+    home = shutil.copytree(empty_home, project.folder / ".dataprep" / "dagster")
+    (home / "history" / "runs" / "index.db").write_bytes(b"no database" * 1000)
+    with pytest.raises(DataprepError, match="Cannot record the run"):
         run(project.configure(numbered_chats(1)).recipe)

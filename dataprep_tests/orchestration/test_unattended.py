@@ -36,9 +36,10 @@ def page():
         browser.close()
 
 
-def test_the_ui_shows_lineage_materializes_and_shows_a_failed_check(project, instance, page):
+def test_the_ui_shows_lineage_materializes_and_shows_a_failed_check(project, instance, request):
     project.configure([*numbered_chats(3), chat("Is anyone there?", "")])
     blocked, port = run(project.recipe), free_port()
+    page = request.getfixturevalue("page")  # Only now: its event loop would disturb the run's.
     address = f"http://127.0.0.1:{port}"
     with started(project, "ui", "--port", port) as ui:
         ui.wait_for("Ready at")
@@ -132,6 +133,12 @@ def test_the_daemon_refreshes_and_alerts_once(project, instance, webhook, mailbo
     for alert in (*webhook.alerts, *mailbox):
         assert "data_tokens empty_labels" in alert and "data.jsonl:8" in alert
     assert "hush-hush" not in next(project.folder.glob(".dataprep/ui/*.log")).read_text()
+
+
+def test_a_killed_ui_takes_its_children_along(project, instance):
+    with started(project.configure(), "ui", "--port", free_port()) as ui:
+        ui.wait_for("Ready at")
+        assert ui.stop(signal.SIGKILL) == -signal.SIGKILL
 
 
 STALLING = """

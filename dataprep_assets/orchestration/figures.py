@@ -2,6 +2,7 @@
 
 import base64
 import re
+import textwrap
 from collections.abc import Iterable, Mapping
 from html import escape
 
@@ -62,11 +63,12 @@ def marked_samples(samples: Iterable[tuple[str, Iterable[tuple[str, bool]]]]) ->
     """Titled runs of text, with the trained ones as the added lines of a diff."""
     lines = []
     for title, runs in samples:
-        lines.append(f"@@ {title!r} @@")
+        lines += ["", f"@@ {title!r} @@"]
         for text, trained in runs:
             shown = text if len(text) <= 400 else f"{text[:240]} […] {text[-120:]}"
-            lines += [f"{'+' if trained else ' '} {line}" for line in shown.splitlines() if line]
-    body = "\n".join(lines)
+            wrapped = [part for line in shown.splitlines() for part in textwrap.wrap(line, 96)]
+            lines += [f"{'+' if trained else ' '} {line}" for line in wrapped]
+    body = "\n".join(lines[1:])
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
     return f"Lines with `+` are trained.\n\n{fence}diff\n{body}\n{fence}"
 

@@ -31,6 +31,22 @@ Metadata = dict[str, Any]
 _LISTED = 50
 """The most files in one table, since every materialization stays in the event log."""
 _SAMPLES, _SAMPLE_RUNS = 3, 12
+_COLUMNS = {
+    "row": "The row's number in its file, from 1.",
+    "part": "The example's number among those of its row, from 0.",
+    "trained": "The start and end of each trained span.",
+    "length": "Tokens before cutting.",
+    "tokens": "Tokens after cutting.",
+    "trained_tokens": "Tokens that the loss falls on.",
+    "ending": "Whether its trained turns end in a stop token.",
+    "intact": "Whether its ids spell its text.",
+    "preference": "A preference pair's columns, as JSON.",
+    "reason": "Why it was left out, if it was.",
+    "detail": "What was wrong with it.",
+    "labels": "The ids that are trained, and -100 elsewhere.",
+    "position_ids": "Each token's position in its own example.",
+    "seq_lengths": "The length of each example in the pack.",
+}
 
 
 def asset_metadata(pipeline: Pipeline, asset: Asset, record: Record) -> Metadata:
@@ -69,7 +85,9 @@ def _table(title: str, rows: Sequence[Mapping[str, Any]]) -> Metadata:
 
 
 def _shape(rows: int, columns: Mapping[str, object]) -> Metadata:
-    schema = dg.TableSchema([dg.TableColumn(name, str(kind)) for name, kind in columns.items()])
+    schema = dg.TableSchema(
+        [dg.TableColumn(name, str(kind), _COLUMNS.get(name)) for name, kind in columns.items()]
+    )
     return {"dagster/row_count": rows, "dagster/column_schema": schema}
 
 

@@ -56,6 +56,8 @@ def test_the_ui_shows_lineage_materializes_and_shows_a_failed_check(project, ins
         for name in ("data_source", "data_conversations", "data_tokens", "training_set"):
             page.get_by_text(name, exact=True).first.wait_for()
         page.get_by_role("button", name="Materialize all").click()
+        # The page's requests are let through only while Playwright itself is waiting.
+        page.get_by_text("Launched run").first.wait_for()
         latest = eventually(
             lambda: [
                 r for r in instance.get_runs() if r.run_id != blocked.run_id and r.is_finished

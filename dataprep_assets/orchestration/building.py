@@ -68,5 +68,8 @@ def _pipeline_of_run(recipe: Recipe, context: dg.InitResourceContext) -> Iterato
 def _in_one_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """A resource is told nothing of the executor, so this reads the plan that was recorded."""
     plan = run.execution_plan_snapshot_id
-    name = plan and instance.get_execution_plan_snapshot(plan).executor_name
-    return name == dg.in_process_executor.name
+    if not plan:
+        return False
+    # `execute_in_process` and `materialize` record no executor's name.
+    name = instance.get_execution_plan_snapshot(plan).executor_name
+    return name in (dg.in_process_executor.name, None)

@@ -7,7 +7,7 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock
 
-from dataprep_assets.orchestration.building import build_definitions
+from dataprep_assets.orchestration.embedding import build_definitions
 from dataprep_assets.storage.files import digest, hash_file, partial_name
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dataprep_assets.checks.files import Validator, Written
+from dataprep_assets.checks.files import Listed, Validator
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
@@ -60,7 +60,7 @@ class BuildEvidence:
     validator: Validator
 
     def damaged(self) -> dict[str, str]:
-        files: dict[str, Written] = {file.name: file for file in self.manifest.files}
+        files: dict[str, Listed] = {file.name: file for file in self.manifest.files}
         files |= {file.name: file for split in self.manifest.splits.values() for file in split.data}
         return self.validator.damaged(self.folder, list(files.values()))
 

@@ -8,7 +8,7 @@ from dataprep_assets.storage.files import hash_file
 from dataprep_assets.storage.store import ArrowFile
 from dataprep_assets.training_set.manifest import FileHash
 
-Written = ArrowFile | FileHash
+Listed = ArrowFile | FileHash
 
 
 class Validator:
@@ -19,7 +19,7 @@ class Validator:
         self._threads, self._proven = threads, frozenset(proven)
         self._whole: set[tuple[object, ...]] = set()
 
-    def damaged(self, folder: Path, files: Sequence[Written]) -> dict[str, str]:
+    def damaged(self, folder: Path, files: Sequence[Listed]) -> dict[str, str]:
         """What is wrong with each file that is not whole."""
         states = {file: _state(folder, file) for file in files}
         due = [file for file, state in states.items() if state not in self._whole]
@@ -29,7 +29,7 @@ class Validator:
         self._whole.update(states[file] for file, damage in found.items() if not damage)
         return {file.name: damage for file, damage in found.items() if damage}
 
-    def _damage(self, folder: Path, file: Written) -> str | None:
+    def _damage(self, folder: Path, file: Listed) -> str | None:
         path = folder / file.name
         if not path.is_file():
             return "the file is missing"
@@ -41,7 +41,7 @@ class Validator:
         return file.damage(folder)
 
 
-def _state(folder: Path, file: Written) -> tuple[object, ...]:
+def _state(folder: Path, file: Listed) -> tuple[object, ...]:
     try:
         stat = (folder / file.name).stat()
     except OSError:

@@ -1,6 +1,5 @@
 """What a check finds."""
 
-from collections.abc import Iterable
 from enum import StrEnum
 
 from pydantic import BaseModel
@@ -14,10 +13,6 @@ class Status(StrEnum):
     PASS = "pass"
     WARN = "warn"
     FAIL = "fail"
-
-
-def worst(statuses: Iterable[Status]) -> Status:
-    return max(statuses, key=list(Status).index, default=Status.PASS)
 
 
 def judge(rate: float, thresholds: Thresholds) -> Status:

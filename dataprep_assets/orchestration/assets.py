@@ -17,8 +17,9 @@ from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.orchestration.metadata import asset_metadata, verdict_metadata
 from dataprep_assets.orchestration.names import asset_key, name_of, run_tags, step_name
+from dataprep_assets.pipeline.building import Blocked
 from dataprep_assets.pipeline.graph import TRAINING_SET, Asset, Stage, assets_of, checks_of
-from dataprep_assets.pipeline.pipeline import Blocked, Pipeline
+from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.versions import code_versions
 from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe

@@ -15,7 +15,7 @@ from typing import Any
 
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.orchestration import leashed
-from dataprep_assets.orchestration.building import build_definitions
+from dataprep_assets.orchestration.embedding import build_definitions
 from dataprep_assets.orchestration.instance import dagster_home, open_instance
 from dataprep_assets.pipeline.versions import code_versions
 from dataprep_assets.recipe.base import slug

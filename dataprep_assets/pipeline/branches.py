@@ -16,7 +16,7 @@ from dataprep_assets.storage.tasks import Runner
 from dataprep_assets.tokenization.setup import set_up_tokenizer
 from dataprep_assets.tokenization.stage import build_tokens, token_settings
 from dataprep_assets.training_set.contamination import evaluation_settings, index_evaluation
-from dataprep_assets.training_set.stage import Branch, Inputs
+from dataprep_assets.training_set.inputs import Branch, Inputs
 
 
 class Stale(DataprepError):

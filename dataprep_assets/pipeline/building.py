@@ -9,14 +9,15 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.branches import Branches, Stale
 from dataprep_assets.pipeline.graph import TRAINING_SET, assets_of
 from dataprep_assets.pipeline.judging import Judge, Names, fails
-from dataprep_assets.pipeline.report import Report
+from dataprep_assets.pipeline.report import BlockedReport
 from dataprep_assets.pipeline.state import BuildRecord, State
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.storage.files import hash_file
 from dataprep_assets.storage.store import cache_key
 from dataprep_assets.storage.tasks import Runner
+from dataprep_assets.training_set.inputs import Inputs
 from dataprep_assets.training_set.publishing import Output
-from dataprep_assets.training_set.stage import Inputs, assemble
+from dataprep_assets.training_set.stage import assemble
 
 _OPERATING = {"alerts", "refresh", "dask_scheduler", "output"}
 """Settings that do not change a build."""
@@ -59,7 +60,7 @@ class Builder:
     ) -> None:
         self._recipe, self._state, self._output = recipe, state, output
         self._branches, self._runner, self._judge = branches, runner, judge
-        self.report = Report(state)
+        self.report = BlockedReport(state)
         self.record: BuildRecord | None = None
 
     def publish(self) -> BuildRecord:

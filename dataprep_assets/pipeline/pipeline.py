@@ -6,8 +6,8 @@ from typing import Self
 
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.pipeline.branches import Branches, Stale
-from dataprep_assets.pipeline.building import Blocked, Builder
+from dataprep_assets.pipeline.branches import Branches
+from dataprep_assets.pipeline.building import Builder
 from dataprep_assets.pipeline.graph import TRAINING_SET, Asset
 from dataprep_assets.pipeline.judging import Judge, Names, fails
 from dataprep_assets.pipeline.state import BuildRecord, Record, State
@@ -15,9 +15,6 @@ from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.storage.tasks import Progress, Runner
 from dataprep_assets.storage.workers import Workers
 from dataprep_assets.training_set.publishing import Output
-from dataprep_assets.training_set.stage import Branch
-
-__all__ = ["Blocked", "Pipeline", "Stale"]
 
 
 class Pipeline:
@@ -28,7 +25,8 @@ class Pipeline:
     ) -> None:
         self.recipe, self.state, self.output = recipe, State(recipe), Output(recipe)
         scheduler = recipe.dask_scheduler and recipe.dask_scheduler.get_secret_value()
-        self.runner = Runner(self.state.store, Workers(workers, scheduler or None), progress)
+        pool = Workers(workers, scheduler or None, own_code=recipe.runs_own_code)
+        self.runner = Runner(self.state.store, pool, progress)
         self.branches = Branches(recipe, self.state, self.runner)
         parts = (recipe, self.state, self.output, self.branches, self.runner)
         self._judge = Judge(*parts)
@@ -50,7 +48,7 @@ class Pipeline:
             if self.blocked and interruption is not KeyboardInterrupt:
                 # A full disk has been reported already.
                 with suppress(OSError), self.state.lock():
-                    found = self.verdicts.values(), self.current_branches()
+                    found = self.verdicts.values(), self.branches.current()
                     self._builder.report.write(*found, self._judge.validator)
 
     @property
@@ -85,9 +83,3 @@ class Pipeline:
             if asset == TRAINING_SET:
                 return self._builder.check(names)
             return self._judge.upstream(asset, names)
-
-    def branch(self, name: str) -> Branch:
-        return self.branches.branch(name)
-
-    def current_branches(self) -> list[Branch]:
-        return self.branches.current()

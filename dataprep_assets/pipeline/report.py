@@ -11,13 +11,13 @@ from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.storage.files import atomic, write_atomically
 from dataprep_assets.training_set import ledger
+from dataprep_assets.training_set.inputs import Branch
 from dataprep_assets.training_set.manifest import REJECTS
-from dataprep_assets.training_set.stage import Branch
 
 VERDICTS = "verdicts.json"
 
 
-class Report:
+class BlockedReport:
     def __init__(self, state: State) -> None:
         self._folder, self._store = state.blocked, state.store
         self._has_rejects = False

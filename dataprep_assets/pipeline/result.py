@@ -5,8 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from dataprep_assets.checks.verdicts import Verdict
+from dataprep_assets.pipeline.building import Blocked
 from dataprep_assets.pipeline.graph import Stage, assets_of
-from dataprep_assets.pipeline.pipeline import Blocked, Pipeline
+from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.storage.records import StageRecord
 from dataprep_assets.training_set.manifest import Manifest, SourceCounts
 
@@ -32,7 +33,7 @@ class RunResult(BaseModel, frozen=True):
 
 
 def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
-    record, branches = pipeline.record, pipeline.current_branches()
+    record, branches = pipeline.record, pipeline.branches.current()
     published = bool(record and record.published and not pipeline.blocked)
     manifest = record.manifest if record else None
     order = [asset.key for asset in assets_of(pipeline.recipe)]

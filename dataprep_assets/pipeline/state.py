@@ -1,4 +1,4 @@
-"""`.dataprep/<name>/`: the shards, each asset's record, and the report of a blocked run."""
+"""`.dataprep/recipes/<name>/`: the shards, each asset's record, and a blocked run's report."""
 
 import uuid
 from collections.abc import Iterator

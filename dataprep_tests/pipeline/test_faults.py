@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dataprep_assets import DataprepError, RecipeError, load_recipe
+from dataprep_assets.pipeline.branches import Stale
+from dataprep_assets.pipeline.building import Blocked
 from dataprep_assets.pipeline.graph import TRAINING_SET, Asset, Stage
-from dataprep_assets.pipeline.pipeline import Blocked, Pipeline, Stale
+from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_tests.support import chat, numbered_chats
 
 GOOD = numbered_chats(20)

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from dataprep_assets.checks.evidence import BuildEvidence
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, judge
+from dataprep_assets.recipe.shared import Shared, Thresholds
 from dataprep_assets.training_set.manifest import SourceCounts
 
 Sources = dict[str, SourceCounts]
@@ -14,17 +15,23 @@ def drift(evidence: BuildEvidence) -> Verdict:
     """How far a source's rows fell, or its trained share moved, since the previous build."""
     recipe, previous = evidence.recipe, evidence.previous()
     before, now = previous.sources if previous else {}, evidence.manifest.sources
+
+    def limits(settings: Shared) -> Thresholds:
+        """A drift that was let through stays accepted when its threshold is put back."""
+        own = settings.checks.drift
+        return Thresholds(warn=own.warn) if evidence.is_latest else own
+
     # A source that was added or removed is an edit of the recipe, not drift in the data.
     common = [name for name in now if name in before]
     changes = [
-        (judge(size, recipe.source(name).checks.drift), size, Offender(file=name, detail=detail))
+        (judge(size, limits(recipe.source(name))), size, Offender(file=name, detail=detail))
         for name in common
         for size, detail in _changes(name, before, now, common)
     ]
     changes.sort(key=lambda change: (-list(Status).index(change[0]), -change[1]))
     tripped = [offender for status, _, offender in changes if status is not Status.PASS]
     status, value = changes[0][:2] if changes else (Status.PASS, 0)
-    thresholds = (recipe.source(tripped[0].file) if tripped else recipe).checks.drift
+    thresholds = limits(recipe.source(tripped[0].file) if tripped else recipe)
     calm = f"no source drifted since {previous.id}" if previous else "there is no previous build"
     advice = {
         Status.PASS: "",

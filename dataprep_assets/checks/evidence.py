@@ -56,6 +56,7 @@ class BuildEvidence:
     """Each source's verdict on its tokens, for the name of a check."""
     previous: Callable[[], Manifest | None]
     """The build that this one replaces."""
+    is_latest: bool
     runner: Runner
     validator: Validator
 

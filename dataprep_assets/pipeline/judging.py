@@ -69,6 +69,7 @@ class Judge:
             record.slices,
             lambda name: [self.upstream(asset, [name])[0] for asset in tokens],
             lambda: self._output.replaced_by(record.version),
+            self._output.latest_id() == record.version,
             self._runner,
             self.validator,
         )

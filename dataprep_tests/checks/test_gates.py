@@ -34,6 +34,15 @@ def test_the_failing_check_is_the_cause(project, rows, settings, expected):
     assert failing(project.configure(rows, **settings)) == {expected}
 
 
+def test_drift_that_was_let_through_once_stays_accepted(project):
+    strict = {"drift": {"fail": 0.5}}
+    project.build(GOOD, checks=strict)
+    accepted = project.build(GOOD[:9], checks={"drift": {"fail": 0.6}})
+    again = project.build(checks=strict).result
+    assert (again.build, verdict(again, "training_set", "drift").status) == (accepted.folder, "warn")
+    assert failing(project.configure(GOOD[:4], checks=strict)) == {"training_set drift"}
+
+
 def test_a_rate_at_its_threshold_passes(project):
     found = verdict(project.build([*GOOD[1:], BLANK]).result, "data_tokens", "empty_labels")
     assert (found.status, found.per_file) == ("warn", {"data.jsonl": 0.05})

@@ -2,10 +2,12 @@
 
 # No `from __future__ import annotations`: Dagster reads the annotations of `context`.
 
+import time
 from collections.abc import Callable
 from itertools import takewhile
 
 import dagster as dg
+from filelock import FileLock
 
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.orchestration.alerts import send_alerts, start_watching
@@ -22,6 +24,8 @@ INPUTS_TAG = "dataprep/inputs"
 ATTEMPTS = 3
 """How often the sensor tries the same inputs when something other than a check stops the run."""
 
+_LAUNCH_SECONDS = 60
+"""How long the daemon may take to turn a request into a run."""
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.STARTING,
@@ -36,13 +40,13 @@ def automation(recipe: Recipe, current: Callable[[], Recipe]) -> dg.Definitions:
     refresh, job = recipe.refresh, name_of(recipe, "build")
     owed = State(recipe).folder / "refresh_owed"
 
-    def tick(instance: dg.DagsterInstance, *, scheduled: bool) -> Tick:
+    def tick(instance: dg.DagsterInstance, asker: str, *, scheduled: bool) -> Tick:
         """A scheduled tick that has to wait stays owed, and the sensor takes it over."""
         try:
             now = current()
             if (now.name, assets_of(now)) != (recipe.name, assets_of(recipe)):
                 raise DataprepError("The recipe's assets changed. Reload this code location.")
-            outcome = _request(now, instance, scheduled=scheduled)
+            outcome = _request(now, instance, asker, scheduled=scheduled)
         except DataprepError as error:
             if scheduled:
                 write_atomically(owed, "")
@@ -51,7 +55,7 @@ def automation(recipe: Recipe, current: Callable[[], Recipe]) -> dg.Definitions:
         return outcome
 
     def on_schedule(context: dg.ScheduleEvaluationContext) -> Tick:
-        return tick(context.instance, scheduled=True)
+        return tick(context.instance, "schedule", scheduled=True)
 
     @dg.sensor(
         name=name_of(recipe, "changes" if refresh.watch else "late_ticks"),
@@ -64,7 +68,7 @@ def automation(recipe: Recipe, current: Callable[[], Recipe]) -> dg.Definitions:
     )
     def changes(context: dg.SensorEvaluationContext) -> Tick:
         if refresh.watch or owed.exists():
-            return tick(context.instance, scheduled=owed.exists())
+            return tick(context.instance, "sensor", scheduled=owed.exists())
         return dg.SkipReason("No scheduled refresh is waiting.")
 
     @dg.sensor(
@@ -105,17 +109,17 @@ def automation(recipe: Recipe, current: Callable[[], Recipe]) -> dg.Definitions:
     return dg.Definitions(schedules=schedules, sensors=sensors)
 
 
-def _request(recipe: Recipe, instance: dg.DagsterInstance, *, scheduled: bool) -> Tick:
+def _request(recipe: Recipe, instance: dg.DagsterInstance, asker: str, *, scheduled: bool) -> Tick:
     """Raises `DataprepError` for what is worth waiting for."""
     fail_dead_runs(instance)
     tags = run_tags(recipe)
+    recent = instance.get_runs(dg.RunsFilter(tags=tags), limit=ATTEMPTS)
     if instance.get_runs(dg.RunsFilter(tags=tags, statuses=_UNFINISHED), limit=1):
         raise DataprepError("A run of this recipe is under way.")
     due = what_is_due(recipe)
     if not due.assets:
         return dg.SkipReason("Nothing changed since the latest build.")
 
-    recent = instance.get_runs(dg.RunsFilter(tags=tags), limit=ATTEMPTS)
     tries = list(takewhile(lambda run: run.tags.get(INPUTS_TAG) == due.inputs, recent))
     if tries and _bad_data(recipe, instance, tries[0]):
         return dg.SkipReason(
@@ -128,12 +132,27 @@ def _request(recipe: Recipe, instance: dg.DagsterInstance, *, scheduled: bool) -
             return dg.SkipReason(
                 f"{ATTEMPTS} runs on this data did not publish it. See run {tries[0].run_id}."
             )
+    _claim(recipe, asker, after=next((run.run_id for run in recent if run.is_finished), "none"))
     # A retry takes every asset, since a damaged shard may lie in a branch that did not change.
     assets = list(assets_of(recipe)) if tries else due.assets
     return dg.RunRequest(
         asset_selection=[asset_key(recipe, asset) for asset in assets],
         tags=tags | {INPUTS_TAG: due.inputs},
     )
+
+
+def _claim(recipe: Recipe, asker: str, *, after: str) -> None:
+    """Let only one of the schedule and the sensor ask for the run that follows another.
+
+    They are evaluated side by side, and a request is no run until the daemon has launched it.
+    """
+    claim = State(recipe).folder / "refresh_claim"
+    with FileLock(claim.with_suffix(".lock")):
+        if claim.exists() and time.time() - claim.stat().st_mtime < _LAUNCH_SECONDS:
+            holder, _, followed = claim.read_text().partition(" ")
+            if followed == after and holder != asker:
+                raise DataprepError(f"The {holder} has just asked for a run.")
+        write_atomically(claim, f"{asker} {after}")
 
 
 def _bad_data(recipe: Recipe, instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:

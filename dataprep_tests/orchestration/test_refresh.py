@@ -106,6 +106,13 @@ def test_other_failures_are_tried_three_times_and_then_by_the_schedule(project, 
     assert isinstance(tick(project, instance, "schedule"), dg.RunRequest)
 
 
+@pytest.mark.parametrize("order", [("schedule", "changes"), ("changes", "schedule")])
+def test_ticks_at_the_same_moment_ask_for_one_run(project, instance, order):
+    project.configure(numbered_chats(3), refresh=WATCH | {"cron": "0 3 * * *"})
+    first, second = (tick(project, instance, name) for name in order)
+    assert isinstance(first, dg.RunRequest) and "has just asked for a run" in second
+
+
 def test_a_tick_that_finds_a_file_being_written_is_made_up_for(project, instance):
     schedule = {"cron": "0 3 * * *", "timezone": "Europe/Oslo"}
     project.configure(numbered_chats(3), refresh=schedule | {"settle_seconds": 9999})

@@ -11,6 +11,7 @@ from dataprep_assets.pipeline.graph import TRAINING_SET, assets_of
 from dataprep_assets.pipeline.judging import Judge, Names, fails
 from dataprep_assets.pipeline.report import BlockedReport
 from dataprep_assets.pipeline.state import BuildRecord, State
+from dataprep_assets.pipeline.versions import build_settings
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.storage.files import hash_file
 from dataprep_assets.storage.store import cache_key
@@ -18,9 +19,6 @@ from dataprep_assets.storage.tasks import Runner
 from dataprep_assets.training_set.inputs import Inputs
 from dataprep_assets.training_set.publishing import Output
 from dataprep_assets.training_set.stage import assemble
-
-_OPERATING = {"alerts", "refresh", "dask_scheduler", "output"}
-"""Settings that do not change a build."""
 
 
 class Blocked(DataprepError):
@@ -40,7 +38,7 @@ def build_key(recipe: Recipe, inputs: Inputs) -> str:
     """A hash of all that decides a build and the verdicts on it."""
     versions = [branch.tokens and branch.tokens.version for branch in inputs.branches]
     versions += [index.version for _, index in inputs.evaluations.values()]
-    return cache_key(recipe.model_dump(mode="json", exclude=_OPERATING), versions, _checks_code())
+    return cache_key(build_settings(recipe), versions, _checks_code())
 
 
 @cache

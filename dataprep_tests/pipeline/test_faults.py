@@ -11,7 +11,7 @@ from dataprep_assets.pipeline.branches import Stale
 from dataprep_assets.pipeline.building import Blocked
 from dataprep_assets.pipeline.graph import TRAINING_SET, Asset, Stage
 from dataprep_assets.pipeline.pipeline import Pipeline
-from dataprep_tests.support import chat, numbered_chats
+from dataprep_tests.support import ROOT, chat, numbered_chats
 
 GOOD = numbered_chats(20)
 
@@ -44,6 +44,17 @@ def test_an_edit_that_keeps_size_and_time_is_seen(project):
     path = project.write("data.jsonl", [chat("Pet?", "A cot.")])
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert project.build().trained() == [["A cot.<|im_end|>"]]
+
+
+def test_an_edit_of_a_template_that_only_the_build_holds_is_seen(project):
+    chatml = (ROOT / "dataprep_assets/tokenization/template/built_in/chatml.jinja").read_text()
+    project.write("data.jsonl", GOOD)
+    sources = [{"name": n, "path": "data.jsonl", "chat_template": f"{n}.jinja"} for n in "ab"]
+    for name in ("a", "b", "own"):
+        project.write(f"{name}.jinja", chatml)
+    project.build(sources=sources, chat_template="own.jinja")
+    project.write("own.jinja", f"Hi{chatml}")
+    assert (project.build().folder / "tokenizer/chat_template.jinja").read_text() == f"Hi{chatml}"
 
 
 def test_a_source_edited_mid_run_stops_it(project):

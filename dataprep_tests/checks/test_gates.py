@@ -39,7 +39,10 @@ def test_drift_that_was_let_through_once_stays_accepted(project):
     project.build(GOOD, checks=strict)
     accepted = project.build(GOOD[:9], checks={"drift": {"fail": 0.6}})
     again = project.build(checks=strict).result
-    assert (again.build, verdict(again, "training_set", "drift").status) == (accepted.folder, "warn")
+    assert (again.build, verdict(again, "training_set", "drift").status) == (
+        accepted.folder,
+        "warn",
+    )
     assert failing(project.configure(GOOD[:4], checks=strict)) == {"training_set drift"}
 
 

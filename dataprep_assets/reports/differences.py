@@ -1,4 +1,4 @@
-"""Two builds compared by their manifests: what went in differently, and what came out."""
+"""Two builds compared: what went in differently, and what came out."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reports.builds import find_build
+from dataprep_assets.reports.turnover import Surplus, read_examples, surplus
 from dataprep_assets.training_set.manifest import Amount, Manifest, SourceCounts, read_manifest
 from dataprep_assets.training_set.publishing import Output
 
@@ -34,6 +35,8 @@ class Difference(BaseModel, frozen=True):
     changes: list[Change]
     sources: dict[str, dict[str, Figure]]
     total: dict[str, Figure]
+    gained: list[Surplus]
+    lost: list[Surplus]
 
 
 def diff(first: str | None, second: str | None, open_output: Callable[[], Output]) -> Difference:
@@ -62,12 +65,15 @@ def compare(first: Path, second: Path) -> Difference:
         change for kind, view in views.items() for change in _changes(kind, view(a), view(b))
     ]
     names = dict.fromkeys([*b.sources, *a.sources])
+    old, new = read_examples(first, a), read_examples(second, b)
     return Difference(
         before=a.id,
         after=b.id,
         changes=_without_inherited(changes),
         sources={name: _paired(_figures(a, [name]), _figures(b, [name])) for name in names},
         total=_paired(_figures(a, list(names)), _figures(b, list(names))),
+        gained=surplus(new, old),
+        lost=surplus(old, new),
     )
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:  # Each command should load only its own report.
     from dataprep_assets.reports.fates import Answer
     from dataprep_assets.reports.garbage import Collection
     from dataprep_assets.reports.inspection import Inspection
+    from dataprep_assets.reports.turnover import Surplus
 
 _LISTED = 10
 
@@ -43,6 +44,19 @@ def diff_lines(difference: "Difference") -> Iterator[str]:
         moved = {key: figure for key, figure in figures.items() if figure.before != figure.after}
         yield f"\n{name}" if moved else f"\n{name}: the same counts"
         yield from (_figure(key, figure) for key, figure in moved.items())
+        for verb, found in (("gained", difference.gained), ("lost", difference.lost)):
+            yield from (_surplus(verb, some) for some in found if some.source == name)
+
+
+def _surplus(verb: str, some: "Surplus") -> str:
+    examples = f" ({some.examples:,} examples)" if some.examples != some.rows else ""
+    trained = f" with {some.trained_tokens:,} trained tokens" if some.trained_tokens else ""
+    places = ", ".join(some.first + ["…"] * (some.rows > len(some.first)))
+    return f"  {some.split} {verb} {counted(some.rows, 'row')}{examples}{trained}: {places}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _value(value: Any) -> str:
@@ -95,6 +109,6 @@ def gc_lines(done: "Collection") -> Iterator[str]:
     if done.run_is_live:
         yield "A run is live, so the cache was left as it is."
     yield (
-        f"{removed} {len(done.builds_removed):,} builds and {done.cache_files_removed:,} cache "
-        f"files: {done.bytes_freed / 1e6:,.1f} MB."
+        f"{removed} {counted(len(done.builds_removed), 'build')} and "
+        f"{counted(done.cache_files_removed, 'cache file')}: {done.bytes_freed / 1e6:,.1f} MB."
     )

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from dataprep_assets import load_recipe
 from dataprep_assets.cli import app
 from dataprep_assets.pipeline.pipeline import Pipeline
-from dataprep_tests.support import LENIENT, numbered_chats
+from dataprep_tests.support import LENIENT, SMOLLM2, chat, numbered_chats, reference_tokenizer
 
 
 @pytest.fixture
@@ -40,6 +40,34 @@ def test_diff_names_inputs_settings_and_counts(project, ask):
     found = ask("diff")
     assert [change["name"] for change in found["changes"]] == ["data.jsonl", "overlength"]
     assert found["total"]["rows_kept"] == {"before": 4, "after": 6}
+
+
+@pytest.mark.parametrize("packing", [False, True])
+def test_diff_finds_what_the_net_counts_hide(project, ask, packing):
+    a, b, c = numbered_chats(3)
+    project.build([a, b, c, c])
+    project.build([chat("Which colour?", "A dark shade of green."), c, b, b], packing=packing)
+    found = ask("diff")
+
+    def trained(*answers):
+        return sum(len(reference_tokenizer(SMOLLM2).encode(text)) + 1 for text in answers)
+
+    assert found["total"]["rows_kept"] == {"before": 4, "after": 4}
+    assert [(s["first"], s["trained_tokens"]) for s in found["gained"] + found["lost"]] == [
+        (["data.jsonl:1", "data.jsonl:4"], trained("A dark shade of green.", "It is 2.")),
+        (["data.jsonl:1", "data.jsonl:4"], trained("It is 1.", "It is 3.")),
+    ]
+
+
+def test_diff_compares_preference_rows_as_text(project, ask):
+    pairs = [{"prompt": f"Pick {n}.", "chosen": "Yes.", "rejected": "No."} for n in range(3)]
+    project.build(pairs[:2])
+    project.build(pairs[1:])
+    found = ask("diff")
+    assert [s["first"] for s in found["gained"] + found["lost"]] == [
+        ["data.jsonl:2"],
+        ["data.jsonl:1"],
+    ]
 
 
 def test_gc_spares_pins_foreign_files_and_what_a_run_needs(project, ask):

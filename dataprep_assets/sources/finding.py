@@ -45,7 +45,13 @@ def find_files(settings: Files, folder: Path, output: Path) -> Listing:
         if not data:
             others = f", only {', '.join(file.label for file in found[:3])}" if found else ""
             raise DataprepError(f"{without_credentials(path)} matches no data file{others}.")
-        known = {file.label for file in listing.files}
+        known = {file.label: file for file in listing.files}
+        for file in data:
+            if file.filesystem and known.get(file.label, file).location != file.location:
+                raise DataprepError(
+                    f"Two URLs would both be recorded as {file.label}, since their queries are "
+                    "not. Give each its own source."
+                )
         listing.files += [file for file in data if file.label not in known]
         listing.skipped += sorted({file.label for file in found} - {file.label for file in data})
     return listing

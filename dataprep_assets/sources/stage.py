@@ -37,16 +37,14 @@ def fingerprint(
     files, problems = [], []
     for found in listing.files:
         try:
-            files.append(_describe(found, settings, store, before.get(found.label)))
+            files.append(_hashed(describe(found, settings, store), settings, before))
         except DataprepError as error:
             problems.append(str(error))
-        except (OSError, UnicodeError) as error:
-            cause = getattr(error, "strerror", None) or error
-            problems.append(without_credentials(f"Cannot read {found.label}: {cause}"))
     return SourceRecord(settings=key, files=files, skipped=listing.skipped, problems=problems)
 
 
-def _describe(found: Found, settings: Files, store: Store, old: SourceFile | None) -> SourceFile:
+def describe(found: Found, settings: Files, store: Store) -> SourceFile:
+    """A file's true type and its size, with no hash or pieces yet. A remote one is fetched."""
     file_type, compression = suffixes(found.label)
     file_type = settings.file_type or file_type
     if file_type not in READERS:
@@ -54,26 +52,43 @@ def _describe(found: Found, settings: Files, store: Store, old: SourceFile | Non
             f"{found.label} is of no type that can be read ({', '.join(READERS)}). Convert it, "
             "or say what it is with `file_type:`."
         )
-    path = _download(found, store) if found.filesystem else Path(found.location)
-    size = path.stat().st_size
-    whole = Piece(start=0, size=size, hash=hash_file(path, 0, size))
-    file = SourceFile(
-        label=found.label,
-        path=path,
-        file_type=file_type,
-        compression=compression,
-        size=size,
-        hash=whole.hash,
-        pieces=[whole],
-    )
-    if READERS[file_type] not in (READERS["json"], READERS["jsonl"]):
-        return file
-    with Reader(file, whole, settings).open_text(newline="") as stream:
-        lines = holds_lines(stream.read(1 << 20).encode(errors="replace"), file_type)
-    file = file.model_copy(update={"file_type": "jsonl" if lines else "json"})
-    if lines and not compression and settings.encoding == "utf-8" and size:
-        return file.model_copy(update={"pieces": _line_pieces(file, old)})
-    return file
+    with _reading(found.label):
+        path = _download(found, store) if found.filesystem else Path(found.location)
+        file = SourceFile(
+            label=found.label,
+            path=path,
+            file_type=file_type,
+            compression=compression,
+            size=path.stat().st_size,
+            hash="",
+            pieces=[],
+        )
+        if READERS[file_type] not in (READERS["json"], READERS["jsonl"]):
+            return file
+        with Reader(file, file.whole, settings).open_text(newline="") as stream:
+            lines = holds_lines(stream.read(1 << 20).encode(errors="replace"), file_type)
+    return file.model_copy(update={"file_type": "jsonl" if lines else "json"})
+
+
+def seekable_by_line(file: SourceFile, settings: Files) -> bool:
+    return file.file_type == "jsonl" and not file.compression and settings.encoding == "utf-8"
+
+
+@contextmanager
+def _reading(label: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataprepError(without_credentials(f"Cannot read {label}: {cause}")) from None
+
+
+def _hashed(file: SourceFile, settings: Files, before: dict[str, SourceFile]) -> SourceFile:
+    with _reading(file.label):
+        file = file.model_copy(update={"hash": hash_file(file.path, 0, file.size)})
+        by_line = file.size and seekable_by_line(file, settings)
+        pieces = _line_pieces(file, before.get(file.label)) if by_line else [file.whole]
+    return file.model_copy(update={"pieces": pieces})
 
 
 def _line_pieces(file: SourceFile, old: SourceFile | None) -> list[Piece]:

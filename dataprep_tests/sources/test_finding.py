@@ -86,6 +86,14 @@ def test_a_urls_credentials_are_never_recorded(project, memory):
     assert "hunter2" not in str(error.value)
 
 
+def test_urls_that_differ_only_in_their_query_are_not_taken_for_one(project, memory):
+    urls = [f"memory://bucket/a.jsonl?day={day}" for day in (1, 2)]
+    for url in urls:
+        memory.pipe(url, b'{"text": "a"}')
+    with pytest.raises(DataprepError, match="Give each its own source"):
+        records(project, urls)
+
+
 CARD = """---
 configs:
   - config_name: en

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dataprep_assets import DataprepError
+from dataprep_assets.reasons import Rejected
 from dataprep_assets.sources.model import MAX_ROW_BYTES, UnreadableFile
-from dataprep_assets.sources.readers.json_text import _elements
+from dataprep_assets.sources.readers.json_text import _elements, parse_exactly
 from dataprep_tests.sources.support import records
 
 A, B = {"text": "a"}, {"text": "b"}
@@ -112,3 +113,13 @@ def test_a_compressed_file_cut_short_is_refused(project, suffix, codec):
 def test_a_file_that_is_no_json_says_why(project, content, hint):
     with pytest.raises(DataprepError, match=hint):
         records(project, "a.json", content)
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [('{"a": "\t"}', "Invalid control character"), ('{"a": "b', "Unterminated string starting")],
+)
+def test_broken_json_is_described_in_a_sentence(text, problem):
+    with pytest.raises(Rejected) as raised:
+        parse_exactly(text)
+    assert raised.value.detail.startswith(f"not valid JSON: {problem} near ")

@@ -91,7 +91,8 @@ def parse_exactly(text: str, reason: Reason = Reason.INVALID_JSON) -> Any:
         hint = f". {ENCODING_HINT}" if "\0" in text else ""
         if text[: error.pos].endswith("\r"):
             hint = ". Lines have to end in LF or CRLF, not in CR alone"
-        raise Rejected(reason, f"not valid JSON: {error.msg} near {near}{hint}") from None
+        problem = error.msg.removesuffix(" at")
+        raise Rejected(reason, f"not valid JSON: {problem} near {near}{hint}") from None
     except UnicodeEncodeError as error:
         half = ascii(error.object[error.start])
         raise Rejected(Reason.INVALID_ENCODING, f"{half} is half of a character") from None

@@ -1,5 +1,6 @@
 """axolotl's YAML config."""
 
+import re
 from pathlib import Path
 
 from dataprep_assets.errors import RecipeError
@@ -26,6 +27,16 @@ _LEFT = {
     "curriculum_sampling": "a build is always shuffled",
     "processor_type": "only text is supported",
 }
+# Data and training settings share the top level, so unfamiliar ones are told apart by name.
+_ABOUT_DATA = re.compile(
+    r"dataset|tokeniz|template|prompt|message|role|shuffl|dedup|truncat|sequence_len|sample"
+    r"|train_on|(^|_)(data|eos|eot|bos|pad|split|field|tokens)(_|$)"
+)
+_NO_EFFECT = re.compile(
+    r"(chat_template(_jinja|_kwargs)?|train_on_inputs|tokenizer_(type|use_fast|save_jinja_files)"
+    r"|dataset_(processes|num_proc|keep_in_memory)|pad_to_sequence_len|.*sample_packing.*"
+    r"|.*(_new|_across_devices|_per_second|include_num_input)(_tokens.*)?|resize_token.*)"
+)
 
 
 def recognizes(config: Mapping) -> bool:
@@ -56,6 +67,10 @@ def convert(config: Section, draft: Draft) -> None:
     draft.leave(config, _LEFT)
     if not config.get("shuffle_merged_datasets", True):
         draft.notes["shuffle_merged_datasets"] = "a build is always shuffled"
+    unfamiliar = [
+        k for k in config.unread() if _ABOUT_DATA.search(k) and not _NO_EFFECT.fullmatch(k)
+    ]
+    draft.leave(config, dict.fromkeys(unfamiliar, "not known here; check what it does to the data"))
 
 
 def _tokenizer(config: Section, draft: Draft) -> None:

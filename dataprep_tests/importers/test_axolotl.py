@@ -143,6 +143,12 @@ def test_settings_carry_over_or_are_listed(project, cli):
         trust_remote_code=True,
         shuffle_merged_datasets=False,
         num_epochs=3,
+        skip_prepare_dataset=True,
+        max_prompt_len=64,
+        dataset_processes=4,
+        dataloader_num_workers=2,
+        eval_max_new_tokens=128,
+        pad_to_sequence_len=True,
     )
     project.write("axolotl.yml", yaml.safe_dump(source))
     shown, text = cli("import", "axolotl.yml"), project.recipe.read_text()
@@ -156,6 +162,8 @@ def test_settings_carry_over_or_are_listed(project, cli):
         "datasets[2].path",
         "chat_template",
         "trust_remote_code",
+        "skip_prepare_dataset",
+        "max_prompt_len",
     }
     assert all(f"#   {key}: " in text for key in listed)
     written = settings(project)

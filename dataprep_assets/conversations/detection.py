@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from itertools import islice
 
 from dataprep_assets.conversations.formats import FORMATS, Format
@@ -9,11 +10,13 @@ from dataprep_assets.conversations.messages import pick, truth
 from dataprep_assets.conversations.model import Kind, as_json
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.reasons import Rejected
-from dataprep_assets.recipe.source import Shape
+from dataprep_assets.recipe.source import Shape, Source
 from dataprep_assets.sources.model import Reader, Record
 from dataprep_assets.sources.readers import read_records
 
 SAMPLE_ROWS = 200
+Wanted = list[tuple[str, tuple[str, ...]]]
+"""Settings, each with the columns of which a file has to have one."""
 
 
 def known_columns(shape: Shape) -> frozenset[str]:
@@ -41,7 +44,7 @@ def suggested_mapping(columns: Sequence[str]) -> str:
     return f"columns: {{prompt: {names[0]}, answer: {names[-1]}}}"
 
 
-def detect_format(reader: Reader, shape: Shape) -> str | None:
+def detect_format(reader: Reader, shape: Source) -> str | None:
     """The format of a file, or `None` if it has no record that could show one."""
     if shape.format != "auto" and shape.format not in FORMATS:
         raise RecipeError(
@@ -53,8 +56,10 @@ def detect_format(reader: Reader, shape: Shape) -> str | None:
         return None if shape.format == "auto" else shape.format
     found = list(dict.fromkeys(name for record in sample for name in record))
     where = f"{reader.file.label} has the columns {', '.join(map(repr, found[:30])) or '(none)'}"
-    if absent := _absent(shape, set(found), records):
-        raise DataprepError(f"{where}, but `{absent[0]}` names `{absent[1]}`.")
+    if absent := _absent(_required(shape) + _suspect(shape, found), set(found), records):
+        near = get_close_matches(absent[1], found, n=1)
+        hint = f" Did you mean `{near[0]}`?" if near else ""
+        raise DataprepError(f"{where}, but `{absent[0]}` names `{absent[1]}`.{hint}")
     if shape.format != "auto":
         return shape.format
     votes = Counter(_format_of(record, shape) for record in sample)
@@ -74,11 +79,10 @@ def detect_format(reader: Reader, shape: Shape) -> str | None:
     )
 
 
-def _absent(shape: Shape, found: set[str], rest: Iterator[Record]) -> tuple[str, str] | None:
-    """A setting and the column it names that no record has: a typo that would go unnoticed."""
-    # Each entry lists alternatives. Prompt columns are joined, so each has to exist, though
-    # Alpaca's `input` is optional by convention.
-    wanted = [("converters", (name,)) for name in shape.converters]
+def _required(shape: Shape) -> Wanted:
+    # Prompt columns are joined, so each has to exist, though Alpaca's `input` is optional by
+    # convention.
+    wanted: Wanted = [("converters", (name,)) for name in shape.converters]
     prompt = shape.columns.prompt or ()
     wanted += [
         ("columns.prompt", (name,)) for name in prompt if name != "input" or len(prompt) == 1
@@ -88,6 +92,29 @@ def _absent(shape: Shape, found: set[str], rest: Iterator[Record]) -> tuple[str,
             wanted.append((f"columns.{part}", names))
     if shape.chain:
         wanted += [("chain.id", (shape.chain.id,)), ("chain.parent", (shape.chain.parent,))]
+    return wanted
+
+
+def _suspect(source: Source, found: list[str]) -> Wanted:
+    """Columns that a file may lack, unless it has one that nothing reads by nearly that name."""
+    optional = {
+        "filters.include": source.filters.include,
+        "filters.exclude": source.filters.exclude,
+        "keep_columns": source.keep_columns,
+        **{f"columns.{part}": names or () for part, names in source.columns},
+    }
+    named = {name for names in optional.values() for name in names} | set(source.kept_fields())
+    unread = set(found) - named - known_columns(source)
+    return [
+        (key, (name,))
+        for key, names in optional.items()
+        for name in names
+        if get_close_matches(name, unread, cutoff=0.82)
+    ]
+
+
+def _absent(wanted: Wanted, found: set[str], rest: Iterator[Record]) -> tuple[str, str] | None:
+    """A setting and the column it names that no record has: a typo that would go unnoticed."""
     for key, names in wanted:
         # JSON rows may leave a key out, so the sample alone cannot prove it absent.
         while found.isdisjoint(names):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import xxhash
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
 
 T = TypeVar("T")
 
@@ -30,7 +31,8 @@ class Settings(BaseModel):
                 near = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1)
                 known = ", ".join(cls.model_fields)
                 hint = f"Did you mean `{near[0]}`?" if near else f"The keys here are: {known}."
-                raise ValueError(f"unknown key `{key}`. {hint}")
+                facts = {"key": str(key), "hint": hint}
+                raise PydanticCustomError("unknown_key", "unknown key `{key}`. {hint}", facts)
         # `key:` with nothing after it asks for the default.
         return {key: value for key, value in data.items() if value is not None}
 
@@ -53,7 +55,7 @@ def or_just(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if type(value) is str else value)
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -71,7 +73,7 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(listed)]
 Column = Annotated[str, AfterValidator(fold)]
 Name = Annotated[str, AfterValidator(_folder_name)]
 Pattern = Annotated[str, AfterValidator(_pattern)]

@@ -2,47 +2,20 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.recipe.base import Settings
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.shared import Shared
+from dataprep_assets.recipe.yaml_files import read_yaml
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML in which a repeated key is an error rather than a silent replacement."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
-        for index, key in enumerate(keys):
-            if any(key.value == earlier.value for earlier in keys[:index]):
-                problem = f"the key `{key.value}` is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def read_yaml(path: Path) -> Any:
-    """Parse a YAML file. Errors give the line but never quote it, as it may hold a secret."""
-    try:
-        return yaml.load(path.read_text(encoding="utf-8-sig"), _Loader)
-    except OSError as error:
-        raise RecipeError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise RecipeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Put quotes around values that hold `${`, `: ` or start with `*`."
-        plain = "twice" in (error.problem or "")
-        raise RecipeError(f"{path}{line}: {error.problem}.{'' if plain else hint}") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise RecipeError(f"{path} is not valid YAML in UTF-8.") from None
 
 
 def load_recipe(path: str | os.PathLike[str] = "recipe.yaml") -> Recipe:
@@ -52,7 +25,14 @@ def load_recipe(path: str | os.PathLike[str] = "recipe.yaml") -> Recipe:
         file /= "recipe.yaml"
     if not file.exists():
         raise RecipeError(f"There is no recipe at {file}. `dataprep init` writes one.")
-    return parse_recipe(read_yaml(file), file)
+    try:
+        return parse_recipe(read_yaml(file), file)
+    except RecipeError as error:
+        if file.suffix.lower() in (".yaml", ".yml"):
+            raise
+        raise RecipeError(
+            f"{error}\nA recipe is a YAML file. If this is data, `dataprep init` writes its recipe."
+        ) from None
 
 
 def parse_recipe(written: Any, file: Path) -> Recipe:
@@ -102,4 +82,19 @@ def _line(problem: ErrorDetails) -> str:
         "model_type": "should be a mapping",
         "too_short": "needs at least one entry",
     }.get(problem["type"], problem["msg"].removeprefix("Value error, ").replace("Input s", "s"))
+    key = problem["ctx"]["key"] if problem["type"] == "unknown_key" else ""
+    if homes := [home for home, name in _keys(Recipe) if name == key and home != "decontaminate."]:
+        where = " or ".join(f"under `{home[:-1]}`" if home else "at the top" for home in homes[:2])
+        message = f"`{key}` belongs {where}."
     return f"  {place[1:]}: {message}" if place else f"  {message}"
+
+
+def _keys(annotation: Any, at: str = "") -> Iterator[tuple[str, str]]:
+    """Each key's place and name. Those inside a shared key are given once, at the top."""
+    if isinstance(annotation, type) and issubclass(annotation, Settings):
+        yield from ((at, name) for name in annotation.model_fields)
+        for name, field in annotation.model_fields.items():
+            if at != "sources." or name not in Shared.model_fields:
+                yield from _keys(field.annotation, f"{at}{name}.")
+    for argument in get_args(annotation):
+        yield from _keys(argument, at)

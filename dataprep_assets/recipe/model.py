@@ -19,12 +19,13 @@ from pydantic import (
 )
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.recipe.base import Column, Name, OneOrMore, Settings, or_just, slug
+from dataprep_assets.recipe.base import Column, Name, OneOrMore, Settings, listed, or_just, slug
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.recipe.shared import Checks, Shared
 from dataprep_assets.recipe.source import Files, Source
 
 _HIDDEN = str(SecretStr("secret"))
+_SWITCHES = (("truncate", "overlength", "truncate"), ("near_duplicates", "dedup", "near"))
 
 
 class AddedToken(Settings):
@@ -137,7 +138,7 @@ class Recipe(Shared):
     """The assets' group and key prefix. By default, the file's stem, or its folder's name."""
     tokenizer: Annotated[TokenizerSettings, or_just("name")]
     """A Hub id, a folder, or a mapping with `name`."""
-    sources: Annotated[tuple[Annotated[Source, or_just("path")], ...], Field(min_length=1)]
+    sources: Annotated[OneOrMore[Annotated[Source, or_just("path")]], Field(min_length=1)]
     """The data."""
     max_length: Annotated[int, Field(ge=2)] = 2048
     """The most tokens in one example, or in one pack."""
@@ -168,8 +169,17 @@ class Recipe(Shared):
     alerts: Alerts = Alerts()
     """Where to report failures."""
 
-    _file: Path = PrivateAttr(default=Path("recipe.yaml"))
+    _file: Path = PrivateAttr(default_factory=lambda: Path.cwd() / "recipe.yaml")
     _written: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _switched_on(self) -> Self:
+        """Refuse to tune something that is off only because its switch was forgotten."""
+        stated = {key for part in (self, *self.sources) for key in part.model_fields_set}
+        for key, switch, value in _SWITCHES:
+            if key in stated and switch not in stated:
+                raise ValueError(f"`{key}` does nothing without `{switch}: {value}`")
+        return self
 
     @model_validator(mode="after")
     def _completed(self) -> Self:
@@ -244,13 +254,15 @@ class Recipe(Shared):
 
     def as_recorded(self) -> dict[str, Any]:
         """Every setting with its default filled in, secrets hidden and `${ENV}` unexpanded."""
-        recorded = _unexpanded(self.model_dump(mode="json"), self._written)
+        sources = listed(self._written.get("sources"))
+        recorded = _unexpanded(self.model_dump(mode="json"), self._written | {"sources": sources})
         inherited = {
             key: value for key, value in self._written.items() if key in Shared.model_fields
         }
-        for source, written in zip(recorded["sources"], self._written["sources"], strict=True):
+        written = dict(enumerate(sources))
+        for index, source in enumerate(recorded["sources"]):
             if isinstance(source, dict):
-                own = written if isinstance(written, dict) else {}
+                own = written[index] if isinstance(written.get(index), dict) else {}
                 source.update(_unexpanded(_unexpanded(source, inherited), own))
         return dict(recorded)
 

@@ -79,7 +79,7 @@ class Filters(Settings):
     drop_matching: OneOrMore[Pattern] = ()
     """Drop rows in which a message matches one of these regular expressions."""
     function: str | None = None
-    """Your `module:function`. It gets the row as a dict and returns whether to keep it."""
+    """Your `module:function`. Given a row, it says whether to keep it. Only its file is watched."""
 
 
 class Labelling(Settings):

@@ -69,6 +69,16 @@ def test_columns_can_be_mapped_and_switched_off(project, settings, turns):
         (chat("a", "b"), {"format": "chatml"}, "There is no format `chatml`"),
         ({"q": "a", "answer": "b"}, {"columns": {"prompt": "qq"}}, "`columns.prompt` names `qq`"),
         (chat("a", "b"), {"converters": {"mesages": "clean_mrl"}}, "`converters` names `mesages`"),
+        (
+            chat("a", "b") | {"language": "de"},
+            {"filters": {"exclude": {"langauge": "de"}}},
+            "`filters.exclude` names `langauge`. Did you mean `language`",
+        ),
+        (
+            chat("a", "b") | {"persona": "Be kind."},
+            {"columns": {"system": "persnoa"}},
+            "`columns.system` names `persnoa`",
+        ),
         (chat("a", "b") | {"id": 1, "up": 0}, {"chain": {}}, "`chain.parent` names `parent_id`"),
     ],
 )

@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 import yaml
 
-from dataprep_assets import RecipeError, load_recipe
+from dataprep_assets import Recipe, RecipeError, load_recipe
 from dataprep_assets.recipe.schema import recipe_schema
 from dataprep_tests.support import ROOT, numbered_chats
 
@@ -71,6 +71,11 @@ def test_a_source_overrides_only_what_it_states(tmp_path):
         (MINIMAL + "max_lenght: 5", "unknown key `max_lenght`. Did you mean `max_length`?"),
         (MINIMAL + "    fromat: auto", "sources[0]: unknown key `fromat`. Did you mean `format`?"),
         (MINIMAL + "checks: {empty_labels: {fale: 1}}", "Did you mean `fail`?"),
+        (MINIMAL + "    max_length: 5", "sources[0]: `max_length` belongs at the top."),
+        (MINIMAL + "encoding: cp932", "`encoding` belongs under `sources`."),
+        (MINIMAL + "truncation_rate: {fail: 1}", "`truncation_rate` belongs under `checks`."),
+        (MINIMAL + "    truncate: keep_end", "does nothing without `overlength: truncate`"),
+        (MINIMAL + "near_duplicates: {ngram: 2}", "does nothing without `dedup: near`"),
         (MINIMAL + "overlength: cut", "overlength: should be 'drop', 'truncate' or 'fail'"),
         (MINIMAL + "checks: {empty_labels: {fail: 5}}", "less than or equal to 1"),
         (MINIMAL + "  - path: other/chats.csv", "two sources are named `chats`"),
@@ -84,7 +89,16 @@ def test_a_source_overrides_only_what_it_states(tmp_path):
         ("tokenizer: {name: x, arguments: {token: abc}}\nsources: [a]", "set HF_TOKEN"),
         ("tokenizer: x", "sources: this key is required"),
         ("tokenizer: x\nsources: []", "sources: needs at least one entry"),
-        ("tokenizer: x\n\tsources: []", "line 2"),
+        ("tokenizer: x\n\tsources: []", "line 2: not valid YAML. Use spaces, not tabs."),
+        (f"```yaml\n{MINIMAL}```", "line 1: not valid YAML. Remove the Markdown fence."),
+        (MINIMAL.replace(": s", ":\xa0s"), "line 1: not valid YAML. Replace its no-break"),
+        (MINIMAL.replace("  -", "\xa0\xa0-"), "line 3: a no-break or wide space"),
+        (MINIMAL + "system_prompt: Hi.\u3000# Polite", "line 4: a no-break or wide space"),
+        (MINIMAL + r'output: "C:\data"', "line 4: not valid YAML. Put single quotes"),
+        (MINIMAL + "system_prompt: Rule: be kind", "line 4: not valid YAML. Put quotes"),
+        (MINIMAL + "  - {path: ${HOME}/a.csv}", "line 4: not valid YAML. Put quotes"),
+        (MINIMAL + "  - path: *.csv", "line 4: not valid YAML. Put quotes"),
+        (MINIMAL + "   name: chats", "Check the indentation"),
         ("", "has to be a mapping"),
     ],
 )
@@ -95,11 +109,36 @@ def test_a_mistake_is_explained(tmp_path, text, message):
     assert "recipe.yaml" in str(raised.value)
 
 
+@pytest.mark.parametrize("written", ['"\u3000Be\xa0kind"', "|-\n  \u3000Be\xa0kind"])
+def test_wide_spaces_that_are_meant_stay(tmp_path, written):
+    assert load(tmp_path, f"{MINIMAL}system_prompt: {written}").system_prompt == "\u3000Be\xa0kind"
+
+
 def test_variables_expand_in_values_of_any_type(tmp_path, monkeypatch):
     monkeypatch.setenv("LIMIT", "77")
     text = MINIMAL + "max_length: ${LIMIT}\nseed: ${UNSET:-3}\nsystem_prompt: Say $${LIMIT}."
     recipe = load(tmp_path, text)
     assert (recipe.max_length, recipe.seed, recipe.system_prompt) == (77, 3, "Say ${LIMIT}.")
+
+
+@pytest.mark.parametrize("written", ["${WHERE}", "{path: '${WHERE}'}"])
+def test_a_single_source_needs_no_list(tmp_path, monkeypatch, written):
+    monkeypatch.setenv("WHERE", "private/a.csv")
+    recipe = load(tmp_path, f"tokenizer: x\nsources: {written}")
+    assert recipe.sources[0].path == ("private/a.csv",)
+    assert "private" not in json.dumps(recipe.as_recorded())
+
+
+def test_a_recipe_made_in_python_is_relative_to_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe = Recipe(tokenizer="x", sources=["a.csv", "b.csv"])
+    assert recipe.folder == tmp_path
+    assert [s["path"] for s in recipe.as_recorded()["sources"]] == [["a.csv"], ["b.csv"]]
+
+
+def test_data_in_place_of_a_recipe_leads_to_init(tmp_path):
+    with pytest.raises(RecipeError, match="If this is data, `dataprep init`"):
+        load(tmp_path, '{"a": 1}\n{"a": 2}\n', "chats.jsonl")
 
 
 def test_no_secret_is_recorded(tmp_path, monkeypatch):

@@ -1,11 +1,11 @@
 """Hashing files, and writing them so that they appear whole or not at all."""
 
+import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import orjson
 import xxhash
 from pydantic import BaseModel
 
@@ -15,7 +15,8 @@ PARTIAL = ".partial"
 
 def digest(*parts: object) -> str:
     """Hash JSON-like values. Key order counts, since it can change a rendered text."""
-    return xxhash.xxh3_128_hexdigest(orjson.dumps(parts, default=_plain))
+    text = json.dumps(parts, separators=(",", ":"), default=_plain)
+    return xxhash.xxh3_128_hexdigest(text.encode())
 
 
 def _plain(value: object) -> object:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from dataprep_assets.storage.arrow import container_of, read_arrow
 from dataprep_assets.storage.files import atomic, digest, hash_file, write_atomically
 
 LIBRARIES = ("transformers", "tokenizers", "pyarrow", "numpy", "datasets", "datasketch")
+_HELPERS = ("jinja2", "minijinja", "fastokens", "gigatoken", "sentencepiece", "orjson", "openpyxl")
 _DATA_PACKAGES = ("recipe", "storage", "sources", "conversations", "tokenization", "training_set")
 
 
@@ -68,7 +69,9 @@ def code_version() -> str:
     """Changes with any code or library that decides what a shard holds."""
     root = Path(__file__).parent.parent
     files = sorted(path for name in _DATA_PACKAGES for path in (root / name).rglob("*.py"))
-    return digest([hash_file(path) for path in files], [version(name) for name in LIBRARIES])
+    # A fast engine may not be installed.
+    versions = [[d.version for d in distributions(name=name)][:1] for name in LIBRARIES + _HELPERS]
+    return digest([hash_file(path) for path in (root / "reasons.py", *files)], versions)
 
 
 def cache_key(*parts: object) -> str:

@@ -19,7 +19,8 @@ from dataprep_assets.tokenization.encoding import Encoder
 from dataprep_assets.tokenization.examples import Example, Layout
 from dataprep_assets.tokenization.fitting import Fitter
 from dataprep_assets.tokenization.piecewise import OWN_LAYOUTS, PiecewiseLayout
-from dataprep_assets.tokenization.table import Outcome, batch_table, outcome_table
+from dataprep_assets.tokenization.table import Outcome, batch_table, outcome_table, with_outcomes
+from dataprep_assets.tokenization.template.choosing import check_arguments
 from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
@@ -51,6 +52,7 @@ def _layouts(plan: Plan, vocabulary: Vocabulary) -> list[Layout]:
             "The tokenizer has no chat template. Choose one in the recipe: `chat_template: "
             "chatml`, `llama3` or a Jinja file, or a `layout` such as `alpaca` or `plain`."
         )
+    check_arguments(plan.settings.template_arguments, plan.templates.values())
     return [
         TemplateLayout(plan.templates[name], plan.settings, vocabulary, fast=plan.fast)
         for name in ("default", "tool_use")
@@ -106,10 +108,7 @@ class Labeller:
         table = batch_table(
             batch, row=row_of, part=parts, length=lengths, ending=endings, intact=~odd
         )
-        if not outcomes:
-            return table
-        table = pa.concat_tables([table.filter(~odd), outcome_table(outcomes)])
-        return table.sort_by([("row", "ascending"), ("part", "ascending")])
+        return with_outcomes(table, odd, outcomes) if outcomes else table
 
     def agrees(self, sample: Sequence[Conversation]) -> bool:
         """Whether the engines in use give some conversations what the reference engines give."""

@@ -24,6 +24,9 @@ def sides(
         example, *more = layout.examples(side, repairs)
         if more:
             raise Rejected(Reason.CONTENT_DROPPED, "the template strips reasoning from the answer")
+        if any(m.role == "assistant" and (m.train is False or m.untrained) for m in answer):
+            detail = "an answer is flagged as partly untrained, which the trainer would not honour"
+            raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
         if example.literal:
             detail = "a message spells a special token, which the trainer would read as that token"
             raise Rejected(Reason.SPECIAL_TOKEN, detail)

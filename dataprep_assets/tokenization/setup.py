@@ -25,14 +25,21 @@ def set_up_tokenizer(store: Store, settings: TokenizerSettings, folder: Path) ->
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     location, commit = _locate(settings, folder)
-    files = sorted(
-        path
-        for pattern in (*_FILES, "additional_chat_templates/*.jinja")
-        for path in location.glob(pattern)
-    )
-    key = cache_key("tokenizer", settings, commit, [(f.name, hash_file(f)) for f in files])
+    key = cache_key("tokenizer", settings, commit, file_hashes(settings, location))
     load = Task(settings.name, key, _load, (settings, location, commit))
     return store.recall(key, verify=True) or load(store)
+
+
+def file_hashes(settings: TokenizerSettings, location: Path) -> list[tuple[str, str]]:
+    """Every file that transformers may read, given a folder and the arguments."""
+    patterns = (*_FILES, "additional_chat_templates/*.jinja")
+    files = [path for pattern in patterns for path in _inside(settings, location).glob(pattern)]
+    files += [Path(str(path)) for key, path in settings.arguments.items() if key.endswith("_file")]
+    return [(path.name, hash_file(path)) for path in sorted(files) if path.is_file()]
+
+
+def _inside(settings: TokenizerSettings, location: Path) -> Path:
+    return location / str(settings.arguments.get("subfolder") or "")
 
 
 def _locate(settings: TokenizerSettings, folder: Path) -> tuple[Path, str | None]:
@@ -75,6 +82,7 @@ def _load(
     marked = tokenizer("a", return_special_tokens_mask=True)
     added = {token.content: index for index, token in tokenizer.added_tokens_decoder.items()}
     templates = tokenizer.chat_template or {}
+    location = _inside(settings, location)
     embeddings = _config(location / "config.json")
     embedding_rows = embeddings.get("text_config", embeddings).get("vocab_size")
     size = max(backend.get_vocab().values()) + 1

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep_assets.reasons import Rejected
-from dataprep_assets.storage.arrow import Ints, list_array
+from dataprep_assets.storage.arrow import Flags, Ints, list_array, to_numpy
 from dataprep_assets.tokenization.batch import Batch, Tokens
 from dataprep_assets.tokenization.examples import Ending
 
@@ -77,6 +77,15 @@ def outcome_table(outcomes: Sequence[Outcome]) -> pa.Table:
         detail=[fault and fault.detail for fault in faults],
         **{name: [getattr(outcome, name) for outcome in outcomes] for name in names},
     )
+
+
+def with_outcomes(table: pa.Table, replaced: Flags, outcomes: Sequence[Outcome]) -> pa.Table:
+    """Outcomes in place of some rows, in order. It is made of slices, so no token is copied."""
+    both = pa.concat_tables([table, outcome_table(outcomes)])
+    order = np.lexsort((to_numpy(both["part"]), to_numpy(both["row"])))
+    order = order[~np.isin(order, np.flatnonzero(replaced))]
+    runs = np.split(order, np.flatnonzero(np.diff(order) != 1) + 1)
+    return pa.concat_tables([both.slice(run[0], len(run)) for run in runs])
 
 
 def trained_mask(edges: Ints, size: int) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from dataprep_assets.tokenization import engines, stage
+from dataprep_assets.tokenization.template import probed
 from dataprep_tests.support import (
     GPT2,
     LENIENT,
@@ -21,6 +22,7 @@ from dataprep_tests.support import (
     reference_tokenizer,
     trl_template,
 )
+from dataprep_tests.tokenization.labelling import TOOLS
 
 
 def both_builds(project, rows=None, **settings):
@@ -143,3 +145,27 @@ def test_an_encoder_that_errs_only_on_the_data_is_caught(project, monkeypatch, f
     assert build.manifest["engines"] == ["tokenizers", "transformers"]
     assert any("disagreed with transformers" in note for note in build.result.notes)
     assert_reference_ids(build, rows)
+
+
+@pytest.mark.parametrize("fault", [("Q", "q"), ("assistant\n", "assistant")])
+def test_a_renderer_that_errs_only_on_tool_rows_changes_nothing(
+    project, monkeypatch, fresh_engines, fault
+):
+    """One errs in the text. The other errs in the generation prompt, which moves the labels."""
+
+    def wrong(*arguments):
+        right = engines.fast_renderer(*arguments)
+
+        def render(messages, **more):
+            text = right(messages, **more)
+            if more["tools"] and more["add_generation_prompt"] == (fault[0] != "Q"):
+                return fault[1].join(text.rsplit(fault[0], 1))
+            return text
+
+        return render
+
+    monkeypatch.setattr(probed, "fast_renderer", wrong)
+    rows = [chat("Q", "A") | {"tools": TOOLS}]
+    build = project.build(rows, chat_template=trl_template("qwen2_5"))
+    assert build.trained() == [["A<|im_end|>"]]
+    assert "user\nQ<|im_end|>" in build.texts()[0]

@@ -297,10 +297,17 @@ def test_template_arguments_move_the_start_with_the_generation_prompt():
     )
 
 
-@pytest.mark.parametrize("name", ["messages", "tools", "add_generation_prompt"])
-def test_template_arguments_cannot_stand_in_for_a_row(name):
-    with pytest.raises(RecipeError, match=f"`{name}` cannot be set"):
-        label(chat("Q", "A"), template_arguments={name: True})
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        *((name, f"`{name}` cannot be set") for name in ("messages", "add_generation_prompt")),
+        ("enable_thinkng", "Did you mean `enable_thinking`"),
+        ("zebra", "does not read `zebra` of `template_arguments`. Remove it"),
+    ],
+)
+def test_a_template_argument_that_could_not_work_is_refused(name, message):
+    with pytest.raises(RecipeError, match=message):
+        label(chat("Q", "A"), chat_template=QWEN3, template_arguments={name: 10**30})
 
 
 def test_the_system_prompt_goes_to_rows_that_have_none():

@@ -162,3 +162,14 @@ def test_a_tokenizer_s_template_for_tools_is_used_for_rows_with_tools(tmp_path, 
         reference.apply_chat_template(r["messages"], r.get("tools"))["input_ids"] for r in rows
     ]
     assert label(*rows, tokenizer=folder).ids == expected
+
+
+def test_an_edit_in_the_tokenizer_s_subfolder_is_noticed(project, sentencepiece):
+    inner = shutil.copytree(sentencepiece, project.folder / "model" / "inner")
+    project.configure(
+        [chat("Q", "A")], tokenizer={"name": "model", "arguments": {"subfolder": "inner"}}
+    )
+    for opening in ("old", "new"):
+        turns = "{% for m in messages %}[{{ m.role }}]{{ m.content }}</s>{% endfor %}"
+        (inner / "chat_template.jinja").write_text(opening + turns)
+        assert project.build().texts()[0].startswith(opening)

@@ -39,7 +39,8 @@ def test_each_row_carries_its_sources_template_arguments(project):
     project.write("a.jsonl", PAIRS[:1])
     project.write("b.jsonl", PAIRS)
     sources = [{"path": "a.jsonl", "template_arguments": {"tone": "dry"}}, "b.jsonl"]
-    build = project.build(sources=sources)
+    template = project.write("own.jinja", "{{ tone }}" + trl_template("qwen2_5").read_text())
+    build = project.build(sources=sources, chat_template=template)
     arguments = load_from_disk(build.folder)["train"]["chat_template_kwargs"]
     found = [(p["source"], arguments[p["index"]]) for p in build.provenance]
     assert sorted(found, key=str) == [("a", {"tone": "dry"})] + [("b", {})] * 3

@@ -1,12 +1,20 @@
-"""Which template text a source uses."""
+"""Which template text a source uses, and what it is given."""
 
+import difflib
 import re
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
 from dataprep_assets.errors import RecipeError
 
 BUILT_IN = Path(__file__).parent / "built_in"
+
+_NOT_VARIABLES = {
+    *("messages", "conversations", "tools", "chat_template"),
+    *("add_generation_prompt", "continue_final_message", "return_assistant_tokens_mask"),
+}
+"""What `apply_chat_template` takes for itself, or fills in from each row."""
 
 _TODAY = re.compile(r"""\bstrftime_now\(\s*(?:(['"])([^'"]*)\1\s*\))?""")
 
@@ -25,6 +33,20 @@ def read_template(choice: str, folder: Path) -> str:
         raise RecipeError(
             f"`chat_template: {choice}` is neither a file nor one of {', '.join(names)}."
         ) from None
+
+
+def check_arguments(names: Iterable[str], templates: Iterable[str]) -> None:
+    """Refuse a template argument that would change nothing, as a misspelled one would."""
+    words = {word for template in templates for word in re.findall(r"\w+", template)}
+    for name in names:
+        if name in _NOT_VARIABLES:
+            raise RecipeError(f"`{name}` cannot be set in `template_arguments`. Remove it.")
+        if name not in words:
+            near = difflib.get_close_matches(name, words - _NOT_VARIABLES, n=1, cutoff=0.68)
+            advice = f"Did you mean `{near[0]}`?" if near else "Remove it."
+            raise RecipeError(
+                f"The chat template does not read `{name}` of `template_arguments`. {advice}"
+            )
 
 
 def with_date(template: str, today: date) -> str:

@@ -6,6 +6,7 @@ and applies the `train` settings. A plain chat takes a shortcut that is learned 
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache
 
@@ -36,7 +37,7 @@ class TemplateLayout:
     ) -> None:
         template = ProbedTemplate(source, settings, vocabulary.info, fast=fast)
         self._settings, self._control = settings, vocabulary.control
-        self._render, self._confirm = template.render, template.quickest
+        self._engines, self._confirm = template.engines, template.quickest
         self.dialect, self._framing = template.dialect, template.framing
         self.engine, self.refusals = template.engine, template.refusals
         self.stop_words: Sequence[str] = self._framing.terminators + self._framing.call_terminators
@@ -48,13 +49,16 @@ class TemplateLayout:
         return [example] if example else self._lay_out(conversation, repairs)
 
     def agrees(self, conversation: Conversation) -> bool:
-        """Whether the shortcut gives this row what the reference engine gives it the long way."""
-        if not (quick := self._framed(conversation, Counter())):
-            return True
-        try:
-            return self._lay_out(conversation, Counter()) == [quick]
-        except Rejected:
-            return False
+        """Whether this row gets what the reference engine alone gives it the long way."""
+        reference = copy(self)
+        reference._engines = self._engines[-1:]
+        outcomes: list[object] = []
+        for lay_out in (self.examples, reference._lay_out):
+            try:
+                outcomes.append(lay_out(conversation, Counter()))
+            except Rejected as rejected:
+                outcomes.append(rejected.detail)
+        return outcomes[0] == outcomes[1]
 
     def _framed(self, conversation: Conversation, repairs: Counter[str]) -> Example | None:
         """The shortcut, where the row is plain and one render confirms the predicted text."""
@@ -104,7 +108,7 @@ class TemplateLayout:
         return examples
 
     def _locate(self, messages: list[Message], tools: Tools) -> Located:
-        return locate(self._render, messages, tools, self._markers)
+        return locate(self._engines, messages, tools, self._markers)
 
     def _turn_by_turn(
         self, conversation: Conversation, trained: list[bool], repairs: Counter[str]

@@ -5,7 +5,7 @@ marks gives the first result, the marks' positions are proven. Nothing is search
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from os.path import commonprefix
 from typing import Any, Literal, NamedTuple
@@ -82,7 +82,11 @@ def rewrite(
     ]
 
 
-def locate(render: RenderChat, messages: list[Message], tools: Tools, markers: Finder) -> Located:
+def locate(
+    engines: Sequence[RenderChat], messages: list[Message], tools: Tools, markers: Finder
+) -> Located:
+    """The last engine is the reference, and writes the text. Any that matches it may mark it."""
+    render = engines[-1]
     text = render(messages, tools, False)
     slots: dict[Slot, str] = {}
 
@@ -102,8 +106,10 @@ def locate(render: RenderChat, messages: list[Message], tools: Tools, markers: F
         return f"{value[:start]}{marked}{value[start + len(slots[slot]) :]}"
 
     marked, marked_tools = rewrite(messages, tools, enclose, flag)
-    marks = _marks(_or_nothing(render, marked, marked_tools), text)
-    if marks is None:
+    for marking in engines:
+        if (marks := _marks(_or_nothing(marking, marked, marked_tools), text)) is not None:
+            break
+    else:
         flagged = rewrite(messages, tools, lambda slot, value: str(flag(value)), flag)
         marks = _marks(_or_nothing(render, *flagged), text)
         if marks is None:
@@ -127,7 +133,8 @@ def locate(render: RenderChat, messages: list[Message], tools: Tools, markers: F
     ]
 
     def prompt_before(index: int) -> str:
-        parts = _MARK.split(render(marked[:index], marked_tools, True))
+        earlier = (marked[:index], marked_tools, True)
+        parts = _MARK.split(_or_nothing(marking, *earlier) or render(*earlier))
         last = max((n for n in range(2, len(parts), 3) if parts[n] != _TOKEN), default=-1)
         return "".join(parts[last + 1 :: 3])
 
@@ -136,9 +143,11 @@ def locate(render: RenderChat, messages: list[Message], tools: Tools, markers: F
     return Located(text, extents, missing, spelled, prompt_before, edges)
 
 
-def _or_nothing(render: RenderChat, messages: list[Message], tools: Tools) -> str:
+def _or_nothing(
+    render: RenderChat, messages: list[Message], tools: Tools, prompt: bool = False
+) -> str:
     try:
-        return render(messages, tools, False)
+        return render(messages, tools, prompt)
     except Rejected:
         return ""
 

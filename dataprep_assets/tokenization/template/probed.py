@@ -1,5 +1,6 @@
 """A chat template, compiled, with what probing it has shown."""
 
+from functools import partial
 from typing import Any
 
 from dataprep_assets.conversations.model import Message
@@ -21,22 +22,14 @@ from dataprep_assets.tokenization.template.dialect import (
     learn_dialect,
 )
 from dataprep_assets.tokenization.template.framing import learn_framing
-from dataprep_assets.tokenization.template.locating import Tools
+from dataprep_assets.tokenization.template.locating import RenderChat, Tools
 from dataprep_assets.tokenization.vocabulary import PROBES, TokenizerInfo
-
-_NOT_VARIABLES = {
-    *("messages", "conversations", "tools", "chat_template"),
-    *("add_generation_prompt", "continue_final_message", "return_assistant_tokens_mask"),
-}
-"""What `apply_chat_template` takes for itself, or fills in from each row."""
 
 
 class ProbedTemplate:
     def __init__(
         self, source: str, settings: Labelling, info: TokenizerInfo, *, fast: bool
     ) -> None:
-        if taken := sorted(_NOT_VARIABLES & set(settings.template_arguments)):
-            raise RecipeError(f"`{taken[0]}` cannot be set in `template_arguments`. Remove it.")
         source = with_date(source, settings.template_date)
         # A stand-in for a missing BOS is offered only to a template that fails without one.
         for tokens in (info.special_tokens, info.fallbacks | info.special_tokens):
@@ -53,13 +46,13 @@ class ProbedTemplate:
         self.engine, self.refusals = REFERENCE_RENDERER, list[str]()
         if fast:
             self._adopt_fast_engine(source, variables)
+        engines = dict.fromkeys((self.quickest, self._reference))
+        self.engines: list[RenderChat] = [partial(self._render, engine) for engine in engines]
+        """Quickest first. The last gives what `apply_chat_template` gives."""
 
-    def render(self, messages: list[Message], tools: Tools, prompt: bool) -> str:
-        """What `apply_chat_template` gives."""
+    def _render(self, engine: Render, messages: list[Message], tools: Tools, prompt: bool) -> str:
         try:
-            return self._reference(
-                self.dialect.shape(messages), tools=tools, add_generation_prompt=prompt
-            )
+            return engine(self.dialect.shape(messages), tools=tools, add_generation_prompt=prompt)
         except Exception as error:  # A template can raise anything.
             detail = f"the template raised: {str(error)[:200]}"
             raise Rejected(Reason.TEMPLATE_ERROR, detail) from None

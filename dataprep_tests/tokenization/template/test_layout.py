@@ -3,6 +3,7 @@
 import pytest
 
 from dataprep_assets import RecipeError
+from dataprep_assets.tokenization import stage
 from dataprep_assets.tokenization.template import locating, probed
 from dataprep_tests.support import GPT2, chat, trl_template, verdict
 from dataprep_tests.tokenization.labelling import (
@@ -214,13 +215,12 @@ def test_template_work_is_linear_in_turns(name, exchange, monkeypatch):
         return lambda messages, **more: rendered.append(len(messages)) or render(messages, **more)
 
     monkeypatch.setattr(probed, "reference_renderer", counting)
-    # The unused argument asks for a labeller that no other test has made.
-    settings = {"engines": "reference", "template_arguments": {"counted": exchange}}
+    stage._labeller.cache_clear()
 
     def work(times):
         rendered.clear()
         row = EXCHANGES[exchange] * times
-        found = label(row, chat_template=trl_template(name), max_length=99_999, **settings)
+        found = label(row, chat_template=trl_template(name), max_length=99_999, engines="reference")
         assert len(found.kept) == 1
         return len(rendered), sum(rendered) / len(row)
 

@@ -67,10 +67,9 @@ def convert(config: Section, draft: Draft) -> None:
     draft.leave(config, _LEFT)
     if not config.get("shuffle_merged_datasets", True):
         draft.notes["shuffle_merged_datasets"] = "a build is always shuffled"
-    unfamiliar = [
-        k for k in config.unread() if _ABOUT_DATA.search(k) and not _NO_EFFECT.fullmatch(k)
-    ]
-    draft.leave(config, dict.fromkeys(unfamiliar, "not known here; check what it does to the data"))
+    for key in filter(_ABOUT_DATA.search, config.unread()):
+        if not _NO_EFFECT.fullmatch(key):
+            draft.notes[key] = "not known here; check what it does to the data"
 
 
 def _tokenizer(config: Section, draft: Draft) -> None:

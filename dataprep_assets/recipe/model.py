@@ -175,7 +175,7 @@ class Recipe(Shared):
     @model_validator(mode="after")
     def _switched_on(self) -> Self:
         """Refuse to tune something that is off only because its switch was forgotten."""
-        stated = {key for part in (self, *self.sources) for key in part.model_fields_set}
+        stated = self.model_fields_set.union(*(s.model_fields_set for s in self.sources))
         for key, switch, value in _SWITCHES:
             if key in stated and switch not in stated:
                 raise ValueError(f"`{key}` does nothing without `{switch}: {value}`")

@@ -19,9 +19,7 @@ _ADVICE = {
     r'"[^"]*\\[^"nt\\]': "Put single quotes around a value with a backslash.",
     r"[\[{].*\$\{|: [*&@%`!]|^[^\[{]*: [^\[{]*: ": "Put quotes around the value.",
 }
-_OTHERWISE = (
-    "Check the indentation, the space after each colon, and that quotes and brackets close."
-)
+_OTHERWISE = "Check the indentation, the space after each colon, the quotes and the brackets."
 
 
 class _Refusal(yaml.MarkedYAMLError):

@@ -1,15 +1,12 @@
 """Evaluation files as tables of n-grams, and the rows that overlap them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dataprep_assets.conversations.detection import known_columns
-from dataprep_assets.conversations.messages import pick
 from dataprep_assets.conversations.model import from_table
-from dataprep_assets.conversations.order import INSTRUCTING
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.model import Evaluation, Recipe
@@ -21,14 +18,12 @@ from dataprep_assets.storage.arrow import Flags, offsets_of, to_numpy
 from dataprep_assets.storage.records import Part, StageRecord
 from dataprep_assets.storage.store import ArrowFile, Receipt, Store, cache_key
 from dataprep_assets.storage.tasks import Runner, Task
-from dataprep_assets.training_set.pool import Hashes, Pool
-from dataprep_assets.training_set.words import laid_out, ngrams, spoken, words
+from dataprep_assets.training_set.pool import Hashes, Pool, for_each_slice
+from dataprep_assets.training_set.words import laid_out, ngrams, spoken, texts_in, words
 
 FEWEST_WORDS = 4
 """A text shorter than the n-gram matches a whole message, if it has at least this many words."""
 
-_NOT_EVALUATED = frozenset({"system", "system_prompt", "tools", "functions"})
-_SPEAKER = ("role", "from")
 _NONE = np.zeros(0, np.uint64)
 
 
@@ -64,21 +59,6 @@ def _grams(texts: Iterable[str], size: int) -> Hashes:
     return np.concatenate([_NONE, *(ngrams(run, size) for run in runs if len(run) >= fewest)])
 
 
-def _texts(value: Any) -> Iterator[str]:
-    """The text in a value of any shape, in order, but for instructions and speakers' names."""
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, list):
-            waiting += reversed(value)
-        elif isinstance(value, dict) and str(pick(value, _SPEAKER)).lower() not in INSTRUCTING:
-            spoken_by = _SPEAKER if value.keys() & {"content", "value"} else ()
-            skipped = _NOT_EVALUATED.union(spoken_by)
-            waiting += reversed([item for key, item in value.items() if key not in skipped])
-
-
 def _index(store: Store, key: str, settings: Evaluation, file: SourceFile) -> Receipt:
     """Each distinct n-gram, in order, with the first row that has it."""
     grams: list[Hashes] = []
@@ -93,7 +73,7 @@ def _index(store: Store, key: str, settings: Evaluation, file: SourceFile) -> Re
                     f"The evaluation file {file.label}, row {row}: {record.detail}."
                 )
             unseen.difference_update(record)
-            texts = _texts([record.get(name) for name in settings.columns] or record)
+            texts = texts_in([record.get(name) for name in settings.columns] or record)
             grams.append(_grams(texts, settings.ngram))
             rows.append(row)
     if unseen:
@@ -116,12 +96,8 @@ def remove_contaminated(
     indexes = [
         (shard, record.facts["ngram"]) for record in evaluations for _, shard in record.shards()
     ]
-    tasks = []
-    for piece in pool.slices:
-        reads = (indexes, laid_out(recipe.source(piece.source)))
-        key = cache_key("overlap", piece.conversations.checksum, reads)
-        tasks.append(Task(piece.file, key, _overlaps, (piece.conversations, *reads)))
-    receipts, _ = runner.cached("training set: decontaminating", tasks, verify=True)
+    reads = {source.name: (indexes, laid_out(source)) for source in recipe.sources}
+    receipts = for_each_slice(runner, "decontaminating", pool.slices, _overlaps, reads)
     file, row = pool.gather(receipts, "file"), pool.gather(receipts, "match")
     pool.remove(
         (file >= 0) & ~exempt, Reason.CONTAMINATED, lambda i: f"overlaps {files[file[i]]}:{row[i]}"

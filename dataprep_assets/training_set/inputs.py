@@ -8,12 +8,8 @@ from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.model import SourceRecord
 from dataprep_assets.storage.records import StageRecord
 from dataprep_assets.storage.store import Receipt
-from dataprep_assets.training_set.manifest import (
-    Amount,
-    FileHash,
-    SourceCounts,
-)
-from dataprep_assets.training_set.pool import Slice, slices_of
+from dataprep_assets.training_set.manifest import Amount, FileHash, SourceCounts
+from dataprep_assets.training_set.pool import Slice
 
 
 @dataclass(frozen=True)
@@ -26,7 +22,12 @@ class Branch:
     tokens: StageRecord | None
 
     def slices(self) -> list[Slice]:
-        return slices_of(self.source.name, self.conversations, self.tokens)
+        shards = self.conversations.shards()
+        tokens = [s for _, s in self.tokens.shards()] if self.tokens else [None] * len(shards)
+        return [
+            Slice(source=self.source.name, file=part.file, conversations=shard, tokens=tokenized)
+            for (part, shard), tokenized in zip(shards, tokens, strict=True)
+        ]
 
     def counts(self) -> SourceCounts:
         """What is known of it before the training set is chosen."""

@@ -1,6 +1,7 @@
 """For each conversation: the key that decides its split, and the hash that finds exact copies."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 import orjson
@@ -11,21 +12,16 @@ from dataprep_assets.conversations.model import Conversation, as_json, from_tabl
 from dataprep_assets.conversations.order import INSTRUCTING
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.storage.store import ArrowFile, Receipt, Store, cache_key
-from dataprep_assets.storage.tasks import Runner, Task
-from dataprep_assets.training_set.pool import Slice
+from dataprep_assets.storage.store import ArrowFile, Receipt, Store
+from dataprep_assets.storage.tasks import Runner
+from dataprep_assets.training_set.pool import Slice, for_each_slice
 from dataprep_assets.training_set.words import laid_out, normalized
 
 
 def row_keys(recipe: Recipe, slices: Sequence[Slice], runner: Runner) -> list[Receipt]:
     """One table per slice, with `row`, `split_key`, `high` and `low`."""
-    tasks = []
-    for piece in slices:
-        source = recipe.source(piece.source)
-        reads = (source.split_by, laid_out(source))
-        key = cache_key("keys", piece.conversations.checksum, reads)
-        tasks.append(Task(piece.file, key, _keys, (piece.conversations, *reads)))
-    receipts, _ = runner.cached("training set: keys", tasks, verify=True)
+    reads = {source.name: (source.split_by, laid_out(source)) for source in recipe.sources}
+    receipts = for_each_slice(runner, "keys", slices, _keys, reads)
     for source in recipe.sources:
         own = (r for r, piece in zip(receipts, slices, strict=True) if piece.source == source.name)
         if source.split_by and not any(receipt.counts["grouped"] for receipt in own):
@@ -72,6 +68,8 @@ def _content(row: Conversation, columns: list[str]) -> bytes:
 
 
 def _opening(conversation: Conversation) -> str:
-    """The first user message; where there is none, as in raw text, the first text."""
+    """The first user message, or else the first run of untrained segments, or else all the text."""
     said = [m for m in conversation.messages if m.role not in INSTRUCTING]
-    return next((m.content for m in said if m.role == "user"), said[0].content if said else "")
+    asked = next(([m] for m in said if m.role == "user"), None)
+    runs = (list(run) for train, run in groupby(said, lambda m: m.train) if train is False)
+    return "".join(m.content for m in asked or next(runs, said))

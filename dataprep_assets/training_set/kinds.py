@@ -9,13 +9,20 @@ import pyarrow as pa
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.model import Kind
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
+from dataprep_assets.training_set.exact_json import exact_json
 from dataprep_assets.training_set.inputs import Branch
 from dataprep_assets.training_set.manifest import BuildKind
 from dataprep_assets.training_set.picks import Shard
 from dataprep_assets.training_set.preference_rows import preference_schema
 from dataprep_assets.training_set.rows import PACKED_SCHEMA, SFT_SCHEMA, TOKEN_TYPES_SCHEMA
+
+_TRAINERS_OWN = {
+    "train": "train each answer whole, as the template writes it",
+    "template_date": "give the template the day of training",
+}
 
 
 class _Holding(StrEnum):
@@ -46,16 +53,32 @@ def kind_of(
         raise RecipeError(f"`packing` does not apply to {holding}.")
     if holding is _Holding.TOKEN_TYPES:
         return "sft", TOKEN_TYPES_SCHEMA
-    if len({source.chat_template for source in recipe.sources}) > 1:
-        raise RecipeError(
-            f"Trainers render {holding} themselves, with one template. "
-            "Give every source the same `chat_template`."
-        )
+    _refuse_what_trainers_ignore(recipe, holding)
     return "preference", preference_schema(
         [Shard(path) for path in shards],
         paired=holding is _Holding.PAIRS,
         arguments=any(source.template_arguments for source in recipe.sources),
     )
+
+
+def _refuse_what_trainers_ignore(recipe: Recipe, holding: _Holding) -> None:
+    cause = f"Trainers render {holding} themselves"
+    if len({source.chat_template for source in recipe.sources}) > 1:
+        raise RecipeError(
+            f"{cause}, with one template. Give every source the same `chat_template`."
+        )
+    for source in recipe.sources:
+        for key, effect in _TRAINERS_OWN.items():
+            if getattr(source, key) != Source.model_fields[key].default:
+                raise RecipeError(
+                    f"{cause}, and {effect}. Remove `{key}`, which is set for `{source.name}`."
+                )
+        try:
+            exact_json(source.template_arguments)
+        except Rejected as rejected:
+            raise RecipeError(
+                f"In `template_arguments` of `{source.name}`, {rejected.detail}. Quote it."
+            ) from None
 
 
 def _holding(source: Source, kind: Kind) -> _Holding:

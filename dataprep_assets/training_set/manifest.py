@@ -75,8 +75,13 @@ class TokenizerFacts(BaseModel, frozen=True):
     stop_ids: list[int]
 
 
-class Manifest(BaseModel, frozen=True):
+class _Versioned(BaseModel, frozen=True):
+    """All that a later format is sure to have."""
+
     format_version: int = FORMAT_VERSION
+
+
+class Manifest(_Versioned, frozen=True):
     id: str
     kind: BuildKind
     name: str
@@ -97,9 +102,9 @@ class Manifest(BaseModel, frozen=True):
 
 def read_manifest(build: Path) -> Manifest:
     try:
-        manifest = Manifest.model_validate_json((build / MANIFEST).read_bytes())
+        content = (build / MANIFEST).read_bytes()
+        if _Versioned.model_validate_json(content).format_version > FORMAT_VERSION:
+            raise DataprepError(f"{build} was written by a newer release. Upgrade to read it.")
+        return Manifest.model_validate_json(content)
     except (OSError, ValidationError):
         raise DataprepError(f"{build} is not a build: it has no readable {MANIFEST}.") from None
-    if manifest.format_version > FORMAT_VERSION:
-        raise DataprepError(f"{build} was written by a newer release. Upgrade to read it.")
-    return manifest

@@ -9,9 +9,9 @@ import pyarrow as pa
 from dataprep_assets.conversations.model import from_table
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.storage.arrow import Ints, list_array, offsets_of
-from dataprep_assets.storage.store import ArrowFile, Receipt, Store, cache_key
-from dataprep_assets.storage.tasks import Runner, Task
-from dataprep_assets.training_set.pool import Hashes, Pool, scrambled
+from dataprep_assets.storage.store import ArrowFile, Receipt, Store
+from dataprep_assets.storage.tasks import Runner
+from dataprep_assets.training_set.pool import Hashes, Pool, for_each_slice, scrambled
 from dataprep_assets.training_set.words import laid_out, ngrams, spoken, words
 
 PERMUTATIONS = 128
@@ -29,12 +29,8 @@ def sketches(recipe: Recipe, pool: Pool, runner: Runner) -> tuple[list[Receipt],
         for width in range(1, PERMUTATIONS + 1)
         if 1 - (1 - settings.threshold**width) ** (PERMUTATIONS // width) >= RECALL
     )
-    tasks = []
-    for piece in pool.slices:
-        reads = (settings.ngram, width, laid_out(recipe.source(piece.source)))
-        key = cache_key("minhash", piece.conversations.checksum, reads)
-        tasks.append(Task(piece.file, key, _sketch, (piece.conversations, *reads)))
-    receipts, _ = runner.cached("training set: near duplicates", tasks, verify=True)
+    reads = {source.name: (settings.ngram, width, laid_out(source)) for source in recipe.sources}
+    receipts = for_each_slice(runner, "near duplicates", pool.slices, _sketch, reads)
     return receipts, _band_names(width)
 
 

@@ -1,6 +1,6 @@
 """Every example that the sources yielded, as a few numbers each. Tokens stay in their shards."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from dataprep_assets.reasons import Reason
 from dataprep_assets.storage.arrow import Flags, Ints, offsets_of, to_numpy
-from dataprep_assets.storage.records import StageRecord
-from dataprep_assets.storage.store import ArrowFile, Receipt, Store
+from dataprep_assets.storage.store import ArrowFile, Receipt, Store, cache_key
+from dataprep_assets.storage.tasks import Runner, Task
 
 Hashes = NDArray[np.uint64]
 
@@ -26,13 +26,20 @@ class Slice(BaseModel, frozen=True):
     tokens: ArrowFile | None
 
 
-def slices_of(source: str, conversations: StageRecord, tokens: StageRecord | None) -> list[Slice]:
-    shards = conversations.shards()
-    examples = [shard for _, shard in tokens.shards()] if tokens else [None] * len(shards)
-    return [
-        Slice(source=source, file=part.file, conversations=shard, tokens=tokenized)
-        for (part, shard), tokenized in zip(shards, examples, strict=True)
-    ]
+def for_each_slice(
+    runner: Runner,
+    title: str,
+    slices: Sequence[Slice],
+    function: Callable[..., Receipt],
+    reads: Mapping[str, tuple[Any, ...]],
+) -> list[Receipt]:
+    """Run a cached task on each slice's conversations. `reads` has each source's arguments."""
+    tasks = []
+    for piece in slices:
+        more = reads[piece.source]
+        key = cache_key(title, piece.conversations.checksum, more)
+        tasks.append(Task(piece.file, key, function, (piece.conversations, *more)))
+    return runner.cached(f"training set: {title}", tasks, verify=True)[0]
 
 
 def scrambled(values: NDArray[Any], seed: int = 0) -> Hashes:

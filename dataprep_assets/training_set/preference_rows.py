@@ -4,11 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataprep_assets.conversations.model import as_json
+from dataprep_assets.reasons import Reason, Rejected
+from dataprep_assets.training_set.exact_json import exact_json
 from dataprep_assets.training_set.picks import Picks, Shard
+from dataprep_assets.training_set.pool import Pool
 
 _PLAIN_MESSAGES = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
 _JSON_MESSAGES = pa.list_(pa.json_())
@@ -37,6 +41,24 @@ def preference_schema(shards: Sequence[Shard], *, paired: bool, arguments: bool)
     return pa.schema(columns)
 
 
+def remove_unreadable(pool: Pool, schema: pa.Schema) -> None:
+    """Leave out the rows whose messages would reach the trainer changed."""
+    names = [field.name for field in schema if field.type == _JSON_MESSAGES]
+    details = {}
+    for number, piece in enumerate(pool.slices if names else ()):
+        assert piece.tokens
+        own = pool.span(number)
+        texts = pool.store.read(piece.tokens)["preference"].take(pool.index[own]).to_pylist()
+        for example, row in enumerate(map(json.loads, texts), own.start):
+            try:
+                exact_json([row[name] for name in names])
+            except Rejected as rejected:
+                details[example] = rejected.detail
+    if details:
+        unreadable = np.isin(np.arange(len(pool.row)), list(details))
+        pool.remove(unreadable, Reason.UNENCODABLE, details.__getitem__)
+
+
 def preference_columns(
     picks: Picks, schema: pa.Schema, template_arguments: Sequence[Any]
 ) -> dict[str, pa.Array]:
@@ -50,8 +72,10 @@ def preference_columns(
 
 def _typed(values: list[Any], kind: pa.DataType) -> pa.Array:
     if kind == _JSON_MESSAGES:
-        texts = [list(map(as_json, messages)) for messages in values]
+        texts = [list(map(exact_json, messages)) for messages in values]
         return pa.array(texts, pa.list_(pa.string())).cast(kind)
-    if kind in (pa.string(), pa.json_()):
-        return pa.array([v if v is None else as_json(v) for v in values], pa.string()).cast(kind)
+    if kind == pa.json_():
+        return pa.array(map(exact_json, values), pa.string()).cast(kind)
+    if kind == pa.string():  # Tool definitions, which the trainer parses itself.
+        return pa.array([v if v is None else as_json(v) for v in values], kind)
     return pa.array(values, kind)

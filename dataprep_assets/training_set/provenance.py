@@ -61,7 +61,8 @@ def write_provenance(
 def _kept_columns(recipe: Recipe, pool: Pool) -> list[tuple[pa.Field, pa.Array]]:
     """Each `keep_columns` column for every example: typed if all its values agree, else text."""
     columns = []
-    for name in dict.fromkeys(name for source in recipe.sources for name in source.keep_columns):
+    names = dict.fromkeys(name for source in recipe.sources for name in source.keep_columns)
+    for name in names:
         kinds = {_type_of(v) for some in _values(recipe, pool, name) for v in some if v is not None}
         kind = kinds.pop() if len(kinds) == 1 else pa.string()
         chunks = [
@@ -70,7 +71,9 @@ def _kept_columns(recipe: Recipe, pool: Pool) -> list[tuple[pa.Field, pa.Array]]
             else pa.array(some, kind)
             for some in _values(recipe, pool, name)
         ]
-        free_name = f"source_{name}" if name in PROVENANCE_SCHEMA.names else name
+        free_name = name
+        while free_name in PROVENANCE_SCHEMA.names or free_name in names.keys() - {name}:
+            free_name = f"source_{free_name}"
         columns.append((pa.field(free_name, kind), pa.concat_arrays(chunks)))
     return columns
 

@@ -8,10 +8,8 @@ import pyarrow as pa
 
 from dataprep_assets.storage.arrow import Ints, list_array
 from dataprep_assets.tokenization.table import trained_mask
-from dataprep_assets.training_set.picks import Picks, open_shards
+from dataprep_assets.training_set.picks import Picks
 from dataprep_assets.training_set.preference_rows import preference_columns
-
-__all__ = ["COLUMNS", "MASKED", "PACKED_SCHEMA", "SFT_SCHEMA", "Picks", "open_shards"]
 
 MASKED = -100
 

@@ -9,20 +9,16 @@ from dataprep_assets.storage.store import LIBRARIES
 from dataprep_assets.storage.tasks import Runner
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 from dataprep_assets.training_set import ledger
+from dataprep_assets.training_set.counting import count_sources, count_splits
 from dataprep_assets.training_set.exports import check_exports, write_exports
 from dataprep_assets.training_set.exports.written import Written
 from dataprep_assets.training_set.inputs import Branch, Inputs, file_hashes
 from dataprep_assets.training_set.kinds import kind_of
-from dataprep_assets.training_set.manifest import (
-    PROVENANCE,
-    REJECTS,
-    FileHash,
-    Manifest,
-)
+from dataprep_assets.training_set.manifest import PROVENANCE, REJECTS, FileHash, Manifest
 from dataprep_assets.training_set.pool import Pool
+from dataprep_assets.training_set.preference_rows import remove_unreadable
 from dataprep_assets.training_set.provenance import write_provenance
 from dataprep_assets.training_set.selection import require_rows, select
-from dataprep_assets.training_set.tally import count_sources, count_splits
 from dataprep_assets.training_set.tokenizer_folder import write_tokenizer
 from dataprep_assets.training_set.writing import Target, describe_splits, write_split
 
@@ -42,6 +38,7 @@ def assemble(
     check_exports(recipe.exports, kind)
 
     pool = Pool(store, slices, [source.name for source in recipe.sources])
+    remove_unreadable(pool, schema)
     selection = select(recipe, pool, [index for _, index in inputs.evaluations.values()], runner)
     rejected = ledger.write_rejects(folder / REJECTS, ledger.rejects(store, slices, pool))
     require_rows(recipe, selection, pool)

@@ -6,9 +6,7 @@ from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.tokenization.template.choosing import read_template
 from dataprep_assets.tokenization.vocabulary import BACKEND_FILE, Vocabulary
 from dataprep_assets.training_set.inputs import Inputs
-from dataprep_assets.training_set.manifest import (
-    TokenizerFacts,
-)
+from dataprep_assets.training_set.manifest import TokenizerFacts
 
 
 def write_tokenizer(

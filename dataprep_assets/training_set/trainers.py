@@ -129,8 +129,8 @@ def _preference(manifest: Manifest) -> Iterator[str]:
     )
     if "json" in manifest.columns["prompt"]:
         yield (
-            "`datasets` parses decimals in tool-call arguments inexactly: 0.3 reaches the trainer "
-            "as 0.30000000000000004."
+            "Give it the splits as they load. A `map` of your own would write the messages again, "
+            "and `datasets` does not keep the decimals in tool-call arguments exact when it does."
         )
     yield _train(manifest, imports, f"{name}Trainer", *arguments)
 

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xxhash
 
+from dataprep_assets.conversations.messages import pick
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.order import INSTRUCTING
 from dataprep_assets.recipe.source import Source
@@ -17,6 +19,8 @@ _CJK = "\u3041-\u30fa\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0e4e"
 _WORD = re.compile(f"[{_CJK}]|(?:[^\\W{_CJK}]|[{_MARKS}])+")
 _ASCII_WORDS = bytes(byte if re.fullmatch(rb"\w", bytes([byte])) else 32 for byte in range(256))
+_NOT_SPOKEN = frozenset({"system", "system_prompt", "tools", "functions"})
+_SPEAKER = ("role", "from")
 
 
 def normalized(text: str) -> str:
@@ -46,12 +50,27 @@ def laid_out(source: Source) -> list[str]:
     return sorted(source.layout.columns()) if source.layout else []
 
 
+def texts_in(value: Any) -> Iterator[str]:
+    """The text in a value of any shape, in order, but for instructions and speakers' names."""
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, list):
+            waiting += reversed(value)
+        elif isinstance(value, dict) and str(pick(value, _SPEAKER)).lower() not in INSTRUCTING:
+            spoken_by = _SPEAKER if value.keys() & {"content", "value"} else ()
+            skipped = _NOT_SPOKEN.union(spoken_by)
+            waiting += reversed([item for key, item in value.items() if key not in skipped])
+
+
 def spoken(conversation: Conversation, columns: Sequence[str]) -> list[str]:
     """What a row says, apart from the instructions that many rows may share.
 
     That includes the laid-out columns whose text is in no message.
     """
     messages, fields = conversation.messages + (conversation.rejected or []), conversation.fields
-    values = [fields.get(column) for column in columns] if fields else []
-    more = [v for v in values if isinstance(v, str) and not any(v in m.content for m in messages)]
+    values = texts_in([fields.get(column) for column in columns]) if fields else ()
+    more = [value for value in values if not any(value in m.content for m in messages)]
     return more + [text for m in messages if m.role not in INSTRUCTING for text in m.texts()]

@@ -15,8 +15,9 @@ from dataprep_assets.storage.files import digest
 from dataprep_assets.storage.store import ArrowFile
 from dataprep_assets.storage.tasks import Runner
 from dataprep_assets.training_set.arranging import Arrangement
+from dataprep_assets.training_set.picks import Picks, open_shards
 from dataprep_assets.training_set.pool import Pool
-from dataprep_assets.training_set.rows import COLUMNS, Picks, open_shards
+from dataprep_assets.training_set.rows import COLUMNS
 
 FILE_TOKENS = 8 << 20
 BATCH_TOKENS = 1 << 18

@@ -34,7 +34,7 @@ PAIRS = [
 TOOL_PAIRS = [
     {
         "prompt": [says("user", "Is it cold in Tromsø?")],
-        "chosen": [calls(town="Tromsø", days=2, lat=69.64923456789012, step=0.5, unit="m/s")],
+        "chosen": [calls(town="Tromsø", days=2, lat=69.64923456789012, step=0.3, unit="m/s")],
         "rejected": [calls(place="Oslo", note=None)],
         "tools": TOOLS,
     },

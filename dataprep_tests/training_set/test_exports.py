@@ -78,6 +78,17 @@ def test_exported_messages_build_the_same_rows_again(project, tmp_path, rows, se
     assert again.rows() == build.rows()
 
 
+def test_messages_hold_the_text_that_a_source_adds(project):
+    system = {"system_prompt": "Be brief.", "exports": "messages"}
+    layout = {"system": "{content}\n", "user": "{topic}: {content}", "assistant": "{content}{eos}"}
+    rows = [chat("Q", "A") | {"topic": "Maths"}, chat("Q", "A", system="Own.") | {"topic": "Art"}]
+    name = "exports/train.messages.jsonl"
+    found = read_lines(project.build(rows, layout=layout, **system).folder / name)
+    assert found == [rows[0] | chat("Q", "A", system="Be brief."), rows[1]]
+    (pair,) = read_lines(project.build(PAIRS[:1], **system).folder / name)
+    assert pair == PAIRS[0] | {"prompt": [says("system", "Be brief."), *PAIRS[0]["prompt"]]}
+
+
 def test_nanotron_rows_are_padded_on_the_right_and_masked_by_position(project):
     build = project.build(numbered_chats(12), exports="nanotron", max_length=64, validation=0.3)
     for split, data in load_from_disk(build.folder / "exports" / "nanotron").items():

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 from datasets import load_from_disk
@@ -81,6 +82,9 @@ def test_pairs_that_teach_nothing_are_rejected(project):
         (labelled(PAIRS), {}, {}, r"mix preference pairs \(a.jsonl\) and labelled completions"),
         (PAIRS, {}, {"packing": True}, "`packing` does not apply to preference pairs"),
         (PAIRS, {"chat_template": "chatml"}, {}, "the same `chat_template`"),
+        (PAIRS, {"train": {"terminators": "none"}}, {}, "Remove `train`, which is set for `b`"),
+        (PAIRS, {}, {"template_date": "2031-04-05"}, "day of training. Remove `template_date`"),
+        (PAIRS, {}, {"template_arguments": {"n": float("nan")}}, "`template_arguments` of `a`"),
         (PAIRS, {}, {"exports": "nanotron"}, "neither packed nor preference"),
     ],
 )
@@ -110,8 +114,22 @@ def test_public_preference_data_builds(project, name, record_property):
             assert found[side] == [says("assistant", row[side]["value"])]
 
 
-@pytest.mark.xfail(strict=True, reason="`datasets` parses JSON columns with inexact decimals")
-def test_decimals_in_tool_arguments_load_exactly(project):
-    rows = [TOOL_PAIRS[0] | {"chosen": [calls(step=0.3)]}]
-    (found,) = loaded(project.build(rows, chat_template=trl_template("qwen2_5")))
-    assert found["chosen"] == rows[0]["chosen"]
+def test_decimals_load_exactly_in_datasets_and_in_any_other_parser(project):
+    draw = random.Random(0)
+    numbers = [0.3, -0.7, 1e-7, 1.1e300, 2.0, *(round(draw.uniform(-99, 99), 2) for _ in range(99))]
+    numbers += [draw.random() * 10 ** draw.randint(-20, 20) for _ in range(99)]
+    rows = [TOOL_PAIRS[0] | {"chosen": [calls(at={"steps": [n, 7]})]} for n in numbers]
+    arguments = {"heat": 0.3}
+    build = project.build(rows, chat_template=trl_template("qwen2_5"), template_arguments=arguments)
+    expected = [json.dumps(row["chosen"]) for row in rows]
+    assert [json.dumps(row["chosen"]) for row in loaded(build)] == expected
+    assert [json.dumps([*map(json.loads, e["chosen"])]) for e in build.examples()] == expected
+    assert loaded(build)[0]["chat_template_kwargs"] == arguments
+
+
+def test_a_row_that_datasets_cannot_parse_is_rejected(project):
+    rows = [TOOL_PAIRS[0] | {"rejected": [calls(n=n)]} for n in (2**63, 10**30)]
+    build = project.build(rows, chat_template=trl_template("qwen2_5"))
+    assert [row["rejected"] for row in loaded(build)] == [rows[0]["rejected"]]
+    assert build.reasons() == {2: "unencodable"}
+    assert str(10**30) in build.rejects[0]["detail"]

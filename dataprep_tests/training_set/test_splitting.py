@@ -42,6 +42,15 @@ def test_the_windows_of_a_document_stay_together(project):
     assert len({(e["row"], e["split"]) for e in examples}) == 20
 
 
+def test_segments_go_by_their_whole_prompt_and_not_by_a_shared_opening(project):
+    rows = [
+        {"segments": [{"label": n == 2, "text": text} for n, text in enumerate(texts)]}
+        for texts in (("Q:", f" {n // 2}?", f" Answer {n}") for n in range(40))
+    ]
+    sides = [example["split"] for example in project.build(rows, validation=0.5).examples()]
+    assert sides[::2] == sides[1::2] and set(sides) == {"train", "validation"}
+
+
 def test_split_by_groups_rows_however_their_id_is_spelled(project):
     ids = [spelled for n in range(30) for spelled in (n, float(n), f" {n}")]
     rows = [row | {"user": user} for row, user in zip(numbered_chats(90), ids, strict=True)]

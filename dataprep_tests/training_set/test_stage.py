@@ -50,6 +50,13 @@ def test_kept_columns_are_typed_where_all_values_agree(project):
     ]
 
 
+def test_a_kept_column_takes_no_other_columns_name(project):
+    extra = {"file": "a.pdf", "source_file": "b.pdf"}
+    (found,) = project.build([numbered_chats(1)[0] | extra], {"keep_columns": [*extra]}).provenance
+    names = ("file", "source_file", "source_source_file")
+    assert [found[name] for name in names] == ["data.jsonl", "b.pdf", "a.pdf"]
+
+
 @pytest.mark.parametrize("kind", ["sft", "packed", "preference"])
 def test_the_same_bytes_make_the_same_build_in_any_folder_shards_or_history(
     tmp_path, monkeypatch, kind

@@ -18,9 +18,13 @@ EXPORTS: dict[str, Callable[[Written, Path], None]] = {
 }
 
 
-def check_exports(names: Sequence[str], kind: BuildKind) -> None:
+def check_export_names(names: Sequence[str]) -> None:
     if unknown := [name for name in names if name not in EXPORTS]:
         raise RecipeError(f"There is no export `{unknown[0]}`. Choose from {', '.join(EXPORTS)}.")
+
+
+def check_exports(names: Sequence[str], kind: BuildKind) -> None:
+    check_export_names(names)
     if "nanotron" in names and kind != "sft":
         raise RecipeError(
             "The `nanotron` export needs a build that is neither packed nor preference data."

@@ -8,36 +8,43 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.conversations.model import Conversation, Message, as_json, from_table
+from dataprep_assets.conversations.order import INSTRUCTING
+from dataprep_assets.recipe.source import Source
 from dataprep_assets.tokenization.template.dialect import Dialect
 from dataprep_assets.training_set.arranging import Arrangement
 from dataprep_assets.training_set.exports.written import Written
 from dataprep_assets.training_set.pool import Pool
+from dataprep_assets.training_set.words import laid_out
 
 
 def write_messages(build: Written, folder: Path) -> None:
     """Each kept row once, whole and in its source's order."""
     for split, arranged in build.splits.items():
         with (folder / f"{split}.messages.jsonl").open("w", encoding="utf-8", newline="\n") as file:
-            for conversation in _conversations(build.pool, arranged):
-                file.write(as_json(_row(conversation)) + "\n")
+            for name, conversation in _conversations(build.pool, arranged):
+                file.write(as_json(_row(conversation, build.recipe.source(name))) + "\n")
 
 
-def _conversations(pool: Pool, arranged: Arrangement) -> Iterator[Conversation]:
+def _conversations(pool: Pool, arranged: Arrangement) -> Iterator[tuple[str, Conversation]]:
+    """Each with its source's name."""
     chosen = np.zeros(len(pool.row), bool)
     chosen[arranged.examples] = True
     for number, piece in enumerate(pool.slices):
         own = pool.span(number)
         if rows := set(pool.row[own][chosen[own]].tolist()):
             stored = from_table(pool.store.read(piece.conversations))
-            yield from (conversation for row, conversation in stored if row in rows)
+            yield from ((piece.source, said) for row, said in stored if row in rows)
 
 
-def _row(conversation: Conversation) -> dict[str, Any]:
+def _row(conversation: Conversation, source: Source) -> dict[str, Any]:
+    """With the text that its source adds: the `system_prompt`, and the layout's columns."""
     messages, at = conversation.messages, conversation.answer_at
     if messages[0].role == "text":
         return {"text": messages[0].content}
     if messages[0].role == "segment":
         return {"segments": [{"label": m.train, "text": m.content} for m in messages]}
+    if source.system_prompt and messages[0].role not in INSTRUCTING:
+        messages, at = [Message("system", source.system_prompt), *messages], at and at + 1
     shaped = _shaped(messages)
     row: dict[str, Any] = {"messages": shaped}
     if conversation.rejected:
@@ -45,7 +52,9 @@ def _row(conversation: Conversation) -> dict[str, Any]:
         row = {"prompt": shaped[:at], "chosen": shaped[at:], "rejected": rejected}
     elif conversation.label is not None:
         row = {"prompt": shaped[:at], "completion": shaped[at:], "label": conversation.label}
-    return row | ({"tools": conversation.tools} if conversation.tools else {})
+    row |= {"tools": conversation.tools} if conversation.tools else {}
+    fields = conversation.fields or {}
+    return {name: fields[name] for name in laid_out(source) if name in fields} | row
 
 
 def _shaped(messages: list[Message]) -> list[dict[str, Any]]:

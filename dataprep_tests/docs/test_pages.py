@@ -1,0 +1,59 @@
+"""The manual agrees with the code, and its links lead somewhere."""
+
+import re
+from itertools import pairwise
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from dataprep_tests.docs import reference
+from dataprep_tests.docs.pages import PAGES, blocks, inlines
+from dataprep_tests.release.surface import recorded
+from dataprep_tests.support import ROOT
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = (text for tag, text in pairwise(blocks(page)) if tag.type == "heading_open")
+    titles = ("".join(child.content for child in heading.children) for heading in headings)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def links(page):
+    """Each relative link or image, as a file and an anchor."""
+    for token in inlines(page):
+        address = token.attrs.get("href") or token.attrs.get("src")
+        if address and not (url := urlsplit(address)).scheme:
+            target = (page.parent / unquote(url.path)).resolve() if url.path else page
+            yield target, unquote(url.fragment)
+
+
+def code_spans(page):
+    return {token.content for token in inlines(page) if token.type == "code_inline"}
+
+
+def test_the_recipe_reference_is_up_to_date():
+    written = reference.PAGE.read_text(encoding="utf-8")
+    assert written == reference.page(), "Run `python -m dataprep_tests.docs.reference`."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_anchors_resolve(page):
+    broken = [
+        f"{target.name}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    assert set(PAGES[1:]) - {target for target, _ in links(PAGES[0])} == set()
+
+
+def test_every_check_reason_and_repair_is_explained():
+    surface = recorded()
+    checks = {line.split()[1] for line in surface["definitions"] if line.startswith("check ")}
+    assert "truncation_rate" in checks
+    names = {*checks, *surface["reasons"], *surface["repairs"]}
+    assert names - code_spans(ROOT / "docs" / "checks.md") == set()

@@ -12,7 +12,7 @@ from dataprep_assets.training_set import ledger
 from dataprep_assets.training_set.counting import count_sources, count_splits
 from dataprep_assets.training_set.exports import check_exports, write_exports
 from dataprep_assets.training_set.exports.written import Written
-from dataprep_assets.training_set.inputs import Branch, Inputs, file_hashes
+from dataprep_assets.training_set.inputs import Inputs, file_hashes
 from dataprep_assets.training_set.kinds import kind_of
 from dataprep_assets.training_set.manifest import PROVENANCE, REJECTS, FileHash, Manifest
 from dataprep_assets.training_set.pool import Pool
@@ -21,8 +21,6 @@ from dataprep_assets.training_set.provenance import write_provenance
 from dataprep_assets.training_set.selection import require_rows, select
 from dataprep_assets.training_set.tokenizer_folder import write_tokenizer
 from dataprep_assets.training_set.writing import Target, describe_splits, write_split
-
-__all__ = ["Branch", "Inputs", "assemble"]
 
 
 def assemble(

@@ -1,6 +1,6 @@
 """Everything upstream of the training set: making it, and knowing whether it is current."""
 
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import Future
 from contextlib import suppress
 
 from dataprep_assets.conversations.stage import build_conversations, conversation_settings
@@ -45,7 +45,7 @@ class Branches:
     def tokenizer(self) -> Receipt:
         try:
             return self.start_tokenizer().result()
-        except BrokenExecutor:
+        except self._runner.workers.deaths:
             self._tokenizer = None
             self._runner.workers.close()
             raise DataprepError("A worker died while loading the tokenizer.") from None

@@ -12,6 +12,7 @@ from dataprep_assets.pipeline.graph import TRAINING_SET, Asset
 from dataprep_assets.pipeline.judging import Judge, Names, fails
 from dataprep_assets.pipeline.state import BuildRecord, Record, State
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.storage.cluster import Cluster
 from dataprep_assets.storage.tasks import Progress, Runner
 from dataprep_assets.storage.workers import Workers
 from dataprep_assets.training_set.publishing import Output
@@ -25,7 +26,8 @@ class Pipeline:
     ) -> None:
         self.recipe, self.state, self.output = recipe, State(recipe), Output(recipe)
         scheduler = recipe.dask_scheduler and recipe.dask_scheduler.get_secret_value()
-        pool = Workers(workers, scheduler or None, own_code=recipe.runs_own_code)
+        cluster = Cluster(scheduler, self.state.folder) if scheduler else None
+        pool = Workers(workers, cluster, own_code=recipe.runs_own_code)
         self.runner = Runner(self.state.store, pool, progress)
         self.branches = Branches(recipe, self.state, self.runner)
         parts = (recipe, self.state, self.output, self.branches, self.runner)

@@ -1,7 +1,7 @@
 """The one rule behind caching, resuming and parallelism: do a task unless its receipt exists."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, as_completed
+from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -75,7 +75,7 @@ class Runner:
                 results[index] = _result(future, calls[index][0])
                 if self.progress:
                     self.progress(title, len(results), len(calls))
-        except BrokenExecutor:
+        except self.workers.deaths:
             self.workers.close()
             # Calls start in order, so the first unfinished ones are those that were under way.
             ended = {index for future, index in futures.items() if _succeeded(future)}

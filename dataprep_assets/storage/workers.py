@@ -5,14 +5,12 @@ import os
 import signal
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from dataprep_assets.errors import DataprepError, RecipeError
-from dataprep_assets.recipe.secrets import without_credentials
+from dataprep_assets.storage.cluster import Cluster
 from dataprep_assets.storage.lean import make_lean
-from dataprep_assets.storage.store import code_version
 
 T = TypeVar("T")
 
@@ -28,18 +26,20 @@ class Workers:
     """Starts its executor on first use, and again after `close`."""
 
     def __init__(
-        self, count: int | None = None, dask_scheduler: str | None = None, *, own_code: bool = True
+        self, count: int | None = None, cluster: Cluster | None = None, *, own_code: bool = True
     ) -> None:
         """`own_code` says that tasks may run the user's or a model's code, which may need torch."""
         self._own_code = own_code
         self.count = count or default_workers()
-        self._dask_scheduler = dask_scheduler
+        self._cluster = cluster
         self._executor: Executor | None = None
         self._cleanup = ExitStack()
+        self.deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
+        """What a task raises when its worker is lost for good."""
 
     @property
     def inline(self) -> bool:
-        return self.count == 1 and not self._dask_scheduler
+        return self.count == 1 and not self._cluster
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if self.inline:
@@ -49,8 +49,10 @@ class Workers:
             except Exception as error:  # It is raised by `result`, as with any executor.
                 done.set_exception(error)
             return done
-        if self._executor is None:
-            self._executor = self._cluster() if self._dask_scheduler else self._pool()
+        if self._executor is None and self._cluster:
+            self._executor = self._cleanup.enter_context(self._cluster.executor())
+            self.deaths = self._cluster.deaths()
+        self._executor = self._executor or self._pool()
         return self._executor.submit(function, *arguments)
 
     def close(self) -> None:
@@ -65,26 +67,6 @@ class Workers:
         self._cleanup.callback(pool.shutdown, cancel_futures=True)
         self._cleanup.callback(held.close)
         return pool
-
-    def _cluster(self) -> Executor:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise RecipeError("`dask_scheduler` needs this package's `dask` extra.") from None
-        try:
-            client = Client(self._dask_scheduler, timeout=10, set_as_default=False)
-            self._cleanup.enter_context(client).wait_for_workers(1, timeout=60)
-        except (OSError, ValueError) as error:
-            problem = without_credentials(str(error))
-            raise DataprepError(f"The Dask cluster does not answer: {problem}") from None
-        # Shards are named after this process's code, so no other code may write them.
-        if set(client.run(code_version, on_error="return").values()) != {code_version()}:
-            raise DataprepError(
-                "The Dask workers need the same versions of dataprep-assets and its libraries "
-                "as this process. Start them from the same environment."
-            )
-        executor: Executor = client.get_executor(pure=False)
-        return executor
 
 
 def _start_worker(leash: Any, own_code: bool) -> None:

@@ -3,10 +3,13 @@
 import os
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 
+from dataprep_assets import DataprepError
 from dataprep_assets.sources import stage
+from dataprep_assets.storage.cluster import Cluster
 from dataprep_tests.support import Project, chat
 
 pytestmark = pytest.mark.slow
@@ -74,3 +77,17 @@ def test_a_cluster_that_is_gone_gets_a_clear_message(tmp_path, cluster):
     result = project.run()
     assert not result.published
     assert result.errors[0].startswith("The Dask cluster does not answer")
+
+
+def test_a_row_that_kills_every_dask_worker_gets_a_clear_message(project, cluster):
+    project.write("fatal.py", "import os\ndef keep(row):\n    os._exit(1)\n")
+    settings = {"dask_scheduler": cluster.scheduler_address, "filters": {"function": "fatal:keep"}}
+    result = project.configure([chat("Q", "A")], **settings).run()
+    assert result.errors[0].startswith("A worker died while on data.jsonl from row 1")
+
+
+def test_workers_that_do_not_share_the_folder_are_named(tmp_path, cluster, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    elsewhere = Cluster(cluster.scheduler_address, Path("/proc/self/cwd"))
+    with pytest.raises(DataprepError, match="does not see /proc/self/cwd"), elsewhere.executor():
+        pass

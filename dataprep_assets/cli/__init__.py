@@ -3,6 +3,7 @@
 import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -11,16 +12,36 @@ from dataprep_assets.cli.common import plain
 from dataprep_assets.errors import DataprepError, RecipeError
 
 app = typer.Typer(
-    help="Turn LLM fine-tuning files into a training set that you can trust.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
 for _module in pkgutil.iter_modules(commands.__path__):
     _command = import_module(f"{commands.__name__}.{_module.name}").command
-    app.command(_module.name.rstrip("_").replace("_", "-"))(_command)
+    _name = _module.name.rstrip("_").replace("_", "-")
+    # Without a short help of its own, the list of commands cuts each description off.
+    app.command(_name, short_help=_command.__doc__)(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("dataprep-assets"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn LLM fine-tuning files into a training set that you can trust.
+
+    Start with `dataprep init FILE...`, then `dataprep show` and `dataprep run`.
+    """
 
 
 def main() -> None:

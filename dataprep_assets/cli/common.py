@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 DEFAULT_RECIPE = Path("recipe.yaml")
-RecipeArgument = Annotated[Path, typer.Argument(metavar="[RECIPE]", help="The recipe's file.")]
+RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe's file.")]
 RecipeOption = Annotated[Path, typer.Option("--recipe", "-r", help="The recipe's file.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
 

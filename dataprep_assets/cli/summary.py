@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import ceil
 
 from rich import box
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
@@ -82,7 +83,10 @@ def _sources_table(sources: dict[str, SourceCounts]) -> Table:
         table.add_column(title, justify="right", no_wrap=True)
     for name, c in sources.items():
         numbers = (c.rows_read, c.rows_kept, sum(c.rejected.values()), c.tokens, c.trained_tokens)
-        table.add_row(plain(name), ", ".join(c.formats), *(f"{number:,}" for number in numbers))
+        cells = [f"{number:,}" for number in numbers]
+        if c.rows_kept and not c.tokens:  # It was stopped before it was tokenized.
+            cells[-2:] = "--"
+        table.add_row(plain(name), ", ".join(c.formats), *cells)
     return table
 
 
@@ -107,6 +111,18 @@ def _facts(counts: SourceCounts) -> list[str]:
 def _verdict(verdict: Verdict, *, brief: bool) -> Text:
     head = f" {verdict.asset} {verdict.check}: {verdict.summary}"
     rows = [f"{o.position}: {o.detail}" for o in verdict.offenders[:_ROWS_SHOWN]]
-    lines = [] if brief else [*rows, verdict.advice]
+    lines = [] if brief else [*rows, verdict.advice, _allowance(verdict)]
     body = "".join(f"\n     {plain(line)}" for line in lines if line)
     return Text.assemble((verdict.status.upper(), STYLES[verdict.status]), plain(head), body)
+
+
+def _allowance(verdict: Verdict) -> str:
+    """The setting under which a failed rate would only warn, if there is one."""
+    if (
+        verdict.fail
+        and verdict.fail < verdict.value
+        and max(verdict.per_file.values(), default=0) < 1
+    ):
+        limit = ceil(verdict.value * 100) / 100
+        return f"To accept that, set `{verdict.check}: {{fail: {limit:g}}}` under `checks`."
+    return ""

@@ -1,5 +1,6 @@
 """Choosing a file's format from its first records, or saying what mapping it needs."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -29,19 +30,31 @@ class UndecidedFormat(DataprepError):
     """A file whose columns fit no format, or several."""
 
     def __init__(
-        self, message: str, columns: Sequence[str] = (), fitting: Sequence[str] = ()
+        self, message: str, columns: Sequence[str] = (), lines: Sequence[str] = ()
     ) -> None:
         super().__init__(message)
-        self.columns, self.fitting = columns, fitting
+        self.columns = columns
+        self.lines = lines
+        """Lines of YAML, any one of which may settle it."""
 
 
-def suggested_mapping(columns: Sequence[str]) -> str:
-    """A `columns:` line to start from, in valid YAML."""
-    names = [name if name.isidentifier() else as_json(name) for name in columns]
-    names = [name for name in names if name not in ("id", "index")] or names or ["<column>"]
+def _suggested_mapping(sample: list[Record], columns: list[str]) -> str:
+    """A `columns:` line to start from: a list of messages, else the two wordiest columns."""
+
+    def spelled(name: str) -> str:
+        return name if name.isidentifier() else as_json(name)
+
+    letters: Counter[str] = Counter()
+    for name, value in (item for record in sample for item in record.items()):
+        if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict):
+            return f"columns: {{messages: {spelled(name)}}}"
+        if isinstance(value, str) and not re.fullmatch(r"(.*_)?(id|uuid|url)", name):
+            letters[name] += sum(map(str.isalpha, value[:1000]))
+    wordiest = [name for name, _ in (+letters).most_common(2)]
+    names = [spelled(name) for name in columns if name in wordiest] or ["<column>"]
     if len(names) == 1:
         return f"columns: {{text: {names[0]}}}"
-    return f"columns: {{prompt: {names[0]}, answer: {names[-1]}}}"
+    return f"columns: {{prompt: {names[0]}, answer: {names[1]}}}"
 
 
 def detect_format(reader: Reader, shape: Source) -> str | None:
@@ -69,13 +82,15 @@ def detect_format(reader: Reader, shape: Source) -> str | None:
         return names[0]
     if names:
         problem = f"{where}, which fit {' and '.join(names)}. Choose with `format:`."
-        raise UndecidedFormat(problem, found, names)
+        raise UndecidedFormat(problem, found, [f"format: {name}" for name in names])
+    mapping = _suggested_mapping(sample, found)
     raise UndecidedFormat(
         f"{where}, which fit no format. Say in its source what they hold, for example\n"
-        f"  {suggested_mapping(found)}\n"
+        f"  {mapping}\n"
         "A mapping names `prompt` and `answer`, `messages` for lists of messages, or `text` for "
         "raw text.",
         found,
+        [mapping],
     )
 
 
@@ -139,6 +154,8 @@ def _format_of(record: Record, shape: Shape) -> tuple[str, ...]:
     }
     if not fitting or next(iter(fitting)) not in prompts:
         return tuple(fitting)[:1]
+    if {"prompt", "answer"} <= given:
+        return ("prompt_completion",)  # The formats differ only in those columns.
     everything = set().union(*prompts.values())
     return tuple(name for name in prompts if prompts[name] == everything)[:1] or tuple(prompts)
 

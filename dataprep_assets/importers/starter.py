@@ -5,12 +5,13 @@ import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from dataprep_assets.conversations.detection import (
+    SAMPLE_ROWS,
     UndecidedFormat,
     detect_format,
-    suggested_mapping,
 )
 from dataprep_assets.conversations.stage import reader_for
 from dataprep_assets.errors import DataprepError, RecipeError
@@ -22,11 +23,11 @@ from dataprep_assets.importers.writing import (
     tokenizer_name,
     write_new,
 )
-from dataprep_assets.reasons import Rejected
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.loading import parse_recipe
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.recipe.source import Source, default_name
-from dataprep_assets.sources.model import SourceFile
+from dataprep_assets.sources.model import Reader, SourceFile
 from dataprep_assets.sources.readers import read_records
 from dataprep_assets.sources.stage import fingerprint
 from dataprep_assets.storage.store import Store
@@ -124,18 +125,26 @@ def _examine_file(source: Source, file: SourceFile, started: Started) -> None:
     try:
         if name := detect_format(reader, source):
             started.formats.extend({name} - set(started.formats))
+            _examine_encoding(reader, started)
             return
         first = next((record for _, record in read_records(reader)), None)
         cause = first.detail if isinstance(first, Rejected) else "it is empty"
         started.problems.append(f"{file.label} has no readable row: {cause}.")
     except UndecidedFormat as error:
-        fit = " and ".join(error.fitting) or "no format"
+        fit = "several formats" if len(error.lines) > 1 else "no format"
         columns = ", ".join(error.columns[:30])
         started.problems.append(f"The columns of {file.label} fit {fit}: {columns}.")
-        lines = [f"format: {name}" for name in error.fitting] or [suggested_mapping(error.columns)]
-        started.suggestions.extend(line for line in lines if line not in started.suggestions)
+        started.suggestions.extend(line for line in error.lines if line not in started.suggestions)
     except DataprepError as error:
         started.problems.append(str(error))
+
+
+def _examine_encoding(reader: Reader, started: Started) -> None:
+    """The ASCII rows of a file in another encoding show its format, and hide the fault."""
+    for row, record in islice(read_records(reader), SAMPLE_ROWS):
+        if isinstance(record, Rejected) and record.reason is Reason.INVALID_ENCODING:
+            started.problems.append(f"{reader.file.label}:{row}: {record.detail}.")
+            return
 
 
 def _entry(source: Started) -> str:

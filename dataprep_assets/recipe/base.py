@@ -29,7 +29,7 @@ class Settings(BaseModel):
         for key in data:
             if key not in cls.model_fields:
                 near = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1)
-                known = ", ".join(cls.model_fields)
+                known = ", ".join(sorted(cls.model_fields))
                 hint = f"Did you mean `{near[0]}`?" if near else f"The keys here are: {known}."
                 facts = {"key": str(key), "hint": hint}
                 raise PydanticCustomError("unknown_key", "unknown key `{key}`. {hint}", facts)

@@ -79,6 +79,9 @@ def _line(problem: ErrorDetails) -> str:
     message = {
         "missing": "this key is required",
         "tuple_type": "should be a list",
+        "int_parsing": "should be a whole number, in digits",
+        "float_parsing": "should be a plain number, such as 0.1",
+        "string_type": "should be text. Put quotes around it",
         "model_type": "should be a mapping",
         "too_short": "needs at least one entry",
     }.get(problem["type"], problem["msg"].removeprefix("Value error, ").replace("Input s", "s"))

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import chain, groupby, islice, pairwise
@@ -80,11 +80,6 @@ def segments(example: Mapping[str, Any], vocabulary: Vocabulary) -> list[Segment
         Segment("".join(decoder.decode(vocabulary.spell(run)) for _, run in group), trained)
         for trained, group in groupby(runs, lambda run: run[0])
     ]
-
-
-def bracketed(runs: Iterable[Segment]) -> str:
-    """Text that shows what is trained without colour."""
-    return "".join(f"{OPENING}{text}{CLOSING}" if trained else text for text, trained in runs)
 
 
 def preview(

@@ -100,7 +100,10 @@ class Reader:
         return None
 
 
-ENCODING_HINT = "If the file is in another encoding, name it with the source's `encoding:` key"
+ENCODING_HINT = (
+    "If the file is in another encoding, such as cp1252, cp932 or utf-16, name it with the "
+    "source's `encoding:` key"
+)
 
 
 def too_large() -> Rejected:

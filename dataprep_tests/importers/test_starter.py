@@ -45,6 +45,10 @@ def test_files_get_distinct_names_right_paths_and_their_formats(project, cli):
     ("content", "line"),
     [
         ("id,mr,Ref: text\n1,Hi,Hello\n", 'columns: {prompt: mr, answer: "ref:_text"}'),
+        (
+            "Ticket ID,Asked,Reply,Stars\nTCKT-ABCDEF,Hi,Hello,5\n",
+            "columns: {prompt: asked, answer: reply}",
+        ),
         ("prompt,question,answer\nHi,Yo,Hello\n", "format: prompt_completion"),
     ],
 )
@@ -58,6 +62,17 @@ def test_an_undecided_file_gets_a_line_to_uncomment(project, cli, content, line)
 def test_a_file_in_another_encoding_is_pointed_out(project, cli):
     project.write("book.txt", "こころ".encode("cp932"))
     assert "`encoding:`" in cli("init", "book.txt")
+
+
+def test_another_encoding_is_pointed_out_behind_ascii_rows(project, cli):
+    project.write("a.csv", "prompt,answer\nTea?,Yes\nCafé?,Oui\n".encode("cp1252"))
+    assert "a.csv:3: byte 0xE9 is not valid utf-8" in cli("init", "a.csv")
+
+
+def test_an_unfamiliar_list_of_messages_is_suggested(project, cli):
+    project.write("a.jsonl", [{"topic": "Greetings", "dialog": chat("Hi", "Yo")["messages"]}])
+    cli("init", "a.jsonl")
+    assert "# columns: {messages: dialog}" in project.recipe.read_text()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from dataprep_assets import RecipeError, load_recipe
 from dataprep_assets.cli import app
-from dataprep_assets.reports.preview import bracketed, preview
+from dataprep_assets.reports.preview import preview
 from dataprep_assets.sources import stage
 from dataprep_tests.support import LENIENT, chat, numbered_chats, trl_template
 
@@ -161,3 +161,7 @@ def test_only_the_start_of_a_file_is_read(project, monkeypatch):
     lines = project.write("data.jsonl", numbered_chats(60_000)).read_bytes()
     project.write("data.jsonl.gz", gzip.compress(lines, 1)[:-1000])  # Its end cannot be read.
     assert len(samples(project.configure(sources=["data.jsonl.gz"]))) == 3
+
+
+def bracketed(runs):
+    return "".join(f"⟦{text}⟧" if trained else text for text, trained in runs)

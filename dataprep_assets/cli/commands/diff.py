@@ -10,9 +10,9 @@ from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption,
 def command(
     first: Annotated[
         str | None,
-        typer.Argument(metavar="[A]", help="An id, its start, or a path. Default: the previous."),
+        typer.Argument(metavar="A", help="An id, its start, or a path. Default: the previous."),
     ] = None,
-    second: Annotated[str | None, typer.Argument(metavar="[B]", help="Default: latest.")] = None,
+    second: Annotated[str | None, typer.Argument(metavar="B", help="Default: latest.")] = None,
     recipe: RecipeOption = DEFAULT_RECIPE,
     as_json: JsonOption = False,
 ) -> None:

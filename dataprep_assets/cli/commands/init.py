@@ -11,7 +11,7 @@ from dataprep_assets.cli.common import DEFAULT_RECIPE, plain
 def command(
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Files, folders, globs or URLs to train on."),
+        typer.Argument(metavar="FILE", help="Files, folders, globs or URLs to train on."),
     ] = None,
     tokenizer: Annotated[
         str | None, typer.Option(help="The model that you will train: a Hub id or a folder.")

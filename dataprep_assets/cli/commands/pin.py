@@ -9,7 +9,7 @@ from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeOption, plain
 
 def command(
     build: Annotated[
-        str, typer.Argument(metavar="[BUILD]", help="An id, its start, or a path.")
+        str, typer.Argument(metavar="BUILD", help="An id, its start, or a path.")
     ] = "latest",
     remove: Annotated[bool, typer.Option("--remove", help="Take the pin away.")] = False,
     recipe: RecipeOption = DEFAULT_RECIPE,

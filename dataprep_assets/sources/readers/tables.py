@@ -100,7 +100,7 @@ def read_workbook(reader: Reader) -> Records:
     with closing(workbook):
         sheets = {sheet.title: sheet for sheet in workbook.worksheets}
         headers = {
-            title: _header(islice(_cells(sheet, Counter()), HEADER_WITHIN), reader)
+            title: _header(islice(_cells(sheet), HEADER_WITHIN), reader)
             for title, sheet in sheets.items()
         }
         filled = [title for title, ((_, width), _) in headers.items() if width]
@@ -108,19 +108,29 @@ def read_workbook(reader: Reader) -> Records:
         title = reader.settings.sheet or (fitting[0] if len(fitting) == 1 else None)
         if title not in sheets:
             raise UnreadableFile(f"choose one of its sheets with `sheet:` ({', '.join(sheets)})")
-        rows = islice(_cells(sheets[title], reader.repairs), headers[title][1] - 1, None)
-        yield from _records(rows, padded=True)
+        rows = islice(_cells(sheets[title]), headers[title][1] - 1, None)
+        for number, record in _records(rows, padded=True):
+            if not isinstance(record, Rejected):
+                converted = {name for name, text in record.items() if type(text) is _Converted}
+                reader.repairs[Repair.VALUE_AS_TEXT] += len(converted & reader.known_columns)
+                record.update((name, str(record[name])) for name in converted)
+            yield number, record
 
 
-def _cells(sheet: Any, repairs: Counter[str]) -> Iterator[Row]:
+class _Converted(str):
+    """The text of a cell that holds a number, a date or a boolean."""
+
+    __slots__ = ()
+
+
+def _cells(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some writers state a smaller range than they fill.
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if failed := next((cell for cell in cells if cell.data_type == "e"), None):
             yield number, Rejected(Reason.WRONG_TYPE, f"{failed.coordinate} holds {failed.value}")
             continue
-        values = [cell.value for cell in cells]
-        repairs[Repair.VALUE_AS_TEXT] += sum(not isinstance(v, str | None) for v in values)
-        yield number, [_cell_text(value) for value in values]
+        texts = ((_cell_text(cell.value), isinstance(cell.value, str | None)) for cell in cells)
+        yield number, [text if as_is else _Converted(text) for text, as_is in texts]
 
 
 def _cell_text(value: Any) -> str:

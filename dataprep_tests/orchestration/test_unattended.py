@@ -2,9 +2,12 @@
 
 import email
 import email.policy
+import os
 import re
 import shutil
 import signal
+import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import dagster as dg
@@ -12,8 +15,9 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from dataprep_assets import run
+from dataprep_tests.orchestration.launching import tick
 from dataprep_tests.orchestration.servers import PATIENCE, eventually, free_port, started
-from dataprep_tests.support import Build, chat, numbered_chats
+from dataprep_tests.support import ROOT, Build, chat, numbered_chats
 
 pytestmark = pytest.mark.slow
 
@@ -141,6 +145,42 @@ def test_a_killed_ui_takes_its_children_along(project, instance):
     with started(project.configure(), "ui", "--port", free_port()) as ui:
         ui.wait_for("Ready at")
         assert ui.stop(signal.SIGKILL) == -signal.SIGKILL
+
+
+HOST = """
+import pathlib
+import dagster as dg
+from dataprep_assets import build_definitions
+
+@dg.asset(deps=[dg.AssetKey(["test", "training_set"])])
+def model():
+    with pathlib.Path("trained").open("a") as log:
+        log.write("once")
+
+theirs = dg.Definitions(assets=[model], executor=dg.multiprocess_executor)
+defs = dg.Definitions.merge(build_definitions("recipe.yaml"), theirs)
+"""
+
+
+def test_merged_definitions_run_with_a_process_per_step(project, instance, webhook):
+    def materialize(rows):
+        project.configure(rows, alerts={"urls": webhook.url})
+        command = [sys.executable, "-m", "dagster", "asset", "materialize", "--select", "*"]
+        return subprocess.run(
+            [*command, "-f", project.write("host.py", HOST)],
+            cwd=project.folder,
+            env=os.environ | {"PYTHONPATH": str(ROOT), "DAGSTER_HOME": instance.root_directory},
+            capture_output=True,
+            text=True,
+        )
+
+    good = materialize(numbered_chats(3))
+    assert good.returncode == 0 and "STEP_WORKER_STARTED" in good.stderr, good.stderr
+    assert materialize([*numbered_chats(3), chat("Hello?", "")]).returncode != 0
+    assert len(Build(project.output / "latest").rows()) == 3
+    assert (project.folder / "trained").read_text() == "once"
+    tick(project, instance, "monitor")
+    assert ["data.jsonl:4" in alert for alert in webhook.alerts] == [True]
 
 
 STALLING = """

@@ -22,6 +22,11 @@ def loaded(build):
     return [data[p["index"]] for p in sorted(build.provenance, key=lambda p: p["row"])]
 
 
+def with_tone(project):
+    """A template that writes tools, and reads the argument `tone`."""
+    return project.write("own.jinja", "{{ tone }}" + trl_template("qwen2_5").read_text())
+
+
 @pytest.mark.parametrize("rows", [PAIRS, labelled(PAIRS)])
 def test_preference_rows_come_out_in_trls_columns(project, rows):
     build = project.build(rows)
@@ -40,8 +45,7 @@ def test_each_row_carries_its_sources_template_arguments(project):
     project.write("a.jsonl", PAIRS[:1])
     project.write("b.jsonl", PAIRS)
     sources = [{"path": "a.jsonl", "template_arguments": {"tone": "dry"}}, "b.jsonl"]
-    template = project.write("own.jinja", "{{ tone }}" + trl_template("qwen2_5").read_text())
-    build = project.build(sources=sources, chat_template=template)
+    build = project.build(sources=sources, chat_template=with_tone(project))
     arguments = load_from_disk(build.folder)["train"]["chat_template_kwargs"]
     found = [(p["source"], arguments[p["index"]]) for p in build.provenance]
     assert sorted(found, key=str) == [("a", {"tone": "dry"})] + [("b", {})] * 3
@@ -84,7 +88,6 @@ def test_pairs_that_teach_nothing_are_rejected(project):
         (PAIRS, {"chat_template": "chatml"}, {}, "the same `chat_template`"),
         (PAIRS, {"train": {"terminators": "none"}}, {}, "Remove `train`, which is set for `b`"),
         (PAIRS, {}, {"template_date": "2031-04-05"}, "day of training. Remove `template_date`"),
-        (PAIRS, {}, {"template_arguments": {"n": float("nan")}}, "`template_arguments` of `a`"),
         (PAIRS, {}, {"exports": "nanotron"}, "neither packed nor preference"),
     ],
 )
@@ -119,8 +122,8 @@ def test_decimals_load_exactly_in_datasets_and_in_any_other_parser(project):
     numbers = [0.3, -0.7, 1e-7, 1.1e300, 2.0, *(round(draw.uniform(-99, 99), 2) for _ in range(99))]
     numbers += [draw.random() * 10 ** draw.randint(-20, 20) for _ in range(99)]
     rows = [TOOL_PAIRS[0] | {"chosen": [calls(at={"steps": [n, 7]})]} for n in numbers]
-    arguments = {"heat": 0.3}
-    build = project.build(rows, chat_template=trl_template("qwen2_5"), template_arguments=arguments)
+    arguments = {"tone": 0.3}
+    build = project.build(rows, chat_template=with_tone(project), template_arguments=arguments)
     expected = [json.dumps(row["chosen"]) for row in rows]
     assert [json.dumps(row["chosen"]) for row in loaded(build)] == expected
     assert [json.dumps([*map(json.loads, e["chosen"])]) for e in build.examples()] == expected
@@ -133,3 +136,5 @@ def test_a_row_that_datasets_cannot_parse_is_rejected(project):
     assert [row["rejected"] for row in loaded(build)] == [rows[0]["rejected"]]
     assert build.reasons() == {2: "unencodable"}
     assert str(10**30) in build.rejects[0]["detail"]
+    with pytest.raises(RecipeError, match="`template_arguments` of `data`"):
+        project.build(PAIRS, chat_template=with_tone(project), template_arguments={"tone": 10**30})

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import shutil
 import sys
 import tempfile
 from itertools import islice
@@ -25,6 +24,7 @@ def parse_arguments():
     parser.add_argument("corpus", type=lambda path: Path(path).resolve(), help="JSON Lines chats")
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--recipe", default="{}", help="more recipe keys, as YAML")
+    parser.add_argument("--sources", type=int, default=1, help="deal the rows to so many sources")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--peers", type=Path, help="a folder with an environment for each peer")
     parser.add_argument(
@@ -35,13 +35,17 @@ def parse_arguments():
     return parser.parse_args()
 
 
+def source_names(options):
+    return [f"corpus_{number}.jsonl" for number in range(options.sources)]
+
+
 def run_dataprep(folder, options, **more):
     recipe = {
         "name": "bench",
         "tokenizer": options.tokenizer,
         "max_length": MAX_LENGTH,
         "overlength": "truncate",
-        "sources": ["corpus.jsonl"],
+        "sources": source_names(options),
     }
     (folder / "recipe.yaml").write_text(json.dumps(recipe | yaml.safe_load(options.recipe) | more))
     env = {key: value for key, value in os.environ.items() if key != "DAGSTER_HOME"}
@@ -53,7 +57,9 @@ def one_round(work, options, comparisons):
 
     def fresh(name):
         (work / name).mkdir()
-        shutil.copyfile(options.corpus, work / name / "corpus.jsonl")
+        for number, source in enumerate(source_names(options)):
+            with options.corpus.open("rb") as rows, (work / name / source).open("wb") as file:
+                file.writelines(islice(rows, number, None, options.sources))
         os.sync()  # So that one case does not pay for writing out the last one's files.
         return work / name
 
@@ -66,7 +72,7 @@ def one_round(work, options, comparisons):
         os.sync()
         yield "unchanged", run_dataprep(ours, options)
     if "appended" in cases:
-        with options.corpus.open("rb") as rows, (ours / "corpus.jsonl").open("ab") as corpus:
+        with options.corpus.open("rb") as rows, (ours / "corpus_0.jsonl").open("ab") as corpus:
             count = sum(1 for _ in rows)
             rows.seek(0)
             corpus.writelines(islice(rows, count // 100))
@@ -80,7 +86,7 @@ def one_round(work, options, comparisons):
         if peer in cases and options.peers:
             folder, script = fresh(peer), Path(__file__).parent / "peers" / f"run_{peer}.py"
             python = options.peers.absolute() / peer / "bin" / "python"
-            command = [python, script, folder / "corpus.jsonl", options.tokenizer]
+            command = [python, script, options.corpus, options.tokenizer]
             env = os.environ | QUIET | {"HF_DATASETS_CACHE": str(folder / "cache")}
             yield peer, measure([*command, MAX_LENGTH, WORKERS], folder, env)
             if peer not in comparisons:

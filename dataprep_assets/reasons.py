@@ -63,6 +63,8 @@ class Repair(StrEnum):
     NULL_KEYS_DROPPED = "null_keys_dropped"
     ROLES_MERGED = "roles_merged"
     SYSTEM_COLUMN_UNUSED = "system_column_unused"
+    FILTER_COLUMN_MISSING = "filter_column_missing"
+    OTHER_SHEETS_UNREAD = "other_sheets_unread"
     UNKNOWN_PARENT = "unknown_parent"
     DEVELOPER_AS_SYSTEM = "developer_as_system"
     REASONING_INLINED = "reasoning_inlined"

@@ -14,7 +14,7 @@ from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, V
 from dataprep_assets.reasons import MALFORMED, Reason
 from dataprep_assets.recipe.shared import Thresholds
 from dataprep_assets.sources.model import SourceRecord
-from dataprep_assets.storage.arrow import Flags, to_numpy
+from dataprep_assets.storage.arrow import Flags, id_sums, ragged, to_numpy
 from dataprep_assets.tokenization.examples import Ending
 
 _EXPLAINED_BY: dict[str | None, str] = {
@@ -115,7 +115,10 @@ def arrow_validity(evidence: StageEvidence) -> Verdict:
 def rejected_rows(evidence: StageEvidence) -> Verdict:
     """Rows that are malformed, or that the template or tokenizer cannot express."""
     tally = _tally(evidence, _rejected_for(MALFORMED))
-    advice = "Correct those rows, or the source's format. `rejected.jsonl` lists them all."
+    remedy = (
+        "choose a `chat_template` that writes them" if evidence.tokenized else "the source's format"
+    )
+    advice = f"Correct those rows, or {remedy}. `rejected.jsonl` lists them all."
     verdict = tally.rate(evidence.source.checks.rejected_rows, "cannot be used", advice)
     if suspects := [file for file, share in verdict.per_file.items() if share == 1]:
         # A row can have one example rejected and another kept.
@@ -178,7 +181,7 @@ _ENDINGS = {
     Ending.SEVERAL_TOKENS: (
         Status.WARN,
         "have a terminator that is several tokens",
-        "Generation cannot stop on one id. Add the template's markers under "
+        "Generation cannot stop on one id. Add the template's markers, such as {words}, under "
         "`tokenizer.special_tokens.additional_special_tokens`, or use the model's own template.",
     ),
 }
@@ -196,6 +199,7 @@ def stop_token(evidence: StageEvidence) -> Verdict:
             evidence, ends_so, lambda row: "a trained turn does not end in one stop token"
         )
         if count := tally.counts.total():
+            advice = advice.replace("{words}", ", ".join(evidence.record.facts["stop_words"]))
             return tally.located(
                 Verdict(status=status, summary=f"{count:,} rows {what}", value=count, advice=advice)
             )
@@ -206,11 +210,13 @@ def stop_token(evidence: StageEvidence) -> Verdict:
 
 def text_integrity(evidence: StageEvidence) -> Verdict:
     """Kept ids spell the text, with no broken character."""
-    tally = _tally(
-        evidence,
-        lambda t: _kept(t) & ~to_numpy(t["intact"]),
-        lambda row: "its ids do not spell its text",
-    )
+
+    def unproven(table: pa.Table) -> Flags:
+        """Bytes are compared while the text is at hand. The sum ties the written ids to that."""
+        same = id_sums(*ragged(table["input_ids"])) == to_numpy(table["id_sum"])
+        return np.asarray(_kept(table) & ~(to_numpy(table["intact"]) & same))
+
+    tally = _tally(evidence, unproven, lambda row: "its ids do not spell its text")
     if count := tally.counts.total():
         summary = f"{count:,} rows have a broken character or lost text"
         advice = "Try `engines: reference`, and report this with one of the rows."

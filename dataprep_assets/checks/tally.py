@@ -42,7 +42,9 @@ def overall(verdicts: Sequence[Verdict], thresholds: Thresholds, what: str) -> V
 
     Where one trips, the thresholds, advice and first rows are that source's.
     """
-    ranked = sorted(verdicts, key=lambda verdict: -list(Status).index(verdict.status))
+    ranked = sorted(
+        verdicts, key=lambda verdict: (-list(Status).index(verdict.status), -verdict.value)
+    )
     culprit, passes = ranked[0], ranked[0].status is Status.PASS
     count, total = sum(v.count for v in verdicts), sum(v.total for v in verdicts)
     value = count / total if total else 0.0

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from dataprep_assets.conversations.model import Conversation
+from dataprep_assets.conversations.model import Conversation, as_json
 from dataprep_assets.conversations.order import INSTRUCTING
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.source import Chain
@@ -18,7 +18,7 @@ Converted = tuple[int, Record, Conversation | Rejected]
 def follow_chains(
     converted: Iterable[Converted], chain: Chain, repairs: Counter[str]
 ) -> Iterator[Converted]:
-    """Give each row its ancestors' turns. Only the root's system text counts."""
+    """Give each row its ancestors' turns and tools. Only the root's system text counts."""
     rows = [(row, _id(r.get(chain.id)), _id(r.get(chain.parent)), c) for row, r, c in converted]
     uses = Counter(own for _, own, _, _ in rows)
     by_id = {own: (row, parent, result) for row, own, parent, result in rows if own}
@@ -48,7 +48,14 @@ def follow_chains(
         except Rejected as rejected:
             return rejected
         turns = [m for link in later for m in link.messages if m.role not in INSTRUCTING]
-        return replace(last, messages=root.messages + turns)
+        messages = root.messages + turns
+        tools = {as_json(tool): tool for link in (root, *later) for tool in link.tools or ()}
+        return replace(
+            last,
+            messages=messages,
+            tools=list(tools.values()) or None,
+            answer_at=last.answer_at and last.answer_at + len(messages) - len(last.messages),
+        )
 
     results = [c if isinstance(c, Rejected) else joined(own, p, c) for _, own, p, c in rows]
     continued = {

@@ -73,16 +73,41 @@ def detect_format(reader: Reader, shape: Source) -> str | None:
         near = get_close_matches(absent[1], found, n=1)
         hint = f" Did you mean `{near[0]}`?" if near else ""
         raise DataprepError(f"{where}, but `{absent[0]}` names `{absent[1]}`.{hint}")
-    if shape.format != "auto":
-        return shape.format
+    name = _voted_format(sample, shape, where, found) if shape.format == "auto" else shape.format
+    if answers := _rival_answers(sample, FORMATS[name], shape):
+        lines = [f"columns: {{answer: {answer}}}" for answer in answers]
+        problem = f"{where}, with several answers. Choose one in its source: {' or '.join(lines)}."
+        raise UndecidedFormat(problem, found, lines)
+    return name
+
+
+def _rival_answers(sample: list[Record], chosen: Format, shape: Shape) -> list[str]:
+    """Columns that give one row different answers, such as a solution and its final result."""
+    names = () if shape.columns.answer is not None else chosen.columns(shape).get("answer", ())
+    for record in sample:
+        given = {name: record[name] for name in names if record.get(name) is not None}
+        settled = shape.format != "auto" and not given.keys().isdisjoint(names[:1])
+        if not settled and len(set(map(as_json, given.values()))) > 1:
+            return list(given)
+    return []
+
+
+def _voted_format(sample: list[Record], shape: Shape, where: str, found: list[str]) -> str:
     votes = Counter(_format_of(record, shape) for record in sample)
     del votes[()]
     names = votes.most_common(1)[0][0] if votes else ()
+    # One row that has more of a prompt than the usual format reads is reason enough to ask.
+    names = next((vote for vote in votes if names and set(names) < set(vote)), names)
     if len(names) == 1:
         return names[0]
     if names:
-        problem = f"{where}, which fit {' and '.join(names)}. Choose with `format:`."
-        raise UndecidedFormat(problem, found, [f"format: {name}" for name in names])
+        parts = {column for name in names for column in FORMATS[name].columns(shape)["prompt"]}
+        joined = f"columns: {{prompt: [{', '.join(name for name in found if name in parts)}]}}"
+        problem = (
+            f"{where}, which fit {' and '.join(names)}. Choose with `format:`, or keep all of the "
+            f"prompt with `{joined}`."
+        )
+        raise UndecidedFormat(problem, found, [joined, *(f"format: {name}" for name in names)])
     mapping = _suggested_mapping(sample, found)
     raise UndecidedFormat(
         f"{where}, which fit no format. Say in its source what they hold, for example\n"

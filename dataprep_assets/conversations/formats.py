@@ -43,12 +43,12 @@ class Format:
 class Converter:
     """Turns the records of one file into conversations."""
 
-    def __init__(self, name: str, shape: Shape, repairs: Counter[str]) -> None:
+    def __init__(self, name: str, shape: Shape, repairs: Counter[str], unused: set[str]) -> None:
         self.format = FORMATS[name]
         self.shape = shape
         self.repairs = repairs
         self.columns = self.format.columns(shape)
-        self.parser = MessageParser(shape, repairs)
+        self.parser = MessageParser(shape, repairs, unused)
 
     def __call__(self, record: Record) -> Conversation:
         if len(record) > 1:
@@ -93,7 +93,14 @@ class Converter:
     def reply(self, value: Any) -> list[Message]:
         """An answer given as text, as one message or as several."""
         if isinstance(value, dict | list):
-            return self.parser.parse_all(value if isinstance(value, list) else [value])
+            messages = value if isinstance(value, list) else [value]
+            if messages and not self.parser.has_role(messages[0]):
+                raise Rejected(
+                    Reason.WRONG_TYPE,
+                    f"the answer {excerpt(value)} is neither text nor messages with a role. To "
+                    "train it as JSON, give its column the converter `json`",
+                )
+            return self.parser.parse_all(messages)
         return [answer(self.parser.text(value, "the answer"))]
 
     def chat(self, record: Record, messages: list[Message]) -> Conversation:
@@ -156,6 +163,9 @@ def _pair(converter: Converter, record: Record) -> Conversation:
     sides = [converter.reply(converter.get(record, side)) for side in ("chosen", "rejected")]
     if not all(side and side[0].role != "assistant" for side in sides):
         sides = [_context(converter, record) + side for side in sides]
+    elif isinstance(converter.get(record, "prompt"), list):
+        prompt = converter.prompt(record)
+        sides = [side if side[: len(prompt)] == prompt else prompt + side for side in sides]
     chosen, rejected = (converter.chat(record, side) for side in sides)
     pairs = zip(chosen.messages, rejected.messages, strict=False)
     at = next((index for index, (a, b) in enumerate(pairs) if a != b), None)

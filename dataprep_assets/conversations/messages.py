@@ -25,6 +25,8 @@ ROLES = {
 MEDIA_KEYS = ("images", "image", "videos", "video", "audios", "audio")
 
 _TRUTH = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_WEIGHTS = ("weight", "loss_weight")
+_OWN_KEYS = frozenset({"name", "tool_call_id", "tool_calls", "function_call", *_WEIGHTS})
 _THINK_OPENING = re.compile(r"\s*<think>")
 
 
@@ -65,8 +67,10 @@ def answer(content: str, reasoning: str | None = None) -> Message:
 
 
 class MessageParser:
-    def __init__(self, shape: Shape, repairs: Counter[str]) -> None:
-        self._keys = shape.message_keys
+    def __init__(self, shape: Shape, repairs: Counter[str], unused: set[str]) -> None:
+        """`unused` gathers the keys of messages that hold something and that nothing reads."""
+        self._keys, self._unused = shape.message_keys, unused
+        self._known = _OWN_KEYS.union(*dict(self._keys).values())
         self._roles = ROLES | shape.roles
         self._repairs = repairs
         self._usual_keys = self._keys.role[0], self._keys.content[0]
@@ -85,6 +89,9 @@ class MessageParser:
             raise Rejected(Reason.WRONG_TYPE, detail)
         self._repairs[Repair.VALUE_AS_TEXT] += 1
         return json.dumps(value)
+
+    def has_role(self, value: Any) -> bool:
+        return isinstance(value, dict) and pick(_message_object(value), self._keys.role) is not None
 
     def parse_all(self, value: Any) -> list[Message]:
         if type(value) is not list and not isinstance(value := structured(value), list):
@@ -113,6 +120,9 @@ class MessageParser:
                 raise Rejected(error.reason, f"message {number}: {error.detail}") from None
             before = messages[-1] if messages else None
             if message.role == "function_call" and before and before.role == "assistant":
+                if message.reasoning or message.train != before.train:
+                    detail = "joins the answer before, so it cannot have its own flag or reasoning"
+                    raise Rejected(Reason.UNSUPPORTED_CONTENT, f"message {number}: a call {detail}")
                 before.tool_calls = (before.tool_calls or []) + (message.tool_calls or [])
                 continue
             if message.role == "function_call":
@@ -127,6 +137,9 @@ class MessageParser:
 
     def _parse(self, raw: dict[str, Any]) -> Message:
         refuse_media(raw)
+        for key in raw.keys() - self._known:
+            if raw[key] not in (None, "", [], {}) and key.strip().lower() not in self._known:
+                self._unused.add(f"{key} (in messages)")
         speaker, content = pick(raw, self._keys.role), pick(raw, self._keys.content)
         if speaker is None:
             detail = f"none of its keys ({', '.join(raw)}) is the role; set `message_keys`"
@@ -144,7 +157,10 @@ class MessageParser:
         message.tool_call_id = self.text(raw.get("tool_call_id"), "`tool_call_id`") or None
         message.train = self._train_flag(raw)
         if detail := pick(raw, self._keys.train_spans):
-            message.untrained = _untrained(detail, content if type(content) is str else "", message)
+            if not isinstance(content, str | None):
+                problem = "train spans need content that is one string. Flag its parts instead"
+                raise Rejected(Reason.UNSUPPORTED_CONTENT, problem)
+            message.untrained = _untrained(detail, content or "", message)
         return message
 
     def _with_content(self, role: str, raw: dict[str, Any], content: Any) -> Message:
@@ -162,6 +178,9 @@ class MessageParser:
             if kind in ("text", "input_text", "output_text"):
                 start, text = len(text), text + self.text(body, "a text part")
                 masked += [[start, len(text)]] if self._train_flag(part) is False else []
+            elif self._train_flag(part) is False and self._train_flag(raw) is not False:
+                detail = f"a part of type `{kind}` cannot be masked alone, only text"
+                raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
             elif kind in ("reasoning", "thinking"):
                 reasoning += self.text(body, "the reasoning")
             elif kind in ("tool_call", "tool_use"):
@@ -176,7 +195,7 @@ class MessageParser:
         return message
 
     def _train_flag(self, raw: dict[str, Any]) -> bool | None:
-        flag, weight = pick(raw, self._keys.train), pick(raw, ("weight", "loss_weight"))
+        flag, weight = pick(raw, self._keys.train), pick(raw, _WEIGHTS)
         for value in (flag, weight):
             if value is not None and value != "" and truth(value) is None:
                 detail = f"a train flag or weight is true, false, 0 or 1, not {excerpt(value)}"

@@ -1,14 +1,19 @@
 """What a recipe asks to be done to single rows: converters, filters and the columns to keep."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from dataprep_assets.conversations.model import Conversation, as_json
 from dataprep_assets.conversations.tools import checked_depth
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt
 from dataprep_assets.recipe.functions import function_source, load_function
 from dataprep_assets.recipe.shared import Bounds
 from dataprep_assets.recipe.source import Source
@@ -27,6 +32,7 @@ def last_candidate(value: Any) -> Any:
 
 CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "clean_mrl": clean_mrl,
+    "json": lambda value: value if isinstance(value, str) else as_json(value),
     "last_candidate": last_candidate,
 }
 
@@ -43,7 +49,9 @@ def outside(bounds: Bounds, value: Any) -> Any:
 
 
 class Rules:
-    def __init__(self, source: Source, folder: Path) -> None:
+    def __init__(self, source: Source, folder: Path, repairs: Counter[str]) -> None:
+        self._repairs = repairs
+        self._filtered_on = {*source.filters.include, *source.filters.exclude}
         self._filters = filters = source.filters
         self._fields = source.kept_fields()
         self._converters = [
@@ -56,6 +64,7 @@ class Rules:
 
     def before(self, record: Record) -> Record:
         """Filter on the row's own values, then convert them."""
+        self._repairs[Repair.FILTER_COLUMN_MISSING] += not self._filtered_on <= record.keys()
         for column, values in self._filters.include.items():
             if record.get(column) is not None and not _among(record[column], values):
                 raise Rejected(Reason.FILTERED, f"include: `{column}` is {excerpt(record[column])}")
@@ -94,16 +103,23 @@ def _matching(patterns: tuple[str, ...], texts: list[str]) -> str | None:
 
 
 def _among(value: Any, values: tuple[Any, ...]) -> bool:
-    """Cells are text, so the cell `5` or `TRUE` equals the recipe's number or boolean."""
+    """Cells are text, so the cell `007` or `no` equals what YAML made of it in the recipe."""
     return any(
         value == other
-        or (isinstance(value, str) != isinstance(other, str) and _text(value) == _text(other))
+        or (isinstance(value, str) != isinstance(other, str) and _typed(value) == _typed(other))
         for other in values
     )
 
 
-def _text(value: Any) -> str:
-    return value.strip().lower() if isinstance(value, str) else as_json(value)
+def _typed(value: Any) -> Any:
+    return _scalar(value.strip().lower()) if isinstance(value, str) and len(value) < 99 else value
+
+
+@lru_cache(maxsize=4096)
+def _scalar(text: str) -> Any:
+    with suppress(ValueError, yaml.YAMLError):
+        return yaml.safe_load(text) if re.fullmatch(r"[\w.+:-]+", text) else text
+    return text
 
 
 def _call(name: str, function: Callable[[Any], Any], value: Any) -> Any:

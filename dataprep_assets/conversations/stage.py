@@ -8,7 +8,7 @@ from typing import Any
 
 from dataprep_assets.conversations.chains import Converted, follow_chains
 from dataprep_assets.conversations.detection import detect_format, known_columns
-from dataprep_assets.conversations.formats import Converter
+from dataprep_assets.conversations.formats import FORMATS, Converter
 from dataprep_assets.conversations.model import Conversation, to_table
 from dataprep_assets.conversations.rules import Rules, function_sources
 from dataprep_assets.reasons import Rejected
@@ -83,10 +83,16 @@ def _detect(
 
 
 def conversations_of(
-    records: Records, source: Source, folder: Path, name: str | None, repairs: Counter[str]
+    records: Records,
+    source: Source,
+    folder: Path,
+    name: str | None,
+    repairs: Counter[str],
+    unused: set[str] | None = None,
 ) -> Iterator[Converted]:
     """Convert records of a known format. Each yields a conversation or the reason it cannot."""
-    convert, rules = Converter(name or "messages", source, repairs), Rules(source, folder)
+    convert = Converter(name or "messages", source, repairs, set() if unused is None else unused)
+    rules = Rules(source, folder, repairs)
 
     def converted() -> Iterator[Converted]:
         for row, record in records:
@@ -123,7 +129,7 @@ def _convert(
     size = 0
     with unchanged(file, piece):
         wanted = islice(records, limit)
-        for row, record, result in conversations_of(wanted, source, folder, name, counts):
+        for row, record, result in conversations_of(wanted, source, folder, name, counts, columns):
             if size > PIECE_BYTES or len(rows) == SHARD_ROWS:
                 shards.append(store.write(key, to_table(rows, results), len(shards)))
                 rows, results, size = [], [], 0
@@ -145,7 +151,7 @@ def _convert(
 
 def _unused(columns: set[str], source: Source, name: str | None) -> list[str]:
     """Columns that nothing reads. They are shown, in case one of them mattered."""
-    read = Converter(name or "messages", source, Counter()).columns.values()
+    read = FORMATS[name or "messages"].columns(source).values()
     used = {column for names in read for column in names}
     used |= {*source.kept_fields(), *source.filters.include, *source.filters.exclude}
-    return sorted(columns - used)
+    return sorted(columns - used)[:_COLUMNS_NOTED]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from dataprep_assets.conversations.messages import ROLES
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers.writing import distinct, relative, tokenizer_name
-from dataprep_assets.recipe.base import fold
+from dataprep_assets.recipe.base import fold, user_path
 from dataprep_assets.recipe.layouts import COLUMN_PREFIX, OWN_PLACEHOLDERS
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.recipe.source import MessageKeys, default_name
@@ -123,7 +123,7 @@ class Draft:
     def find(self, path: str) -> Path | None:
         """Tools read paths from where they run: here, or else the config's folder."""
         for base in (Path.cwd(), self.config.absolute().parent):
-            full = base / Path(path).expanduser()
+            full = base / user_path(path)
             if full.exists() or next(glob.iglob(path, root_dir=base, recursive=True), None):  # noqa: PTH207
                 return full
         return None
@@ -135,7 +135,7 @@ class Draft:
                 self.notes[setting] = "the URL's credentials and query are left out; use `${NAME}`"
             return without_credentials(path)
         found = self.find(path)
-        spelled = relative(found or Path(path).expanduser(), self.recipe)
+        spelled = relative(found or user_path(path), self.recipe)
         if not found:
             self.notes[setting] = f"there is nothing at {spelled}; correct the source's `path`"
         return spelled

@@ -24,6 +24,7 @@ from dataprep_assets.importers.writing import (
     write_new,
 )
 from dataprep_assets.reasons import Reason, Rejected
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.loading import parse_recipe
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.recipe.source import Source, default_name
@@ -51,6 +52,7 @@ checks: # A rate above `warn` is reported. Above `fail`, nothing is published.
   truncation_rate: {{warn: 0.01, fail: 0.25}}
   empty_labels: {{warn: 0, fail: 0.05}}
   rejected_rows: {{warn: 0, fail: 0.05}}
+  # drift: {{fail: 0.5}} # Also refuse a source that lost half its rows since the last build.
 """
 
 
@@ -95,7 +97,7 @@ def _spelled(file: str, recipe: Path) -> str:
                 "in the recipe yourself, with `${VARIABLE}` in place of each secret."
             )
         return file
-    path = Path(file).expanduser()
+    path = user_path(file)
     if not path.exists() and not glob.has_magic(file):
         raise RecipeError(f"{file} does not exist.")
     return relative(path, recipe)
@@ -131,9 +133,9 @@ def _examine_file(source: Source, file: SourceFile, started: Started) -> None:
         cause = first.detail if isinstance(first, Rejected) else "it is empty"
         started.problems.append(f"{file.label} has no readable row: {cause}.")
     except UndecidedFormat as error:
-        fit = "several formats" if len(error.lines) > 1 else "no format"
+        fit = "can be read in several ways" if len(error.lines) > 1 else "fit no format"
         columns = ", ".join(error.columns[:30])
-        started.problems.append(f"The columns of {file.label} fit {fit}: {columns}.")
+        started.problems.append(f"The columns of {file.label} {fit}: {columns}.")
         started.suggestions.extend(line for line in error.lines if line not in started.suggestions)
     except DataprepError as error:
         started.problems.append(str(error))

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.recipe.base import slug
+from dataprep_assets.recipe.base import slug, user_path
 from dataprep_assets.recipe.loading import parse_recipe
 
 _VARIABLE = re.compile(r"\$\{\w+(?::-[^}]*)?\}")
@@ -96,7 +96,7 @@ def write_new(recipe: Path, text: str, beside: Mapping[str, bytes]) -> None:
 
 def tokenizer_name(name: str, recipe: Path) -> str:
     """A Hub id as it is, or a folder as the recipe has to spell it."""
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     return relative(folder, recipe) if folder.is_dir() else name
 
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import dagster as dg
 
@@ -14,6 +13,7 @@ from dataprep_assets.orchestration.automation import automation
 from dataprep_assets.orchestration.liveness import alive
 from dataprep_assets.orchestration.names import run_tags
 from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
 
@@ -41,7 +41,7 @@ class DataprepComponent(dg.Component, dg.Model, dg.Resolvable):
     """The recipe's file, relative to this `defs.yaml`."""
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        return build_definitions(context.path / Path(self.recipe).expanduser())
+        return build_definitions(context.path / user_path(self.recipe))
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from filelock import FileLock
 from sqlalchemy.exc import DBAPIError
 
 from dataprep_assets.errors import DataprepError, RecipeError
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.storage.files import write_atomically
@@ -37,7 +38,7 @@ retention:
 def dagster_home(recipe: Recipe) -> Path:
     """`DAGSTER_HOME` if it is set, else a folder beside the recipe, made on first use."""
     if named := os.environ.get("DAGSTER_HOME"):
-        return Path(named).expanduser().absolute()
+        return user_path(named).absolute()
     home = recipe.state_folder / "dagster"
     if not (home / "dagster.yaml").exists():
         write_atomically(home / ".gitignore", "*\n")

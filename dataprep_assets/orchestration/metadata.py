@@ -40,6 +40,7 @@ _COLUMNS = {
     "trained_tokens": "Tokens that the loss falls on.",
     "ending": "Whether its trained turns end in a stop token.",
     "intact": "Whether its ids spell its text.",
+    "id_sum": "A checksum of the ids that were seen to do so.",
     "preference": "A preference pair's columns, as JSON.",
     "reason": "Why it was left out, if it was.",
     "detail": "What was wrong with it.",

@@ -42,11 +42,17 @@ def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
         for branch in branches
         if (skipped := branch.files.skipped)
     ]
+    if len({branch.source.chat_template for branch in branches if branch.templated}) > 1:
+        notes.append("The sources' chat templates differ. The build's tokenizer has the recipe's.")
     if manifest:
         notes += [f"Using a reference engine: {note}" for note in manifest.engine_notes]
     if manifest and manifest.tokenizer.resize_embeddings:
         notes.append(
             f"Tokens were added: model.resize_token_embeddings({manifest.tokenizer.vocab_size})."
+        )
+    if manifest and 0 < (limit := manifest.tokenizer.model_max_length or 0) < manifest.max_length:
+        notes.append(
+            f"The model takes only {limit:,} tokens, says its tokenizer. Lower `max_length`."
         )
     if published and manifest and _told_otherwise(pipeline, manifest):
         notes.append(

@@ -1,8 +1,10 @@
 """What all settings share: they are frozen, and refuse keys they do not know."""
 
 import difflib
+import os
 import re
 import unicodedata
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import xxhash
@@ -48,6 +50,11 @@ def slug(name: str) -> str:
     if plain and name.isascii() and len(plain) <= 60:
         return plain
     return f"{plain[:50] or 'name'}_{xxhash.xxh32_hexdigest(name.encode())}"
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise for a name such as `~data`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def or_just(key: str) -> BeforeValidator:

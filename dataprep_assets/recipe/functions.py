@@ -45,6 +45,7 @@ def load_function(reference: str, folder: Path) -> Callable[[Any], Any]:
 @cache
 def _module(name: str, path: Path, source: str) -> ModuleType:
     module = sys.modules[f"{__name__}.{name}"] = ModuleType(f"{__name__}.{name}")
-    module.__file__, module.__package__ = str(path), name.rpartition(".")[0]
+    module.__file__ = str(path)
+    module.__package__ = name if path.name == "__init__.py" else name.rpartition(".")[0]
     exec(compile(source, path, "exec"), module.__dict__)
     return module

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.recipe.base import Settings
+from dataprep_assets.recipe.base import Settings, user_path
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.shared import Shared
 from dataprep_assets.recipe.yaml_files import read_yaml
@@ -20,7 +20,7 @@ _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 
 def load_recipe(path: str | os.PathLike[str] = "recipe.yaml") -> Recipe:
     """Read and validate a recipe. Raises `RecipeError` with what to change."""
-    file = Path(path).expanduser().absolute()
+    file = user_path(path).absolute()
     if file.is_dir():
         file /= "recipe.yaml"
     if not file.exists():

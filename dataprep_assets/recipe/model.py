@@ -19,7 +19,16 @@ from pydantic import (
 )
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.recipe.base import Column, Name, OneOrMore, Settings, listed, or_just, slug
+from dataprep_assets.recipe.base import (
+    Column,
+    Name,
+    OneOrMore,
+    Settings,
+    listed,
+    or_just,
+    slug,
+    user_path,
+)
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.recipe.shared import Checks, Shared
 from dataprep_assets.recipe.source import Files, Source
@@ -232,7 +241,7 @@ class Recipe(Shared):
 
     @property
     def output_folder(self) -> Path:
-        return (self.folder / Path(self.output).expanduser()).resolve()
+        return (self.folder / user_path(self.output)).resolve()
 
     @property
     def state_folder(self) -> Path:

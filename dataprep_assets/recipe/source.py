@@ -10,10 +10,10 @@ from pydantic import (
     AfterValidator,
     Field,
     JsonValue,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
     Secret,
-    field_serializer,
     model_validator,
 )
 
@@ -22,6 +22,7 @@ from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.recipe.shared import Shared
 
 Role = Literal["system", "developer", "user", "assistant", "tool", "function_call"]
+Location = Annotated[str, PlainSerializer(without_credentials)]
 
 
 def _codec(name: str) -> str:
@@ -43,7 +44,7 @@ class Hub(Settings):
     """A branch, tag or commit."""
     config: str | None = None
     """The configuration's name."""
-    data_files: OneOrMore[str] = ()
+    data_files: OneOrMore[Location] = ()
     """Read only these of its files."""
 
 
@@ -67,7 +68,7 @@ class Files(Reading):
 
     name: Name = ""
     """Names the assets. By default, the file's stem."""
-    path: OneOrMore[str] = ()
+    path: OneOrMore[Location] = ()
     """A file, folder, glob or fsspec URL, or a list of them."""
     hub: Annotated[Hub, or_just("id")] | None = None
     """A Hub data set, in place of `path`."""
@@ -81,10 +82,6 @@ class Files(Reading):
         if not self.name:
             self.__dict__["name"] = default_name(self.hub.id if self.hub else self.path[0])
         return self
-
-    @field_serializer("path")
-    def _hide_credentials(self, paths: tuple[str, ...]) -> list[str]:
-        return [without_credentials(path) for path in paths]
 
 
 def default_name(location: str) -> str:
@@ -169,7 +166,7 @@ class Shape(Settings):
     chain: Chain | None = None
     """Follow parent ids from row to row."""
     converters: dict[Column, OneOrMore[str]] = {}
-    """For a column: `clean_mrl`, `last_candidate` or `module:function`. `None` drops the row."""
+    """For a column: `clean_mrl`, `json`, `last_candidate` or `module:function`."""
     keep_columns: OneOrMore[Column] = ()
     """Columns to copy into the provenance table."""
 

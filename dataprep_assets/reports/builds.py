@@ -4,13 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.training_set.manifest import MANIFEST
 from dataprep_assets.training_set.publishing import Output
 
 
 def find_build(name: str, open_output: Callable[[], Output]) -> Path:
     """The folder for a path, `latest`, an id or the start of one. A path needs no recipe."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     for folder in (path, path / "latest"):
         if name and (folder / MANIFEST).is_file():
             return folder.resolve()

@@ -16,6 +16,7 @@ from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.pipeline.graph import Asset, Stage
 from dataprep_assets.pipeline.report import VERDICTS
 from dataprep_assets.pipeline.state import State
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.model import Reader, SourceFile, SourceRecord
@@ -143,7 +144,7 @@ def why(recipe: Recipe, position: str) -> Answer:
 
 def _label(name: str, labels: list[str], folder: Path) -> str:
     """A file by its recorded name, by a path from here, or by the end of its name."""
-    path = os.path.realpath(Path(name).expanduser())
+    path = os.path.realpath(user_path(name))
     matches = (
         [label for label in labels if label == name]
         or [label for label in labels if os.path.realpath(folder / label) == path][:1]

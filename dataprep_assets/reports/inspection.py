@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import excerpt
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.model import TokenizerSettings
 from dataprep_assets.reports.audit import FAULTS, Auditor, token_rows
 from dataprep_assets.reports.containers import Flaw, batches, build_around, container, identify
@@ -70,7 +71,7 @@ class Inspection(BaseModel):
 
 
 def inspect(path: Path, tokenizer: str | None = None, samples: int = 3) -> Inspection:
-    path = path.expanduser().resolve()
+    path = user_path(path).resolve()
     path = (path / "latest").resolve() if (path / "latest").is_symlink() else path
     data, stop_ids = identify(path), []
     found = Inspection(

@@ -67,8 +67,9 @@ def _value(value: Any) -> str:
 
 def _figure(key: str, figure: "Figure") -> str:
     before, after, form = figure.before, figure.after, ".1%" if "share" in key else ","
+    zero = "z" if "share" in key else ""  # No -0.0%.
     name = key.replace(".", " as ") if "." in key else key.replace("_", " ")
-    return f"  {name:<32}{before:>13{form}} ->{after:>13{form}}{after - before:>+13{form}}"
+    return f"  {name:<32}{before:>13{form}} ->{after:>13{form}}{after - before:>+{zero}13{form}}"
 
 
 def inspect_lines(found: "Inspection", faults: dict[str, str]) -> Iterator[str]:

@@ -4,10 +4,12 @@ import glob
 import json
 import os
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.recipe.source import Files, Hub
 from dataprep_assets.sources.readers import COMPRESSIONS, READERS
@@ -63,27 +65,30 @@ def _data_among(files: list[Found]) -> list[Found]:
     return [file for file in known if suffixes(file.label)[0] != "txt"] or known
 
 
-def _hidden(parts: tuple[str, ...]) -> bool:
-    return any(part.startswith((".", "~$", "__MACOSX")) for part in parts)
+def _hidden(path: str | Path, pattern: str | Path) -> bool:
+    """Whether a path is hidden in a part that its folder or glob does not spell out."""
+    spelled = len(list(takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts)))
+    return any(part.startswith((".", "~$", "__MACOSX")) for part in Path(path).parts[spelled:])
 
 
 def _local(pattern: str, folder: Path, output: Path) -> tuple[list[Found], bool]:
     """The files, and whether the pattern names them one by one."""
-    path = folder / Path(pattern).expanduser()
+    written = user_path(pattern)
+    path = folder / written
     if path.is_file():
         paths = [path]
     elif path.is_dir():
         paths = _inside(path)
     elif glob.has_magic(pattern):
-        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-        paths = [folder / match for match in sorted(matches) if not _hidden((Path(match).name,))]
+        matches = glob.glob(str(written), root_dir=folder, recursive=True)  # noqa: PTH207
+        paths = [folder / match for match in sorted(matches) if not _hidden(match, written)]
         paths = [file for p in paths for file in (_inside(p) if p.is_dir() else [p])]
     else:
         raise DataprepError(f"{pattern} does not exist. Paths are relative to {folder}.")
     if not path.is_file():
         paths = [file for file in dict.fromkeys(paths) if output not in file.resolve().parents]
     normal = [Path(os.path.normpath(file)) for file in paths]
-    relative = not Path(pattern).expanduser().is_absolute()
+    relative = not written.is_absolute()
     labels = [
         Path(os.path.relpath(file, folder)) if relative or folder in file.parents else file
         for file in normal
@@ -93,7 +98,7 @@ def _local(pattern: str, folder: Path, output: Path) -> tuple[list[Found], bool]
 
 def _inside(folder: Path) -> list[Path]:
     if (folder / "dataset_dict.json").is_file():
-        splits = json.loads((folder / "dataset_dict.json").read_bytes())["splits"]
+        splits = _listed_in(folder / "dataset_dict.json", "splits")
         if len(splits) > 1:
             raise DataprepError(
                 f"{folder} holds the splits {', '.join(splits)}. Point `path` at one of them, "
@@ -101,10 +106,17 @@ def _inside(folder: Path) -> list[Path]:
             )
         return _inside(folder / splits[0])
     if (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
-        state = json.loads((folder / "state.json").read_bytes())
-        return [folder / entry["filename"] for entry in state["_data_files"]]
-    entries = sorted(entry for entry in folder.iterdir() if not _hidden((entry.name,)))
+        return [folder / f["filename"] for f in _listed_in(folder / "state.json", "_data_files")]
+    entries = sorted(entry for entry in folder.iterdir() if not _hidden(entry.name, ""))
     return [file for entry in entries for file in (_inside(entry) if entry.is_dir() else [entry])]
+
+
+def _listed_in(file: Path, key: str) -> list[Any]:
+    try:
+        first, *rest = json.loads(file.read_bytes())[key]
+    except (ValueError, KeyError, TypeError):
+        raise DataprepError(f"{file} is damaged: it lists no `{key}`. Save it again.") from None
+    return [first, *rest]
 
 
 def _remote(url: str, settings: Files) -> tuple[list[Found], bool]:
@@ -122,7 +134,7 @@ def _remote(url: str, settings: Files) -> tuple[list[Found], bool]:
             paths = _remote_folder(filesystem, path)
     except Exception as error:  # Each filesystem raises its own kinds.
         raise DataprepError(without_credentials(f"Cannot list {url}: {error}")) from None
-    paths = [path for path in paths if named or not _hidden((PurePosixPath(path).name,))]
+    paths = [found for found in paths if named or not _hidden(found, path)]
     labels = [url] if named else [filesystem.unstrip_protocol(path) for path in paths]
     pairs = zip(labels, paths, strict=True)
     return [Found(without_credentials(label), path, filesystem) for label, path in pairs], named

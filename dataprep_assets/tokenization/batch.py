@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from dataprep_assets.reasons import Rejected
-from dataprep_assets.storage.arrow import Flags, Ints, offsets_of, sums
+from dataprep_assets.storage.arrow import Flags, Ints, id_sums, offsets_of, sums
 from dataprep_assets.tokenization.encoding import Encoder, byte_positions
 from dataprep_assets.tokenization.examples import BODY, STOP, TYPE, Example
 
@@ -46,6 +46,7 @@ class Batch:
     types: Ints | None = None
     verbatim: Flags = field(default_factory=lambda: np.zeros(0, bool))
     """For each example, whether its ids were seen to spell its very bytes."""
+    id_sums: Ints | None = None
     faults: dict[int, Rejected] = field(default_factory=dict)
     straddling: int = 0
     """How many trained spans start inside a token."""
@@ -126,6 +127,7 @@ def encode_examples(
 
     batch = Batch(encoded.ids, offsets, spans, offsets_of(counts))
     batch.verbatim = sums(~encoded.verbatim, pieces) == 0
+    batch.id_sums = id_sums(encoded.ids, offsets)
     batch.faults = {bisect_right(first_piece, piece) - 1: f for piece, f in encoded.faults.items()}
     batch.straddling = int(np.count_nonzero(inside[:, 0] & (spans[:, 2] == BODY)))
     if token_types:

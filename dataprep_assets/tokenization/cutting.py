@@ -11,6 +11,9 @@ from dataprep_assets.tokenization.vocabulary import Vocabulary
 
 Cut = Callable[[Tokens, int, Vocabulary], list[Range]]
 
+_FEWEST = 3
+"""A shorter last window would teach nothing but its end token: its first is never predicted."""
+
 
 def _whole(tokens: Tokens, position: int, step: int, vocabulary: Vocabulary) -> int:
     """The nearest position in one direction that lies between two characters."""
@@ -67,10 +70,9 @@ def windows(tokens: Tokens, limit: int, overlap: int, vocabulary: Vocabulary) ->
     ranges, start, covered = [], 0, 0
     while covered < len(tokens):
         end = _whole(tokens, min(start + limit, len(tokens)), -1, vocabulary)
-        if end == len(tokens) - 1 and not overlap:
-            # A last window of nothing but the end token would teach nothing.
-            earlier = _whole(tokens, end - 1, -1, vocabulary)
-            end = earlier if earlier > start and len(tokens) - earlier <= limit else end
+        if len(tokens) - _FEWEST + overlap < end < len(tokens):
+            earlier = _whole(tokens, len(tokens) - _FEWEST, -1, vocabulary)
+            end = earlier if earlier > covered and len(tokens) - earlier <= limit else end
         if end <= covered and start == covered:
             raise Rejected(Reason.OVERLENGTH, f"no whole characters fit in {limit} tokens")
         if end <= covered:

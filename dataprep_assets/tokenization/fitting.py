@@ -42,6 +42,7 @@ class Fitter:
 
     def document(self, tokens: Tokens, text: str | None) -> tuple[list[Tokens], bool]:
         """The windows of raw text, and whether they are all intact."""
+        self._require_labels(tokens, len(tokens))
         ranges = windows(tokens, self.limit, self.settings.window_overlap, self.vocabulary)
         return [tokens.keep([window]) for window in ranges], self._intact(tokens, ranges, text)
 

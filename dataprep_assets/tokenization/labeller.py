@@ -105,9 +105,8 @@ class Labeller:
             elif not part:
                 outcomes.append(self._pair(row, conversations[row], examples, batch, index))
         endings = [example.ending for example in examples]
-        table = batch_table(
-            batch, row=row_of, part=parts, length=lengths, ending=endings, intact=~odd
-        )
+        proof = {"intact": ~odd, "id_sum": batch.id_sums}
+        table = batch_table(batch, row=row_of, part=parts, length=lengths, ending=endings, **proof)
         return with_outcomes(table, odd, outcomes) if outcomes else table
 
     def agrees(self, sample: Sequence[Conversation]) -> bool:

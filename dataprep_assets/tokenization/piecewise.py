@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
+from itertools import compress
 from typing import Any
 
 from dataprep_assets.conversations.model import Conversation, Kind, Message, as_json
@@ -53,6 +55,11 @@ class PiecewiseLayout:
         if self._layout.default_system and messages[0].role not in ("system", "developer"):
             messages = [Message("system", self._layout.default_system), *messages]
         trained = trained_turns(messages, self._settings.train, repairs)
+        without_tokens = partial(self._vocabulary.control.pattern.sub, "")
+        if messages[0].role == "segment" and not any(
+            without_tokens(message.content).strip() for message in compress(messages, trained)
+        ):
+            raise Rejected(Reason.EMPTY_LABELS, "no token besides terminators is trained")
         draft = _Draft(self._vocabulary)
         if self._layout.bos and self._vocabulary.info.start_ids:
             draft.add_ids(self._vocabulary.info.start_ids)
@@ -90,7 +97,7 @@ class PiecewiseLayout:
                 draft.add(literal)
                 if name in ("eos", "bos"):
                     added = draft.add(self._vocabulary.token(f"{name}_token"))
-                    place.stop = added if name == "eos" else place.stop
+                    place.stop = added if name == "eos" and piece.train is not False else place.stop
                 elif name is not None:
                     value = content if name == "content" else _column(values, name)
                     written.append(value)

@@ -9,6 +9,7 @@ import orjson
 import pyarrow as pa
 
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.model import TokenizerSettings
 from dataprep_assets.recipe.secrets import without_credentials
 from dataprep_assets.storage.files import hash_file
@@ -43,7 +44,7 @@ def _inside(settings: TokenizerSettings, location: Path) -> Path:
 
 
 def _locate(settings: TokenizerSettings, folder: Path) -> tuple[Path, str | None]:
-    if (local := folder / Path(settings.name).expanduser()).is_dir():
+    if (local := folder / user_path(settings.name)).is_dir():
         return local, None
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
@@ -93,6 +94,8 @@ def _load(
         vocab_size=size,
         embedding_rows=embedding_rows,
         resize_embeddings=size > (embedding_rows or original_size),
+        # A tokenizer that states no limit has 1e30.
+        model_max_length=limit if (limit := tokenizer.model_max_length) < 1 << 31 else None,
         special_tokens={k: str(v) for k, v in tokenizer.special_tokens_map.items()},
         fallbacks=fallbacks,
         added=added,
@@ -169,7 +172,7 @@ def _extend(tokenizer: Any, settings: TokenizerSettings) -> dict[str, str]:
         for name in ("eos_token", "pad_token", "bos_token")
         if not getattr(tokenizer, name)
     }
-    # A missing BOS is left unset: templates rightly write nothing for it. See `Template`.
+    # A missing BOS is left unset: templates rightly write nothing for it. See `ProbedTemplate`.
     tokenizer.add_special_tokens({name: end for name in fallbacks if name != "bos_token"})
     return fallbacks
 

@@ -24,6 +24,7 @@ SCHEMA = pa.schema(
         "trained_tokens": pa.int32(),
         "ending": pa.int8(),
         "intact": pa.bool_(),
+        "id_sum": pa.int32(),  # Taken when the ids were seen to spell the text.
         "preference": pa.string(),  # TRL's columns, as JSON.
         "reason": pa.string(),
         "detail": pa.string(),
@@ -44,6 +45,9 @@ class Outcome:
     ending: int = Ending.CLOSED
     intact: bool = True
     preference: str | None = None
+
+    def __post_init__(self) -> None:
+        self.id_sum = self.result.ids.sum(dtype=np.int32) if isinstance(self.result, Tokens) else 0
 
 
 def batch_table(batch: Batch, **columns: Any) -> pa.Table:
@@ -70,7 +74,7 @@ def batch_table(batch: Batch, **columns: Any) -> pa.Table:
 def outcome_table(outcomes: Sequence[Outcome]) -> pa.Table:
     results = [outcome.result for outcome in outcomes]
     faults = [result if isinstance(result, Rejected) else None for result in results]
-    names = ("row", "part", "length", "ending", "intact", "preference")
+    names = ("row", "part", "length", "ending", "intact", "id_sum", "preference")
     return batch_table(
         Batch.of([result if isinstance(result, Tokens) else _NO_TOKENS for result in results]),
         reason=[fault and fault.reason.value for fault in faults],

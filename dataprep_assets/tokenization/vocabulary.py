@@ -30,6 +30,7 @@ class TokenizerInfo(BaseModel, frozen=True):
     vocab_size: int
     embedding_rows: int | None
     resize_embeddings: bool
+    model_max_length: int | None
     special_tokens: dict[str, str]
     fallbacks: dict[str, str]
     added: dict[str, int]

@@ -81,6 +81,9 @@ def _sources(manifest: Manifest) -> Iterator[str]:
     yield "## Left out"
     rejects = [(code(n), code(why), count) for n, s in sources for why, count in s.rejected.items()]
     yield table(("Source", "Reason", "Count"), rejects) if rejects else "Nothing was left out."
+    for name, source in sources:
+        if unused := ", ".join(map(code, source.unused_columns)):
+            yield f"Unused columns of {code(name)}: {unused}."
     if fixes := [
         (code(n), code(how), count) for n, s in sources for how, count in s.repairs.items()
     ]:

@@ -24,6 +24,7 @@ from dataprep_assets.training_set.words import laid_out, ngrams, spoken, texts_i
 FEWEST_WORDS = 4
 """A text shorter than the n-gram matches a whole message, if it has at least this many words."""
 
+_TABLES = ("csv", "tsv", "xlsx")
 _NONE = np.zeros(0, np.uint64)
 
 
@@ -71,6 +72,11 @@ def _index(store: Store, key: str, settings: Evaluation, file: SourceFile) -> Re
                 # A row that is skipped here would go unprotected without anyone knowing.
                 raise DataprepError(
                     f"The evaluation file {file.label}, row {row}: {record.detail}."
+                )
+            if not rows and row > 2 and file.file_type in _TABLES and header.isdisjoint(record):
+                raise DataprepError(
+                    f"The evaluation file {file.label} has rows above what looks like its header "
+                    f"({', '.join(record)}). Name its `columns`."
                 )
             unseen.difference_update(record)
             texts = texts_in([record.get(name) for name in settings.columns] or record)

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.model import SourceRecord
 from dataprep_assets.storage.records import StageRecord
 from dataprep_assets.storage.store import Receipt
+from dataprep_assets.tokenization.piecewise import OWN_LAYOUTS
 from dataprep_assets.training_set.manifest import Amount, FileHash, SourceCounts
 from dataprep_assets.training_set.pool import Slice
 
@@ -28,6 +30,12 @@ class Branch:
             Slice(source=self.source.name, file=part.file, conversations=shard, tokens=tokenized)
             for (part, shard), tokenized in zip(shards, tokens, strict=True)
         ]
+
+    @property
+    def templated(self) -> bool:
+        """Whether a chat template writes any of its rows."""
+        kinds = {FORMATS[part.format].kind for part in self.conversations.parts if part.format}
+        return not self.source.layout and not kinds <= OWN_LAYOUTS.keys()
 
     def counts(self) -> SourceCounts:
         """What is known of it before the training set is chosen."""

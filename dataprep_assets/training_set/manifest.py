@@ -68,6 +68,8 @@ class TokenizerFacts(BaseModel, frozen=True):
     embedding_rows: int | None
     """The model's `vocab_size`, where its config.json stands beside the tokenizer."""
     resize_embeddings: bool
+    model_max_length: int | None = None
+    """The longest sequence that the tokenizer says its model takes."""
     special_tokens: dict[str, str]
     fallbacks: dict[str, str]
     pad_id: int

@@ -92,11 +92,10 @@ class Output:
             latest = self.latest()
             owner = _Owner(name=latest.name if latest else ours.name, recipe=str(ours.file))
         theirs = (self.folder / owner.recipe).resolve()
-        elsewhere = theirs.exists() and theirs.parent != ours.file.resolve().parent
-        if owner.name != ours.name or elsewhere:
+        if owner.name != ours.name or (theirs.exists() and theirs != ours.file.resolve()):
             raise RecipeError(
                 f"{self.folder} holds the builds of another recipe, `{owner.name}` ({theirs}). "
-                "Give this one its own `output`."
+                "Give this one its own `name` or `output`."
             )
 
     @contextmanager

@@ -68,9 +68,17 @@ def _remove_outside(pool: Pool, examples: Flags, name: str, values: Ints) -> Non
 
 
 def require_rows(recipe: Recipe, selection: Selection, pool: Pool) -> None:
-    """Refuse an empty split, saying what emptied it."""
+    """Refuse an empty split, or a source that its own filters emptied, saying why."""
     empty = [name for name, arranged in selection.splits.items() if not len(arranged.examples)]
     if not empty:
+        filters = [
+            n for n, removal in enumerate(pool.removals) if removal.reason is Reason.FILTERED
+        ]
+        passed = pool.alive | ~np.isin(pool.removed_by, filters)
+        counts = np.bincount(pool.source[passed], minlength=len(recipe.sources))
+        if not counts.all():
+            name = recipe.sources[counts.argmin()].name
+            raise DataprepError(f"`{name}` yields no row. Loosen its `filters` on tokens.")
         return
     left = len(pool.first_of_rows(pool.alive))
     removed = Counter[str]()

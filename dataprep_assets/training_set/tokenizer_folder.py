@@ -15,7 +15,7 @@ def write_tokenizer(
     files, info = vocabulary.files(), vocabulary.info
     del files[BACKEND_FILE]
     # Where sources differ, the template to chat with is the recipe's own.
-    choices = {source.chat_template for source in recipe.sources if not source.layout}
+    choices = {branch.source.chat_template for branch in inputs.branches if branch.templated}
     if choice := choices.pop() if len(choices) == 1 else recipe.chat_template:
         files = {name: content for name, content in files.items() if not name.endswith(".jinja")}
         files["chat_template.jinja"] = read_template(choice, recipe.folder).encode()

@@ -1,8 +1,12 @@
 """Each check is seen to fail, alone, and `latest` stays where it was."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from dataprep_assets.tokenization import labeller
+from dataprep_assets.tokenization.batch import encode_examples
 from dataprep_assets.training_set import ledger, selection
 from dataprep_tests.support import LENIENT, chat, dataprep, numbered_chats, read_lines, verdict
 
@@ -80,6 +84,16 @@ def test_a_lost_reject_fails_row_accounting(project, monkeypatch):
     project.build(GOOD)
     monkeypatch.setattr(ledger, "rejects", lambda *arguments: iter(()))
     assert failing(project.configure([*GOOD, BLANK])) == {"training_set row_accounting"}
+
+
+def test_ids_that_change_after_encoding_fail_text_integrity(project, monkeypatch):
+    def garbled(*arguments):
+        batch = encode_examples(*arguments)
+        return replace(batch, ids=np.full_like(batch.ids, 100))
+
+    project.build(GOOD)
+    monkeypatch.setattr(labeller, "encode_examples", garbled)
+    assert failing(project.configure(GOOD[1:])) == {"data_tokens text_integrity"}
 
 
 def test_a_split_that_ignores_keys_fails_split_leakage(project, monkeypatch):

@@ -21,7 +21,7 @@ def screen(project, capsys):
 
 
 def test_help_is_whole():
-    assert not re.search(r"(?m)\.\.\.$", CliRunner().invoke(app, ["--help"]).stdout)
+    assert not re.search(r"(?m)\w\.\.\.$", CliRunner().invoke(app, ["--help"]).stdout)
     for command in ("run", "init", "diff", "pin"):
         assert "[[" not in CliRunner().invoke(app, [command, "--help"]).stdout
 

@@ -1,4 +1,7 @@
-from dataprep_tests.sources.support import said
+import pytest
+
+from dataprep_tests.sources.support import conversations, said
+from dataprep_tests.tokenization.labelling import TOOLS
 
 
 def link(own, parent, **more):
@@ -38,3 +41,19 @@ def test_a_doubled_id_or_a_bad_ancestor_breaks_its_chain(project):
         "empty_prompt: the prompt is blank",
         "broken_chain: its ancestor `3` in row 4 was left out",
     ]
+
+
+@pytest.mark.parametrize(
+    "sides", [{"chosen": "a2", "rejected": "no"}, {"answer": "a2", "label": False}]
+)
+def test_a_preference_rows_ancestors_are_part_of_its_prompt(project, sides):
+    rows = [{"id": n, "parent_id": n - 1, "question": f"q{n}"} | sides for n in (1, 2)]
+    _, (_, child) = conversations(project.configure(rows, {"chain": {}}))
+    assert [m.content for m in child.messages[child.answer_at :]] == ["a2"]
+
+
+def test_a_row_inherits_its_ancestors_tools(project):
+    rows = [link(1, None, tools=TOOLS), link(2, 1), link(3, 2, tools=TOOLS)]
+    assert [c.tools for _, c in conversations(project.configure(rows, {"chain": {}}))] == [
+        TOOLS
+    ] * 3

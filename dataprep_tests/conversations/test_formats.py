@@ -5,6 +5,7 @@ import pytest
 from dataprep_assets import DataprepError
 from dataprep_tests.sources.support import conversations, said
 from dataprep_tests.support import chat, numbered_chats
+from dataprep_tests.tokenization.labelling import assistant, user
 
 HI = ["user: Hi", "assistant: Yo"]
 SHAREGPT = {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yo"}]}
@@ -66,6 +67,16 @@ def test_columns_can_be_mapped_and_switched_off(project, settings, turns):
             {},
             "fit prompt_completion and question_answer. Choose with `format:`",
         ),
+        (
+            {"input": "a", "question": "b", "answer": "c"},
+            {},
+            r"keep all of the prompt with `columns: {prompt: \[input, question\]}`",
+        ),
+        (
+            {"prompt": "6x7?", "response": "Six sevens are 42.", "answer": "42"},
+            {},
+            "several answers.*{answer: answer} or columns: {answer: response}",
+        ),
         (chat("a", "b"), {"format": "chatml"}, "There is no format `chatml`"),
         ({"q": "a", "answer": "b"}, {"columns": {"prompt": "qq"}}, "`columns.prompt` names `qq`"),
         (chat("a", "b"), {"converters": {"mesages": "clean_mrl"}}, "`converters` names `mesages`"),
@@ -99,6 +110,10 @@ def test_a_column_that_only_a_late_row_has_is_no_typo(project):
         ({"answer": "b"}, "missing_field: no `context`"),
         ({"question": {"a": 1}, "answer": "b"}, "wrong_type: `question` should be text"),
         ({"question": "a", "answer": ["b", "c"]}, "wrong_type"),
+        (
+            {"question": "a", "answer": {"name": "b"}},
+            "wrong_type: the answer {'name': 'b'} is neither",
+        ),
         ({"question": "a", "answer": 10**30 + 1}, "wrong_type: the answer is a number too large"),
         ({"question": "a", "answer": "b", "images": ["x.png"]}, "unsupported_content"),
     ],
@@ -136,3 +151,59 @@ def test_a_limit_spans_files_and_the_rest_is_reported_as_unread(project):
     assert build.trained() == [[f"It is {n}.<|im_end|>"] for n in (1, 2, 3, 4)]
     assert build.rejects == []
     assert build.manifest["sources"]["d"]["rows_unread"] == 5
+
+
+def test_one_row_with_more_of_a_prompt_is_not_outvoted(project):
+    rows = [{"question": "a", "answer": "b"}] * 3 + [{"input": "c", "question": "a", "answer": "b"}]
+    with pytest.raises(DataprepError, match="keep all of the prompt"):
+        said(project, rows)
+    assert said(project, rows, columns={"prompt": ["input", "question"]})[3][0] == "user: c\n\na"
+
+
+@pytest.mark.parametrize("settings", [{"format": "alpaca"}, {"columns": {"answer": "output"}}])
+def test_of_two_answers_the_chosen_one_is_read(project, settings):
+    assert said(project, [{"instruction": "Hi", "output": "Yo", "answer": "1"}], **settings) == [HI]
+
+
+@pytest.mark.parametrize(("converter", "town"), [("json", "Bodø"), ("json:dumps", r"Bod\u00f8")])
+def test_a_structured_answer_can_be_trained_as_json(project, converter, town):
+    rows = [{"prompt": "Where?", "answer": {"town": "Bodø"}}]
+    (turns,) = said(project, rows, converters={"answer": converter})
+    assert turns[1] == f'assistant: {{"town": "{town}"}}'
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_a_pairs_prompt_is_kept_beside_whole_sides(project, repeated):
+    prompt = [{"role": "system", "content": "Hm."}]
+    sides = {
+        side: prompt * repeated + chat("Hi", text)["messages"]
+        for side, text in (("chosen", "Yo"), ("rejected", "No"))
+    }
+    assert said(project, [{"prompt": prompt} | sides]) == [["system: Hm.", *HI]]
+
+
+CALL = {"role": "function_call", "content": '{"name": "f", "arguments": {}}'}
+SPANS = [{"begin_offset": 0, "end_offset": 3, "train": True}]
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        [assistant([{"type": "reasoning", "text": "Hm", "train": False}, "Yo"])],
+        [assistant([{"type": "tool_call", "name": "f", "arguments": {}, "weight": 0}])],
+        [assistant([{"type": "text", "text": "good WRONG"}], train_detail=SPANS)],
+        [assistant("Yo"), CALL | {"weight": 0}],
+        [assistant("Yo", weight=0), CALL],
+        [assistant("Yo"), CALL | {"content": f"<think>Hm</think>{CALL['content']}"}],
+    ],
+)
+def test_a_flag_or_thought_that_would_be_lost_rejects_the_row(project, answers):
+    (fault,) = said(project, [{"messages": [user("Hi"), *answers]}])
+    assert fault.startswith("unsupported_content")
+
+
+def test_what_nothing_reads_is_listed(project):
+    answer = assistant("Yo", masked=True, refusal=None, Weight=1)
+    build = project.build([{"messages": [user("Hi"), answer], "topic": "x"}])
+    assert build.manifest["sources"]["data"]["unused_columns"] == ["masked (in messages)", "topic"]
+    assert "`masked (in messages)`, `topic`" in (build.folder / "README.md").read_text()

@@ -157,8 +157,10 @@ def model():
     with pathlib.Path("trained").open("a") as log:
         log.write("once")
 
-theirs = dg.Definitions(assets=[model], executor=dg.multiprocess_executor)
-defs = dg.Definitions.merge(build_definitions("recipe.yaml"), theirs)
+defs = dg.Definitions.merge(
+    build_definitions("recipe.yaml"),
+    dg.Definitions(assets=[model], executor=dg.multiprocess_executor),
+)
 """
 
 

@@ -32,6 +32,16 @@ def test_another_recipes_output_is_refused(project):
         project.configure(name="other", output="output/test").run()
 
 
+def test_a_copy_of_a_recipe_is_another_and_a_renamed_one_is_not(project):
+    project.build(GOOD)
+    original = project.recipe
+    project.recipe = project.write("trial.yaml", original.read_text())
+    with pytest.raises(RecipeError, match="another recipe"):
+        project.run()
+    original.unlink()
+    assert project.run().published
+
+
 def test_an_unchanged_id_keeps_its_manifest_and_says_so(project):
     first, second = project.build(GOOD), project.build(max_length=999)
     assert second.result.unchanged and second.manifest == first.manifest

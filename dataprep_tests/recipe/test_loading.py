@@ -153,6 +153,7 @@ def test_no_secret_is_recorded(tmp_path, monkeypatch):
     sources:
       - https://me:hunter2@127.0.0.1/a.jsonl?signature=hunter2
       - {name: b, path: "${HIDDEN}/b.jsonl", storage_options: {secret: hunter2}}
+      - hub: {id: json, data_files: "https://me:hunter2@127.0.0.1/c.jsonl?signature=hunter2"}
     """
     recorded = load(tmp_path, text).as_recorded()
     assert "hunter2" not in json.dumps(recorded)

@@ -1,4 +1,7 @@
 import json
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import datasets
 import fsspec
@@ -37,6 +40,8 @@ def test_folders_and_globs(project, path, found, skipped):
     ("path", "message"),
     [
         ("gone.jsonl", "does not exist"),
+        ("~nobody-here/a.jsonl", "does not exist"),
+        ("saved", "dataset_dict.json is damaged"),
         ("d/*.csv", "matches no data file"),
         ("d", "only d/x.png"),
         ("d/x.png", "`file_type:`"),
@@ -44,6 +49,7 @@ def test_folders_and_globs(project, path, found, skipped):
 )
 def test_a_path_without_data_is_explained(project, path, message):
     project.write("d/x.png", "")
+    project.write("saved/dataset_dict.json", "")
     with pytest.raises(DataprepError, match=message):
         records(project, path)
 
@@ -71,7 +77,20 @@ def memory():
 def test_remote_folders_and_globs(project, memory, path):
     for text in "ba":
         memory.pipe(f"/bucket/{text}.jsonl", json.dumps({"text": text}).encode())
+    memory.pipe("/bucket/.checkpoints/a.jsonl", b'{"text": "old"}')
     assert texts(records(project, path)) == ["a", "b"]
+
+
+def test_a_file_is_read_over_http(project):
+    project.write("a.jsonl", [{"text": "a"}])
+    handler = partial(SimpleHTTPRequestHandler, directory=project.folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            found = records(project, f"http://127.0.0.1:{server.server_port}/a.jsonl")
+        finally:
+            server.shutdown()
+    assert texts(found) == ["a"]
 
 
 def test_a_urls_credentials_are_never_recorded(project, memory):

@@ -1,6 +1,8 @@
 import csv
 import datetime
 import io
+import json
+import zipfile
 
 import openpyxl
 import pytest
@@ -101,3 +103,42 @@ def test_of_two_sheets_with_data_one_has_to_be_chosen(project):
     with pytest.raises(DataprepError, match=r"`sheet:` \(Sheet, old, new\)"):
         records(project, "a.xlsx", content)
     assert records(project, "a.xlsx", sheet="new") == [(2, ROW)]
+
+
+def test_a_sheet_is_passed_over_only_without_known_columns_and_is_counted(project):
+    content = workbook(a=[[*ROW], [*ROW.values()]], b=[["Questions", "Answer"], ["c", "d"]])
+    with pytest.raises(DataprepError, match="`sheet:`"):
+        records(project, "a.xlsx", content)
+    project.write("a.xlsx", workbook(a=[[*ROW], [*ROW.values()]], notes=[["Read me"]]))
+    repairs = project.build(source={"path": "a.xlsx"}).manifest["sources"]["a"]["repairs"]
+    assert repairs == {"other_sheets_unread": 1}
+
+
+def test_a_workbook_with_a_damaged_sheet_is_refused(project):
+    whole, damaged = zipfile.ZipFile(io.BytesIO(workbook(a=[[*ROW], ["a", "b"]]))), io.BytesIO()
+    with zipfile.ZipFile(damaged, "w") as archive:
+        for name in whole.namelist():
+            archive.writestr(name, whole.read(name).replace(b"</row>", b"</wor>"))
+    with pytest.raises(DataprepError, match=r"a\.xlsx does not read as xlsx"):
+        records(project, "a.xlsx", damaged.getvalue())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,topic,task\n1,maths,a\n2,reasoning,b\n",
+        ",task\n0,a\n1,b\n",
+        'task,how\na,"x\ny, z, w"\nb,x\n',
+    ],
+)
+def test_a_row_of_data_is_not_taken_for_the_header(project, content):
+    assert [record["task"] for _, record in records(project, "a.csv", content)] == ["a", "b"]
+
+
+def test_a_cell_with_messages_is_a_list_and_other_json_is_text(project):
+    messages, text = [{"content": "Yo", "role": "assistant"}], io.StringIO()
+    cells = [json.dumps(messages), '[{"value": 3}]', repr(messages)]
+    csv.writer(text).writerows([["prompt", "completion"], *(["Hi", cell] for cell in cells)])
+    (_, listed), (_, plain), (_, broken) = records(project, "a.csv", text.getvalue())
+    assert (listed["completion"], plain["completion"]) == (messages, cells[1])
+    assert broken == "invalid_json"

@@ -51,3 +51,12 @@ def test_overlapping_windows_hold_whole_characters_and_lose_nothing(project):
     assert all(
         len(row["labels"]) <= 16 and row["labels"] == row["input_ids"] for row in build.rows()
     )
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 2])
+def test_every_window_trains_a_token_besides_the_end(project, overlap):
+    rows = [{"text": " ".join(["la"] * count)} for count in range(1, 30)]
+    settings = {"max_length": 8, "window_overlap": overlap, "train": {"terminators": "none"}}
+    build = project.build(rows, tokenizer=GPT2, **settings)
+    assert build.reasons() == {1: "empty_labels"}
+    assert all(set(row["labels"][1:]) - {-100} for row in build.rows())

@@ -44,3 +44,16 @@ def test_text_that_a_layout_would_lose_rejects_the_row(project):
 def test_a_wrong_layout_is_explained(project, layout, message):
     with pytest.raises(RecipeError, match=message):
         load_recipe(project.configure(layout=layout).recipe)
+
+
+def test_an_end_token_in_an_untrained_piece_is_masked(project):
+    layout = {"user": "{content}", "assistant": ["{content}", {"text": "{eos}", "train": False}]}
+    assert project.build([chat("Hi", "Yo")], layout=layout).trained() == [["Yo"]]
+
+
+def test_segments_that_train_only_a_terminator_have_empty_labels(project):
+    rows = [
+        {"segments": [{"label": False, "text": "Hi"}, {"label": True, "text": text + END}]}
+        for text in ("Yo", "")
+    ]
+    assert project.build(rows, checks=LENIENT).reasons() == {2: "empty_labels"}

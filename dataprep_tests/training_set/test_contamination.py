@@ -124,3 +124,9 @@ def test_planted_gsm8k_rows_are_all_caught(project, record_property):
     evaluated = set().union(*map(runs, test))
     record_property("also caught", found)
     assert set(found) == {n for n, row in enumerate(train, 1) if runs(row) & evaluated}
+
+
+def test_a_table_whose_header_is_in_doubt_asks_for_its_columns(project):
+    project.write("eval.csv", f"task\n{QUESTION}\nOne; two\nThree; four\n")
+    result = project.configure([chat(QUESTION, "Yes")], decontaminate="eval.csv").run()
+    assert not result.published and "Name its `columns`" in result.errors[0]

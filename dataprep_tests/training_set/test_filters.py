@@ -57,3 +57,23 @@ def test_filters_that_leave_nothing_block_the_build_and_keep_the_rejects(project
     assert "The train split is empty" in result.errors[0]
     assert "4 filtered" in result.errors[0]
     assert len((result.report / "rejected.jsonl").read_text().splitlines()) == 4
+
+
+def test_a_source_that_its_filters_empty_blocks_the_build(project):
+    project.write("b.jsonl", ROWS)
+    sources = ["data.jsonl", {"path": "b.jsonl", "filters": {"tokens": {"max": 3}}}]
+    result = project.configure(ROWS, sources=sources).run()
+    assert not result.published and result.errors[0].startswith("`b` yields no row")
+
+
+@pytest.mark.parametrize("cell", ["no", "Yes", "off", "007", "1.10", "TRUE", "12:30"])
+def test_a_cell_matches_its_own_spelling_whatever_yaml_makes_of_it(project, cell):
+    project.write("a.csv", f"prompt,answer,tag\nHi,Yo,{cell}\nHo,Yo,other\n")
+    recipe = project.configure(source={"path": "a.csv"}).recipe.read_text()
+    project.write("recipe.yaml", f"{recipe}filters:\n  exclude:\n    tag: {cell}\n")
+    assert project.build().reasons() == {2: "filtered"}
+
+
+def test_rows_that_lack_a_filters_column_are_counted(project):
+    build = project.build(ROWS, filters={"exclude": {"is_toxic": True}})
+    assert build.manifest["sources"]["data"]["repairs"] == {"filter_column_missing": 4}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep_assets.conversations import stage as conversations
-from dataprep_tests.support import LENIENT, Build, Project, chat, numbered_chats
+from dataprep_tests.support import GPT2, LENIENT, Build, Project, chat, numbered_chats, trl_template
 from dataprep_tests.training_set.samples import PAIRS
 
 CHECKS = LENIENT | {"contamination_rate": {"fail": 1}}
@@ -195,3 +195,20 @@ def test_random_recipes_account_for_every_row_and_leak_no_key(tmp_path_factory, 
     holds()
     record_property("published", (sum(published), len(published)))
     assert sum(published) >= 0.8 * len(published)
+
+
+def test_the_template_that_wrote_the_chats_is_shipped(project):
+    template = project.write("own.jinja", trl_template("qwen2_5").read_text())
+    project.write("book.txt", "Once upon a time.")
+    sources = [{"path": "data.jsonl", "chat_template": template}, "book.txt"]
+    build = project.build(numbered_chats(2), sources=sources)
+    assert (build.folder / "tokenizer/chat_template.jinja").read_text() == template.read_text()
+    assert build.result.notes == []
+    mixed = project.build(sources=[*sources, {"name": "again", "path": "data.jsonl"}])
+    assert "chat templates differ" in mixed.result.notes[0]
+
+
+@pytest.mark.parametrize(("max_length", "notes"), [(1024, 0), (1025, 1)])
+def test_a_max_length_that_the_model_cannot_take_is_noted(project, max_length, notes):
+    build = project.build(numbered_chats(2), tokenizer=GPT2, layout="plain", max_length=max_length)
+    assert sum("takes only 1,024 tokens" in note for note in build.result.notes) == notes

@@ -29,6 +29,8 @@ READERS: dict[str, Callable[[Reader], Records]] = {
     "txt": read_text,
 }
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd"}
+_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, SyntaxError)
+"""What libraries raise for a damaged file. Broken XML is a `SyntaxError`."""
 
 
 def read_records(reader: Reader) -> Records:
@@ -47,7 +49,7 @@ def read_records(reader: Reader) -> Records:
         raise UnreadableFile(f"{label}: {error}.") from None
     except UnicodeError as error:
         raise UnreadableFile(f"{label}: {error}. {ENCODING_HINT}.") from None
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
+    except _DAMAGE as error:
         raise UnreadableFile(f"{label} does not read as {reader.file.file_type}: {error}") from None
 
 

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -15,16 +16,22 @@ from dataprep_assets.sources.model import (
     ENCODING_HINT,
     MAX_ROW_BYTES,
     Reader,
+    Record,
     Records,
     UnreadableFile,
     too_large,
 )
+from dataprep_assets.sources.readers.json_text import parse_exactly
 from dataprep_assets.sources.readers.lines import bounded_lines
 
 Row = tuple[int, list[str] | Rejected]
 
 HEADER_WITHIN = 30
 """The header has to be among this many first rows."""
+
+_MESSAGES = re.compile(
+    r"""(?s)\s*\[\s*\{.*?["'](role|from)["']\s*:\s*["'](system|user|assistant|human|gpt)["']"""
+)
 
 
 def read_delimited(reader: Reader) -> Records:
@@ -52,7 +59,9 @@ def read_delimited(reader: Reader) -> Records:
     spaced = bool(gaps) and all(gap.startswith(" ") for gap in gaps)
     with reader.open_text(newline=None) as stream:
         lines = islice(bounded_lines(stream), header_row - 1, None)
-        yield from _records(_split(lines, header_row, delimiter, spaced, reader), padded=False)
+        yield from _records(
+            _split(lines, header_row, delimiter, spaced, reader), reader, padded=False
+        )
 
 
 def _split(
@@ -95,7 +104,7 @@ def read_workbook(reader: Reader) -> Records:
         content = io.BytesIO(stream.read())
     try:
         workbook = openpyxl.load_workbook(content, read_only=True, data_only=True)
-    except (KeyError, ValueError, SyntaxError) as error:
+    except (KeyError, ValueError) as error:
         raise UnreadableFile(f"this is not a workbook: {error}") from None
     with closing(workbook):
         sheets = {sheet.title: sheet for sheet in workbook.worksheets}
@@ -104,12 +113,15 @@ def read_workbook(reader: Reader) -> Records:
             for title, sheet in sheets.items()
         }
         filled = [title for title, ((_, width), _) in headers.items() if width]
-        fitting = [title for title in filled if headers[title][0][0] > 1] or filled or [*sheets][:1]
+        fitting = [title for title in filled if headers[title][0][0]] or filled or [*sheets][:1]
         title = reader.settings.sheet or (fitting[0] if len(fitting) == 1 else None)
         if title not in sheets:
             raise UnreadableFile(f"choose one of its sheets with `sheet:` ({', '.join(sheets)})")
+        reader.repairs[Repair.OTHER_SHEETS_UNREAD] += (
+            0 if reader.settings.sheet else len(filled[1:])
+        )
         rows = islice(_cells(sheets[title]), headers[title][1] - 1, None)
-        for number, record in _records(rows, padded=True):
+        for number, record in _records(rows, reader, padded=True):
             if not isinstance(record, Rejected):
                 converted = {name for name, text in record.items() if type(text) is _Converted}
                 reader.repairs[Repair.VALUE_AS_TEXT] += len(converted & reader.known_columns)
@@ -146,18 +158,21 @@ def _cell_text(value: Any) -> str:
 
 
 def _header(rows: Iterable[Row], reader: Reader) -> tuple[tuple[int, int], int]:
-    """The score and number of the first row with the most known names, else the most cells."""
+    """The score and number of the first row with the most known names, else with two cells."""
     best = ((0, 0), 1)
     for number, cells in rows:
-        names = set() if isinstance(cells, Rejected) else {fold(cell) for cell in cells} - {""}
-        known = len(names & reader.known_columns)
-        # Once a row names a column, only a row that names more can displace it.
-        if (known, len(names)) > best[0] and (known > best[0][0] or not known):
-            best = ((known, len(names)), number)
+        names = [] if isinstance(cells, Rejected) else [fold(cell) for cell in cells]
+        known, (most, widest) = len(reader.known_columns.intersection(names)), best[0]
+        # pandas leaves the name of its first column blank.
+        width = sum(map(bool, names)) + (len(names) > 1 and not names[0] and bool(names[1]))
+        # One known name does not make a title of a row that is as wide: data can say `text` too.
+        named = known > most and (known > 1 or width > widest or widest == 1)
+        if named or (not most and widest < min(width, 2)):
+            best = ((known, width), number)
     return best
 
 
-def _records(rows: Iterator[Row], *, padded: bool) -> Records:
+def _records(rows: Iterator[Row], reader: Reader, *, padded: bool) -> Records:
     """Pair each row with the header, which is the first one. A workbook omits trailing blanks."""
     number, header = next(rows, (1, []))
     if isinstance(header, Rejected):
@@ -180,4 +195,18 @@ def _records(rows: Iterator[Row], *, padded: bool) -> Records:
             yield number, too_large()
         else:
             cells += [""] * (width - len(cells))
-            yield number, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+            yield (
+                number,
+                _with_lists({n: c for n, c in zip(names, cells, strict=False) if n}, reader),
+            )
+
+
+def _with_lists(record: Record, reader: Reader) -> Record | Rejected:
+    """A cell cannot hold a list of messages, so it holds that list's JSON."""
+    try:
+        for name, cell in record.items():
+            if name in reader.known_columns and _MESSAGES.match(cell):
+                record[name] = parse_exactly(cell)
+    except Rejected as rejected:
+        return rejected.with_traceback(None)
+    return record

@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.recipe.base import user_path
 
 BUILT_IN = Path(__file__).parent / "built_in"
 
@@ -24,7 +25,7 @@ def read_template(choice: str, folder: Path) -> str:
     names = sorted(path.stem for path in BUILT_IN.glob("*.jinja"))
     if "{%" in choice or "{{" in choice:
         raise RecipeError("`chat_template` names a file. Save the template as one.")
-    path = BUILT_IN / f"{choice}.jinja" if choice in names else folder / Path(choice).expanduser()
+    path = BUILT_IN / f"{choice}.jinja" if choice in names else folder / user_path(choice)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

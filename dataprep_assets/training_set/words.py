@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from dataprep_assets.training_set.pool import Hashes
 _CJK = "\u3041-\u30fa\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 # Python's \w leaves out combining marks, which would cut Indic and Thai words to pieces.
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0e4e"
-_WORD = re.compile(f"[{_CJK}]|(?:[^\\W{_CJK}]|[{_MARKS}])+")
-_ASCII_WORDS = bytes(byte if re.fullmatch(rb"\w", bytes([byte])) else 32 for byte in range(256))
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ASCII_WORDS = bytes(b if b > 127 or re.fullmatch(rb"\w", bytes([b])) else 32 for b in range(256))
 _NOT_SPOKEN = frozenset({"system", "system_prompt", "tools", "functions"})
 _SPEAKER = ("role", "from")
 
@@ -29,11 +30,18 @@ def normalized(text: str) -> str:
 
 def words(text: str) -> Hashes:
     """A hash of each word. In Chinese, Japanese and Korean each character is a word."""
-    if text.isascii():
-        found = text.lower().encode().translate(_ASCII_WORDS).split()
-    else:
-        found = " ".join(_WORD.findall(normalized(text))).encode().split()
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).casefold()
+        text = _NOT_ASCII.sub(lambda run: "".join(map(_spaced, run[0])), text)
+    found = text.encode().lower().translate(_ASCII_WORDS).split()
     return np.fromiter(map(xxhash.xxh3_64_intdigest, found), np.uint64, len(found))
+
+
+@cache
+def _spaced(character: str) -> str:
+    if re.match(f"[{_CJK}]", character):
+        return f" {character} "
+    return character if re.match(f"[\\w{_MARKS}]", character) else " "
 
 
 def ngrams(hashes: Hashes, size: int) -> Hashes:

@@ -1,6 +1,7 @@
 """Time whole `dataprep run` processes beside the peers' data steps. See docs/speed.md."""
 
 import argparse
+import compileall
 import json
 import os
 import sys
@@ -12,6 +13,7 @@ import yaml
 
 from dataprep_tests.benchmark.comparing import compare
 from dataprep_tests.benchmark.measuring import measure, summary
+from dataprep_tests.support import package_folder
 
 PEERS = ("llamafactory", "trl")
 MAX_LENGTH, WORKERS = 2048, 2
@@ -95,6 +97,7 @@ def one_round(work, options, comparisons):
 
 def main():
     options, runs, comparisons = parse_arguments(), {}, {}
+    compileall.compile_dir(package_folder("dataprep_assets"), quiet=1)  # As pip does for the peers.
     for _ in range(options.runs):
         with tempfile.TemporaryDirectory(prefix="dataprep-bench-") as work:
             for case, measured in one_round(Path(work), options, comparisons):

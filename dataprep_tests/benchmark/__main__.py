@@ -92,7 +92,8 @@ def one_round(work, options, comparisons):
             env = os.environ | QUIET | {"HF_DATASETS_CACHE": str(folder / "cache")}
             yield peer, measure([*command, MAX_LENGTH, WORKERS], folder, env)
             if peer not in comparisons:
-                comparisons[peer] = compare(build, folder / "prepared", MAX_LENGTH)
+                counts = compare(build, folder / "prepared", MAX_LENGTH).items()
+                comparisons[peer] = "; ".join(f"{count:,} {what}" for what, count in counts)
 
 
 def main():

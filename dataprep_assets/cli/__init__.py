@@ -1,5 +1,6 @@
 """The `dataprep` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -46,6 +47,8 @@ def _options(
 
 def main() -> None:
     """Exit with 0 on success, 1 if a check or step failed, and 2 for a wrong call or recipe."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # In any locale.
     try:
         app(prog_name="dataprep")
     except (DataprepError, OSError) as error:

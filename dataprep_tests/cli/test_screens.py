@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from dataprep_assets.cli import app
 from dataprep_assets.cli.summary import print_result
-from dataprep_tests.support import ROOT, chat, numbered_chats
+from dataprep_tests.support import ROOT, chat, dataprep, numbered_chats
 
 
 @pytest.fixture
@@ -62,3 +62,9 @@ def test_a_mapped_workbook_reports_only_what_is_read(project, screen):
     shown = screen()
     assert "prompt_completion" in shown
     assert "a: repairs 1 value_as_text; unused columns ticket" in shown
+
+
+def test_output_is_utf_8_in_any_locale(project):
+    project.write("富士.jsonl", numbered_chats(1))
+    done = dataprep("init", "富士.jsonl", cwd=project.folder, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, "富士: messages" in done.stdout) == (0, True)

@@ -34,6 +34,7 @@ def cluster():
     from distributed import LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
+    options["worker_dashboard_address"] = "127.0.0.1:0"
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
         yield started
 

@@ -67,18 +67,20 @@ def _remove_outside(pool: Pool, examples: Flags, name: str, values: Ints) -> Non
     pool.remove(examples, Reason.FILTERED, lambda i: f"{name}: {values[i]} is out of bounds")
 
 
+def require_sources(recipe: Recipe, pool: Pool) -> None:
+    """Refuse a source that its own filters emptied."""
+    filters = [n for n, removal in enumerate(pool.removals) if removal.reason is Reason.FILTERED]
+    passed = pool.alive | ~np.isin(pool.removed_by, filters)
+    counts = np.bincount(pool.source[passed], minlength=len(recipe.sources))
+    if not counts.all():
+        name = recipe.sources[counts.argmin()].name
+        raise DataprepError(f"`{name}` yields no row. Loosen its `filters` on tokens.")
+
+
 def require_rows(recipe: Recipe, selection: Selection, pool: Pool) -> None:
-    """Refuse an empty split, or a source that its own filters emptied, saying why."""
+    """Refuse an empty split, saying what emptied it."""
     empty = [name for name, arranged in selection.splits.items() if not len(arranged.examples)]
     if not empty:
-        filters = [
-            n for n, removal in enumerate(pool.removals) if removal.reason is Reason.FILTERED
-        ]
-        passed = pool.alive | ~np.isin(pool.removed_by, filters)
-        counts = np.bincount(pool.source[passed], minlength=len(recipe.sources))
-        if not counts.all():
-            name = recipe.sources[counts.argmin()].name
-            raise DataprepError(f"`{name}` yields no row. Loosen its `filters` on tokens.")
         return
     left = len(pool.first_of_rows(pool.alive))
     removed = Counter[str]()

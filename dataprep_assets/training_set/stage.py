@@ -18,7 +18,7 @@ from dataprep_assets.training_set.manifest import PROVENANCE, REJECTS, FileHash,
 from dataprep_assets.training_set.pool import Pool
 from dataprep_assets.training_set.preference_rows import remove_unreadable
 from dataprep_assets.training_set.provenance import write_provenance
-from dataprep_assets.training_set.selection import require_rows, select
+from dataprep_assets.training_set.selection import require_rows, require_sources, select
 from dataprep_assets.training_set.tokenizer_folder import write_tokenizer
 from dataprep_assets.training_set.writing import Target, describe_splits, write_split
 
@@ -40,6 +40,7 @@ def assemble(
     selection = select(recipe, pool, [index for _, index in inputs.evaluations.values()], runner)
     rejected = ledger.write_rejects(folder / REJECTS, ledger.rejects(store, slices, pool))
     require_rows(recipe, selection, pool)
+    require_sources(recipe, pool)
 
     splits = selection.splits
     arguments = [recipe.source(piece.source).template_arguments for piece in slices]

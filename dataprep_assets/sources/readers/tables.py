@@ -59,9 +59,8 @@ def read_delimited(reader: Reader) -> Records:
     spaced = bool(gaps) and all(gap.startswith(" ") for gap in gaps)
     with reader.open_text(newline=None) as stream:
         lines = islice(bounded_lines(stream), header_row - 1, None)
-        yield from _records(
-            _split(lines, header_row, delimiter, spaced, reader), reader, padded=False
-        )
+        rows = _split(lines, header_row, delimiter, spaced, reader)
+        yield from _records(rows, reader, padded=False)
 
 
 def _split(
@@ -117,9 +116,8 @@ def read_workbook(reader: Reader) -> Records:
         title = reader.settings.sheet or (fitting[0] if len(fitting) == 1 else None)
         if title not in sheets:
             raise UnreadableFile(f"choose one of its sheets with `sheet:` ({', '.join(sheets)})")
-        reader.repairs[Repair.OTHER_SHEETS_UNREAD] += (
-            0 if reader.settings.sheet else len(filled[1:])
-        )
+        if not reader.settings.sheet:
+            reader.repairs[Repair.OTHER_SHEETS_UNREAD] += len(filled[1:])
         rows = islice(_cells(sheets[title]), headers[title][1] - 1, None)
         for number, record in _records(rows, reader, padded=True):
             if not isinstance(record, Rejected):
@@ -195,10 +193,8 @@ def _records(rows: Iterator[Row], reader: Reader, *, padded: bool) -> Records:
             yield number, too_large()
         else:
             cells += [""] * (width - len(cells))
-            yield (
-                number,
-                _with_lists({n: c for n, c in zip(names, cells, strict=False) if n}, reader),
-            )
+            record = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+            yield number, _with_lists(record, reader)
 
 
 def _with_lists(record: Record, reader: Reader) -> Record | Rejected:

@@ -1,11 +1,21 @@
 """The order in which roles may speak."""
 
 from collections import Counter
+from dataclasses import replace
 
-from dataprep_assets.conversations.model import Message
+from dataprep_assets.conversations.model import Conversation, Message
 from dataprep_assets.reasons import Reason, Rejected, Repair
 
 INSTRUCTING = ("system", "developer")
+
+
+def with_system(conversation: Conversation, prompt: str | None) -> Conversation:
+    """With a system prompt put first, unless it has its own."""
+    messages, at = conversation.messages, conversation.answer_at
+    if not prompt or (messages and messages[0].role in INSTRUCTING):
+        return conversation
+    messages = [Message("system", prompt), *messages]
+    return replace(conversation, messages=messages, answer_at=at and at + 1)
 
 
 def merge_repeated(messages: list[Message], repairs: Counter[str]) -> list[Message]:

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.recipe.secrets import without_credentials
+from dataprep_assets.recipe.secrets import first_line
 from dataprep_assets.storage.files import write_atomically
 
 _SETTINGS = """\
@@ -55,7 +55,7 @@ def open_instance(recipe: Recipe) -> Iterator[dg.DagsterInstance]:
             yield instance
     except DBAPIError as error:
         raise DataprepError(
-            f"Cannot record the run in the Dagster instance in {home}: {_cause(error.orig)}. "
+            f"Cannot record the run in the Dagster instance in {home}: {first_line(error.orig)}. "
             "Check that its disk has space and that its database answers."
         ) from None
 
@@ -70,12 +70,8 @@ def _opened(home: Path) -> dg.DagsterInstance:
         except Exception as error:  # Each kind of storage raises its own kinds.
             raise RecipeError(
                 f"Cannot open the Dagster instance in {home}. Check its dagster.yaml and its "
-                f"database. Dagster said: {_cause(error)}"
+                f"database. Dagster said: {first_line(error)}"
             ) from None
-
-
-def _cause(error: BaseException | None) -> str:
-    return without_credentials((str(error).strip() or repr(error)).splitlines()[0])
 
 
 def _overrides(home: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, field_serializer
 
 from dataprep_assets.conversations.formats import FORMATS
-from dataprep_assets.conversations.model import Conversation, Kind
+from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.order import INSTRUCTING
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.pipeline.state import State
@@ -22,6 +22,7 @@ from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.reports.peeking import Peeked, files_of, rows_of
 from dataprep_assets.storage.store import Receipt, Store
+from dataprep_assets.tokenization.piecewise import OWN_LAYOUTS
 from dataprep_assets.tokenization.setup import set_up_tokenizer
 from dataprep_assets.tokenization.stage import labeller_for, plan_for
 from dataprep_assets.tokenization.template.framing import LOOKS_LIKE_MARKER
@@ -153,16 +154,14 @@ def _samples(recipe: Recipe, store: Store, setup: Receipt, found: Peeked) -> Ite
                     "side": side,
                     "segments": segments(example, vocabulary),
                     "cuts": _cuts(whole["input_ids"], example["input_ids"], vocabulary),
-                    "inserted": _inserted(text, chat, vocabulary) if _is_chat(plan.kind) else [],
+                    "inserted": []
+                    if plan.kind in OWN_LAYOUTS
+                    else _inserted(text, chat, vocabulary),
                     "repairs": {str(name): count for name, count in (+repairs).items()},
                 }
             yield where.model_copy(update=facts)
         if any(example["reason"] for example in kept):
             return
-
-
-def _is_chat(kind: Kind) -> bool:
-    return kind not in (Kind.TEXT, Kind.SEGMENTS)
 
 
 def _sides(conversation: Conversation) -> list[tuple[str | None, Conversation]]:

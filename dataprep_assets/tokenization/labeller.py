@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from dataprep_assets.conversations.model import Conversation, Kind, Message
-from dataprep_assets.conversations.order import INSTRUCTING
+from dataprep_assets.conversations.model import Conversation, Kind
+from dataprep_assets.conversations.order import with_system
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reasons import Rejected, Repair
 from dataprep_assets.recipe.shared import Labelling
@@ -65,6 +64,7 @@ class Labeller:
         self._plan, self._settings, self._limit = plan, plan.settings, plan.max_length
         self._preference = plan.kind in _PREFERENCE
         pieces = OWN_LAYOUTS.get(plan.kind, plan.settings.layout)
+        self._system_prompt = None if plan.kind in OWN_LAYOUTS else plan.settings.system_prompt
         self._token_types = pieces.token_types if pieces else None
         self.encoder, self.layouts = encoder, _layouts(plan, encoder.vocabulary)
         self._fitter = Fitter(
@@ -126,17 +126,7 @@ class Labeller:
         return self.layouts[-1 if conversation.tools else 0]
 
     def _with_system(self, conversation: Conversation) -> Conversation:
-        prompt, messages = self._settings.system_prompt, conversation.messages
-        if (
-            not prompt
-            or self._plan.kind in OWN_LAYOUTS
-            or (messages and messages[0].role in INSTRUCTING)
-        ):
-            return conversation
-        at = conversation.answer_at
-        return replace(
-            conversation, messages=[Message("system", prompt), *messages], answer_at=at and at + 1
-        )
+        return with_system(conversation, self._system_prompt)
 
     def _examples(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:
         layout = self._layout(conversation)

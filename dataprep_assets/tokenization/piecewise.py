@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from itertools import compress
 from typing import Any
 
 from dataprep_assets.conversations.model import Conversation, Kind, Message, as_json
+from dataprep_assets.conversations.order import with_system
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt
 from dataprep_assets.recipe.layouts import COLUMN_PREFIX, Piece, PiecewiseSettings
@@ -52,12 +52,11 @@ class PiecewiseLayout:
         trained_turns(messages, self._settings.train, Counter())  # No answer is the first fault.
         if conversation.tools or any(message.tool_calls for message in messages):
             raise Rejected(Reason.CONTENT_DROPPED, "a piecewise layout cannot write tools or calls")
-        if self._layout.default_system and messages[0].role not in ("system", "developer"):
-            messages = [Message("system", self._layout.default_system), *messages]
+        messages = with_system(conversation, self._layout.default_system).messages
         trained = trained_turns(messages, self._settings.train, repairs)
-        without_tokens = partial(self._vocabulary.control.pattern.sub, "")
+        control = self._vocabulary.control.pattern
         if messages[0].role == "segment" and not any(
-            without_tokens(message.content).strip() for message in compress(messages, trained)
+            control.sub("", message.content).strip() for message in compress(messages, trained)
         ):
             raise Rejected(Reason.EMPTY_LABELS, "no token besides terminators is trained")
         draft = _Draft(self._vocabulary)

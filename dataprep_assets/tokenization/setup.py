@@ -11,7 +11,7 @@ import pyarrow as pa
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.model import TokenizerSettings
-from dataprep_assets.recipe.secrets import without_credentials
+from dataprep_assets.recipe.secrets import first_line
 from dataprep_assets.storage.files import hash_file
 from dataprep_assets.storage.store import Receipt, Store, cache_key
 from dataprep_assets.storage.tasks import Task
@@ -63,7 +63,7 @@ def _locate(settings: TokenizerSettings, folder: Path) -> tuple[Path, str | None
         raise RecipeError(
             f"The tokenizer `{settings.name}` is neither a folder beside the recipe nor a model "
             "that the Hugging Face Hub will give. Check its name and revision, and set HF_TOKEN "
-            f"if it is gated or private. The Hub client said: {_first_line(error)}"
+            f"if it is gated or private. The Hub client said: {first_line(error)}"
         ) from None
     return snapshot, snapshot.name
 
@@ -142,7 +142,7 @@ def _from_pretrained(settings: TokenizerSettings, location: Path, commit: str | 
         cause = "it runs its own code; allow that with `trust_remote_code: true`"
         raise RecipeError(
             f"Cannot load the tokenizer `{settings.name}`: "
-            f"{cause if needs_code else _first_line(error)}"
+            f"{cause if needs_code else first_line(error)}"
         ) from None
     if not hasattr(tokenizer, "backend_tokenizer") or tokenizer.vocab_size < 16:
         raise RecipeError(
@@ -179,7 +179,3 @@ def _extend(tokenizer: Any, settings: TokenizerSettings) -> dict[str, str]:
 
 def _config(path: Path) -> dict[str, Any]:
     return dict(orjson.loads(path.read_bytes())) if path.is_file() else {}
-
-
-def _first_line(error: Exception) -> str:
-    return without_credentials((str(error).strip() or repr(error)).splitlines()[0])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.conversations.model import Conversation, Message, as_json, from_table
-from dataprep_assets.conversations.order import INSTRUCTING
+from dataprep_assets.conversations.order import with_system
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.tokenization.template.dialect import Dialect
 from dataprep_assets.training_set.arranging import Arrangement
@@ -38,13 +38,13 @@ def _conversations(pool: Pool, arranged: Arrangement) -> Iterator[tuple[str, Con
 
 def _row(conversation: Conversation, source: Source) -> dict[str, Any]:
     """With the text that its source adds: the `system_prompt`, and the layout's columns."""
-    messages, at = conversation.messages, conversation.answer_at
+    messages = conversation.messages
     if messages[0].role == "text":
         return {"text": messages[0].content}
     if messages[0].role == "segment":
         return {"segments": [{"label": m.train, "text": m.content} for m in messages]}
-    if source.system_prompt and messages[0].role not in INSTRUCTING:
-        messages, at = [Message("system", source.system_prompt), *messages], at and at + 1
+    conversation = with_system(conversation, source.system_prompt)
+    messages, at = conversation.messages, conversation.answer_at
     shaped = _shaped(messages)
     row: dict[str, Any] = {"messages": shaped}
     if conversation.rejected:

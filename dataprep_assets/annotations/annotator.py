@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -65,5 +65,9 @@ class Annotator(BaseModel, frozen=True):
     def annotate(self, shard: ConversationShard) -> pa.Table:
         """A table whose `row` column holds numbers from `shard.rows`, in order."""
 
-    def validate_source(self, source: Source, tables: Iterable[pa.Table]) -> None:
-        """Raise `RecipeError` for a mistake that shows only in all of a source's tables."""
+    def summary(self, source: Source, tables: Iterable[pa.Table]) -> dict[str, Any]:
+        """The fields of the source's record that follow from all its tables.
+
+        Raises `RecipeError` for a mistake that shows only in all of them.
+        """
+        return {}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -68,6 +68,16 @@ class Findings(Annotator, frozen=True):
         ]
         return pa.table(list(zip(*lines, strict=True)), SCHEMA) if lines else SCHEMA.empty_table()
 
+    def summary(self, source: Source, tables: Iterable[pa.Table]) -> dict[str, Any]:
+        counts = {screen.value: Counter[str]() for screen in Screen}
+        for table in tables:
+            columns = (table[name].to_pylist() for name in ("screen", "action", "row", "record"))
+            for screen, action, *_ in set(zip(*columns, strict=True)):
+                counts[screen][action] += 1
+        return {
+            "findings": {name: dict(sorted(own.items())) for name, own in counts.items() if own}
+        }
+
     def _in_text(self, table: pa.Table) -> Iterator[_Finding]:
         texts = texts_of(table, self.layout_columns)
         for screen, (index, kind) in scan(texts, self.actions):
@@ -88,13 +98,3 @@ def _redacted(table: pa.Table) -> Iterator[_Finding]:
                 kind,
                 "redact",
             )
-
-
-def count_rows(tables: Iterable[pa.Table]) -> dict[str, dict[str, int]]:
-    """For each screen that found something, its rows by action."""
-    counts = {screen.value: Counter[str]() for screen in Screen}
-    for table in tables:
-        columns = (table[name].to_pylist() for name in ("screen", "action", "row", "record"))
-        for screen, action, *_ in set(zip(*columns, strict=True)):
-            counts[screen][action] += 1
-    return {screen: dict(sorted(own.items())) for screen, own in counts.items() if own}

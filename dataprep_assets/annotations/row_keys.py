@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import orjson
@@ -57,11 +57,12 @@ class RowKeys(Annotator, frozen=True):
         }
         return pa.table(columns)
 
-    def validate_source(self, source: Source, tables: Iterable[pa.Table]) -> None:
+    def summary(self, source: Source, tables: Iterable[pa.Table]) -> dict[str, Any]:
         if self.split_by and not any(to_numpy(table["grouped"]).any() for table in tables):
             raise RecipeError(
                 f"No row of `{source.name}` has the `split_by` column `{self.split_by}`."
             )
+        return {}
 
 
 def _content(row: Conversation, columns: list[str]) -> bytes:

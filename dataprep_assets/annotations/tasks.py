@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 from dataprep_assets.annotations.annotator import Annotator, ConversationShard
 from dataprep_assets.annotations.evaluation_overlap import EvaluationOverlap
-from dataprep_assets.annotations.findings import Findings, count_rows
+from dataprep_assets.annotations.findings import Findings
 from dataprep_assets.annotations.minhash import MinHashBands
 from dataprep_assets.annotations.prefix_keys import PrefixKeys
 from dataprep_assets.annotations.record import AnnotationsRecord, EvaluationRecord
 from dataprep_assets.annotations.row_keys import RowKeys
-from dataprep_assets.annotations.user_function import UserFunction, annotated_columns
+from dataprep_assets.annotations.user_function import UserFunction
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.records import TaskOutput
 from dataprep_assets.cache.store import ArrowFile, Receipt, Store
@@ -68,14 +68,9 @@ def build_annotations(
     ]
     record = AnnotationsRecord(outputs=outputs, annotators=[each.name for each in annotators])
     for each in annotators:
-        each.validate_source(source, (t for _, t in record.tables_of(each.name, runner.store)))
-    if source.annotate:
-        tables = (table for _, table in record.tables_of(UserFunction.name, runner.store))
-        record = record.model_copy(update={"columns": annotated_columns(tables)})
-    if Findings.name not in record.annotators:
-        return record
-    found = count_rows(table for _, table in record.tables_of(Findings.name, runner.store))
-    return record.model_copy(update={"findings": found})
+        tables = (table for _, table in record.tables_of(each.name, runner.store))
+        record = record.model_copy(update=each.summary(source, tables))
+    return record
 
 
 def _annotate_shard(

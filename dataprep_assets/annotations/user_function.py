@@ -86,6 +86,9 @@ class UserFunction(Annotator, frozen=True):
         given = (results.get(key, "{}") for key in keys)
         return self._table(shard, keys, list(map(json.loads, given)))
 
+    def summary(self, source: Source, tables: Iterable[pa.Table]) -> dict[str, Any]:
+        return {"columns": annotated_columns(tables)}
+
     def _dropped(self, shard: ConversationShard) -> list[bool]:
         """The function is not given these: it may send their secrets away, and cost money."""
         if not self.dropping:

@@ -41,15 +41,15 @@ def remove_near(pool: ExamplePool, threshold: float, preferred: Flags) -> None:
     """MinHash bands propose pairs, and the exact Jaccard similarity decides."""
     name = MinHashBands.name
     shingles = [ragged(table["shingles"]) for table in pool.annotation_tables(name)]
-    positions, rows = pool.positions(name), _in_order(pool, preferred)
-    rows = rows[pool.annotation(name, "has_words", positions)[rows]]
-    buckets = Buckets(pool.annotation(name, b, positions)[rows] for b in band_columns(threshold))
+    positions, rows = pool.positions, _in_order(pool, preferred)
+    rows = rows[pool.annotation(name, "has_words")[rows]]
+    buckets = Buckets(pool.annotation(name, b)[rows] for b in band_columns(threshold))
 
     def shingles_of(example: int) -> Ints:
         values, offsets = shingles[pool.group[example]]
         return np.asarray(values[offsets[positions[example]] : offsets[positions[example] + 1]])
 
-    turns = pool.annotation(name, "turns", positions)
+    turns = pool.annotation(name, "turns")
     original = np.full(len(pool.source_row), -1, np.int32)
     similarity = np.zeros(len(pool.source_row), np.float32)
     for index, own_buckets in buckets.shared():

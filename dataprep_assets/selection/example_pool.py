@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,24 +97,24 @@ class ExamplePool:
         """For each example of one group, the key of its record."""
         return record_key(self.row[self.span(number)], self.record[self.span(number)])
 
-    def positions(self, annotator: str) -> Ints:
-        """Where each example's record stands in its group's table from an annotator."""
+    @cached_property
+    def positions(self) -> Ints:
+        """Each example's line in an annotator's table, which has one per valid conversation."""
         found = []
-        for number, table in enumerate(self.annotation_tables(annotator)):
-            # Such a table has a line for each valid conversation, in order.
-            conversations = self.store.read(self.groups[number].conversations)
+        for number, group in enumerate(self.groups):
+            conversations = self.store.read(group.conversations)
             keys = record_keys(conversations)[to_numpy(conversations["reason"].is_null())]
-            assert len(keys) == len(table)
             found.append(np.searchsorted(keys, self.record_keys(number)).astype(np.int32))
         return np.concatenate(found)
 
-    def annotation(
-        self, annotator: str, column: str, positions: Ints | None = None
-    ) -> NDArray[Any]:
+    def annotation(self, annotator: str, column: str) -> NDArray[Any]:
         """For each example, its row's value in one of an annotator's columns."""
-        at = self.positions(annotator) if positions is None else positions
-        pairs = zip(self.annotation_tables(annotator), np.split(at, self.bounds[1:-1]), strict=True)
-        return np.concatenate([to_numpy(table[column])[own] for table, own in pairs])
+        return np.concatenate(
+            [
+                to_numpy(table[column])[self.positions[self.span(number)]]
+                for number, table in enumerate(self.annotation_tables(annotator))
+            ]
+        )
 
     def random_keys(self, seed: int) -> Hashes:
         """A random number for each example's row, which does not change as others come or go."""

@@ -44,7 +44,7 @@ def _kept_whole(pool: ExamplePool) -> Ints:
 
 def _prefixes(pool: ExamplePool, examples: Ints) -> tuple[Hashes, Ints, Ints]:
     """Every prefix of some examples' chats, with its example and that chat's length."""
-    positions, hashes, sizes = pool.positions(PrefixKeys.name), [], []
+    positions, hashes, sizes = pool.positions, [], []
     by_group = np.split(examples, np.searchsorted(examples, pool.bounds[1:-1]))
     for table, own in zip(pool.annotation_tables(PrefixKeys.name), by_group, strict=True):
         values, offsets = ragged(flat(table["prefixes"]).take(positions[own]))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.annotations.user_function import COLUMN, UserFunction, annotated_columns
-from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.reasons import Reason
 from dataprep_assets.selection.example_pool import ExamplePool
@@ -43,10 +42,7 @@ def remove_by_annotations(pool: ExamplePool) -> None:
 
 
 def _from_function(pool: ExamplePool, number: int, column: str) -> list[str | None] | None:
-    group = pool.groups[number]
-    shard = group.annotations.get(UserFunction.name)
+    shard = pool.groups[number].annotations.get(UserFunction.name)
     if not shard or column not in (table := pool.store.read(shard)).schema.names:
         return None
-    conversations = pool.store.read(group.conversations)
-    keys = record_keys(conversations)[to_numpy(conversations["reason"].is_null())]
-    return list(table[column].take(np.searchsorted(keys, pool.record_keys(number))).to_pylist())
+    return list(table[column].take(pool.positions[pool.span(number)]).to_pylist())

@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from dataprep_assets import DataprepError, RecipeError, load_recipe
-from dataprep_assets.pipeline.graph import assets_of
+from dataprep_assets.pipeline.graph import assets_of, with_upstream
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.result import result_of
 
@@ -118,6 +118,11 @@ class Project:
             if isinstance(error, RecipeError):
                 raise error
         return result
+
+    def materialize(self, asset):
+        """One asset's record, after making all that it needs."""
+        with Pipeline(recipe := load_recipe(self.recipe), 1) as pipeline:
+            return [pipeline.materialize(each) for each in with_upstream(recipe, [asset])][-1]
 
     def build(self, rows=None, source=None, **settings):
         """Configure if anything is given, run, and expect a published build."""

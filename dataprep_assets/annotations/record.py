@@ -6,7 +6,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from dataprep_assets.cache.records import ShardedRecord
-from dataprep_assets.cache.store import ArrowFile, Store
+from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.sources.model import SourceRecord
 
 
@@ -19,7 +19,7 @@ class AnnotationsRecord(ShardedRecord, frozen=True):
     findings: dict[str, dict[str, int]] = {}
     """For each screen that found something, its rows by action."""
 
-    def by_annotator(self) -> list[dict[str, ArrowFile]]:
+    def by_annotator(self) -> list[dict[str, Shard]]:
         return [dict(zip(self.annotators, output.shards, strict=True)) for output in self.outputs]
 
     def tables_of(self, annotator: str, store: Store) -> Iterator[tuple[str, pa.Table]]:
@@ -31,7 +31,7 @@ class AnnotationsRecord(ShardedRecord, frozen=True):
 class NgramIndex(BaseModel, frozen=True):
     """One evaluation file's distinct n-grams, in order, each with the first row that has it."""
 
-    shard: ArrowFile
+    shard: Shard
     ngram: int
 
 

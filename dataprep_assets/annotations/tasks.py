@@ -16,7 +16,7 @@ from dataprep_assets.annotations.row_keys import RowKeys
 from dataprep_assets.annotations.user_function import UserFunction
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.records import TaskOutput
-from dataprep_assets.cache.store import ArrowFile, Receipt, Store
+from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.recipe.model import Recipe
@@ -60,7 +60,7 @@ def build_annotations(
     outputs = [
         TaskOutput(
             file=file,
-            shards=[receipts[key].shards[0] for key in own],
+            shards=[receipts[key].shards[0].at(shard.row_offset) for key in own],
             counts={"rows": shard.rows},
             fresh=any(receipts[key].fresh for key in own),
         )
@@ -74,11 +74,12 @@ def build_annotations(
 
 
 def _annotate_shard(
-    store: Store, shard: ArrowFile, file: str, due: dict[str, Annotator]
+    store: Store, shard: Shard, file: str, due: dict[str, Annotator]
 ) -> list[Receipt]:
     opened = ConversationShard(store, shard, file)
     return [Task(a.name, key, _write_table, (a, opened))(store) for key, a in due.items()]
 
 
 def _write_table(store: Store, key: str, annotator: Annotator, shard: ConversationShard) -> Receipt:
-    return Receipt(shards=[store.write(key, annotator.annotate(shard))])
+    table = annotator.annotate(shard)
+    return Receipt(shards=[store.write(key, table, row_offset=shard.row_offset)])

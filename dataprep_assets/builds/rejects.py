@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from dataprep_assets.cache.store import ArrowFile, Store
+from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.selection.example_pool import ExamplePool, ShardGroup
 
 _KEYS = ("row", "part", "reason", "detail")
@@ -27,7 +27,7 @@ def rejects(
             yield {"source": group.source, "file": group.file} | dict(zip(_KEYS, line, strict=True))
 
 
-def _stored(store: Store, shard: ArrowFile) -> Iterator[_Line]:
+def _stored(store: Store, shard: Shard) -> Iterator[_Line]:
     """What an earlier stage rejected. A record's number is that of its first part."""
     table = store.read(shard)
     table = table.select([name for name in (*_KEYS, "record") if name in table.schema.names])

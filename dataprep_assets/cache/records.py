@@ -7,7 +7,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from dataprep_assets.cache.files import digest
-from dataprep_assets.cache.store import ArrowFile, Receipt, Store
+from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.reasons import Reason, Repair
 
 
@@ -38,14 +38,15 @@ class TaskOutput(BaseModel, frozen=True):
     """What one task made of some rows of a source file."""
 
     file: str
-    shards: list[ArrowFile]
+    shards: list[Shard]
     counts: dict[str, int] = {}
     fresh: bool = False
     """Whether the task ran when this record was made, rather than being found in the store."""
 
     @classmethod
-    def of(cls, file: str, receipt: Receipt) -> "TaskOutput":
-        return cls(file=file, shards=receipt.shards, counts=receipt.counts, fresh=receipt.fresh)
+    def of(cls, file: str, receipt: Receipt, row_offset: int) -> "TaskOutput":
+        shards = [shard.at(row_offset) for shard in receipt.shards]
+        return cls(file=file, shards=shards, counts=receipt.counts, fresh=receipt.fresh)
 
 
 class ShardedRecord(Record, frozen=True):
@@ -54,7 +55,7 @@ class ShardedRecord(Record, frozen=True):
     outputs: list[TaskOutput]
 
     def content(self) -> object:
-        return [shard.checksum for _, shard in self.shards()]
+        return [(shard.checksum, shard.row_offset) for _, shard in self.shards()]
 
     @property
     def counts(self) -> Counter[str]:
@@ -75,7 +76,7 @@ class ShardedRecord(Record, frozen=True):
         """The rows that were worked on when this record was made."""
         return sum(output.counts.get("rows", 0) for output in self.outputs if output.fresh)
 
-    def shards(self) -> list[tuple[str, ArrowFile]]:
+    def shards(self) -> list[tuple[str, Shard]]:
         """Each shard, with the label of its source file."""
         return [(output.file, shard) for output in self.outputs for shard in output.shards]
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
-from dataprep_assets.cache.arrow import container_of, read_arrow
+from dataprep_assets.cache.arrow import container_of, read_arrow, to_numpy
 from dataprep_assets.cache.files import atomic, digest, hash_file, read_checked, write_checked
 from dataprep_assets.errors import DataprepError
 
@@ -22,7 +22,7 @@ class ArrowFile(BaseModel, frozen=True):
     schema_hash: str
 
     @classmethod
-    def of(cls, path: Path, name: str, schema: pa.Schema, rows: int) -> "ArrowFile":
+    def of(cls, path: Path, name: str, schema: pa.Schema, rows: int) -> Self:
         size, checksum = path.stat().st_size, hash_file(path)
         return cls(name=name, rows=rows, size=size, checksum=checksum, schema_hash=_hash(schema))
 
@@ -45,6 +45,26 @@ class ArrowFile(BaseModel, frozen=True):
         return None
 
 
+class Shard(ArrowFile, frozen=True):
+    """A table in the store. Its `row` column counts from where its chunk starts in the source file.
+
+    So it stays valid when lines are inserted above the chunk, and only `row_offset` changes: the
+    stored rows 1 and 2 are read as 501 and 502.
+    """
+
+    row_offset: int = 0
+
+    def at(self, row_offset: int) -> "Shard":
+        return self.model_copy(update={"row_offset": row_offset})
+
+
+def _shifted(table: pa.Table, rows: int) -> pa.Table:
+    if not rows:
+        return table
+    index = table.schema.get_field_index("row")
+    return table.set_column(index, table.field(index), pa.array(to_numpy(table[index]) + rows))
+
+
 def _hash(schema: pa.Schema) -> str:
     return digest([(field.name, str(field.type)) for field in schema])[:16]
 
@@ -56,7 +76,7 @@ class Receipt(BaseModel, frozen=True):
     """
 
     key: str = ""
-    shards: list[ArrowFile] = []
+    shards: list[Shard] = []
     counts: dict[str, int] = {}
     fresh: bool = False
     """Whether the task has just run, rather than being found in the store."""
@@ -80,23 +100,24 @@ class Store:
 
     folder: Path
 
-    def write(self, key: str, table: pa.Table, index: int = 0) -> ArrowFile:
-        name = f"{key}.{index}.arrow"
+    def write(self, key: str, table: pa.Table, index: int = 0, *, row_offset: int = 0) -> Shard:
+        """The shard that it returns is at offset 0, as a receipt holds it."""
+        name, table = f"{key}.{index}.arrow", _shifted(table, -row_offset)
         with atomic(self.folder / name) as temporary:
             with pa.ipc.new_stream(str(temporary), table.schema) as writer:
                 writer.write_table(table)
-            return ArrowFile.of(temporary, name, table.schema, table.num_rows)
+            return Shard.of(temporary, name, table.schema, table.num_rows)
 
-    def read(self, shard: ArrowFile) -> pa.Table:
-        return read_arrow(self.folder / shard.name)
+    def read(self, shard: Shard) -> pa.Table:
+        return _shifted(read_arrow(self.folder / shard.name), shard.row_offset)
 
-    def read_verified(self, shard: ArrowFile) -> pa.Table:
+    def read_verified(self, shard: Shard) -> pa.Table:
         """For a task, whose result is stored under the shard's checksum and so must match it."""
         path = self.folder / shard.name
         if not self.holds(shard):
             self.evict(shard.name)
             raise DataprepError(f"The shard {path} is damaged. The next full run rebuilds it.")
-        return read_arrow(path)
+        return self.read(shard)
 
     def get(self, key: str, model: type[AnyReceipt]) -> AnyReceipt | None:
         """A finished task's receipt, unless it or one of its shards is damaged."""
@@ -106,7 +127,7 @@ class Store:
             return None
         return receipt if all(map(self.holds, receipt.shards)) else None
 
-    def holds(self, shard: ArrowFile) -> bool:
+    def holds(self, shard: Shard) -> bool:
         try:
             return hash_file(self.folder / shard.name) == shard.checksum
         except OSError:

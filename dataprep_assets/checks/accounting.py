@@ -10,7 +10,7 @@ import pyarrow as pa
 from dataprep_assets.annotations.findings import Findings
 from dataprep_assets.builds.manifest import PROVENANCE
 from dataprep_assets.cache.arrow import Ints, to_numpy
-from dataprep_assets.cache.store import ArrowFile
+from dataprep_assets.cache.store import Shard
 from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, Origin, example_numbers
 from dataprep_assets.checks.row_ranges import out_of_range
 from dataprep_assets.checks.row_rates import first_of_rows
@@ -56,7 +56,7 @@ def row_accounting(evidence: BuildEvidence) -> Verdict:
 
 def _misaccounted(evidence: BuildEvidence) -> Iterator[Offender]:
     store = evidence.runner.store
-    shards: dict[Origin, list[ArrowFile]] = defaultdict(list)
+    shards: dict[Origin, list[Shard]] = defaultdict(list)
     for group in evidence.groups:
         shards[group.source, group.file] += filter(None, (group.conversations, group.tokens))
     rejected: dict[Origin, list[Ints]] = defaultdict(list)

@@ -16,7 +16,7 @@ class Validator:
 
     def __init__(self, threads: int, proven: Iterable[ArrowFile] = ()) -> None:
         """`proven` files passed full validation once, so their checksum proves all the rest."""
-        self._threads, self._proven = threads, frozenset(proven)
+        self._threads, self._proven = threads, {file.checksum for file in proven}
         self._whole: set[tuple[object, ...]] = set()
 
     def damaged(self, folder: Path, files: Sequence[Listed]) -> dict[str, str]:
@@ -36,7 +36,7 @@ class Validator:
         if isinstance(file, FileHash):
             same = hash_file(path) == file.checksum
             return None if same else "its checksum is not the one written"
-        if file in self._proven and hash_file(path) == file.checksum:
+        if file.checksum in self._proven and hash_file(path) == file.checksum:
             return None
         return file.damage(folder)
 

@@ -17,7 +17,7 @@ from dataprep_assets.cache.arrow import (
     sums,
     to_numpy,
 )
-from dataprep_assets.cache.store import ArrowFile
+from dataprep_assets.cache.store import Shard
 from dataprep_assets.checks.evidence import TokenEvidence
 from dataprep_assets.checks.row_rates import Tally, first_of_rows
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
@@ -90,7 +90,7 @@ def stop_token(evidence: TokenEvidence) -> Verdict:
 class _Terminators:
     evidence: TokenEvidence
 
-    def endings(self, table: pa.Table, chats: ArrowFile, kind: Kind | None, due: Flags) -> Ints:
+    def endings(self, table: pa.Table, chats: Shard, kind: Kind | None, due: Flags) -> Ints:
         """For each example, the worse of what its tokens show and what its layout noted."""
         source, noted = self.evidence.source, to_numpy(table["ending"])
         train, layout = source.train, source.layout if kind is Kind.CHAT else None

@@ -7,7 +7,8 @@ import numpy as np
 
 from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.code_version import cache_key
-from dataprep_assets.cache.store import ArrowFile, Receipt, Store
+from dataprep_assets.cache.files import digest
+from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.conversations.format_detection import known_columns
 from dataprep_assets.conversations.record import ConversationsRecord, Unaccounted
 from dataprep_assets.execution.tasks import Runner, Task
@@ -29,48 +30,52 @@ def reconciled(
     source: Source, files: SourceRecord, record: ConversationsRecord, runner: Runner
 ) -> ConversationsRecord:
     """The record with the rows that reading lost or invented. `row_accounting` reports them."""
-    shards: dict[str, list[tuple[ArrowFile, int, int]]] = defaultdict(list)
+    shards: dict[str, list[tuple[Shard, int, int]]] = defaultdict(list)
     count = 0
     for label, shard in record.shards():
-        if len(rows := to_numpy(runner.store.read(shard)["row"])):
-            shards[label].append((shard, int(rows.min()), int(rows.max())))
-            count += 1 + int(np.count_nonzero(np.diff(rows)))
+        if len(numbers := to_numpy(runner.store.read(shard)["row"])):
+            shards[label].append((shard, int(numbers.min()), int(numbers.max())))
+            count += 1 + int(np.count_nonzero(np.diff(numbers)))
     limited = bool(source.limit and count >= source.limit)
     final = next((file for file in reversed(files.files) if shards[file.label]), None)
     names = known_columns(source) | set(source.kept_fields())
+    reading = digest(settings_of(source, Reading), sorted(names))
     found: list[Unaccounted] = []
     work: list[tuple[SourceFile, Chunk, Task[_Counted]]] = []
     for file in files.files:
         until = max(last for *_, last in shards[file.label]) if limited and file is final else None
         for chunk in (c for c in file.chunks if until is None or c.first_row <= until):
+            # Rows count from the chunk's start, so that one that has moved is not counted again.
+            offset, alone = chunk.first_row - 1, chunk.model_copy(update={"first_row": 1})
             own = [
-                shard
+                shard.at(shard.row_offset - offset)
                 for shard, first, last in shards[file.label]
                 if not chunk.lines or (chunk.first_row <= last and first < _end(chunk))
             ]
-            content = file.file_type, file.compression, chunk, [shard.checksum for shard in own]
-            key = cache_key(__name__, settings_of(source, Reading), sorted(names), content, until)
-            reader = Reader(file, chunk, source, names)
-            work.append((file, chunk, Task(file.label, key, _count, (reader, own, until))))
+            stored = [(shard.checksum, shard.row_offset) for shard in own]
+            content = file.file_type, file.compression, chunk.hash, chunk.lines, stored
+            end = until and until - offset
+            key = cache_key(__name__, reading, content, end)
+            reader = Reader(file, alone, source, names)
+            work.append((file, chunk, Task(file.label, key, _count, (reader, own, end))))
         if until:
             break
         found += _gaps(file)
     receipts = runner.cached(f"{source.name}: counting", [task for *_, task in work], _Counted)
     for (file, chunk, _), receipt in zip(work, receipts, strict=True):
+        offset = chunk.first_row - 1
         if receipt.missing:
             detail = "it is in the file, but was neither read nor rejected"
-            lost = receipt.counts["missing"]
-            found.append(
-                Unaccounted(file=file.label, rows=receipt.missing, count=lost, detail=detail)
-            )
+            rows, lost = [row + offset for row in receipt.missing], receipt.counts["missing"]
+            found.append(Unaccounted(file=file.label, rows=rows, count=lost, detail=detail))
         if receipt.last is None or (limited and file is final):
             continue
         highest = max((last for *_, last in shards[file.label]), default=0)
-        if chunk is file.chunks[-1] and highest > receipt.last:
+        if chunk is file.chunks[-1] and highest > receipt.last + offset:
             found.append(
                 Unaccounted(file=file.label, rows=[highest], detail="the file ends before it")
             )
-        elif chunk.lines and receipt.last + 1 != _end(chunk):
+        elif chunk.lines and receipt.last != chunk.lines:
             found.append(
                 Unaccounted(file=file.label, rows=[_end(chunk)], detail="it is misnumbered")
             )
@@ -92,7 +97,7 @@ def _gaps(file: SourceFile) -> Iterator[Unaccounted]:
 
 
 def _count(
-    store: Store, key: str, reader: Reader, shards: list[ArrowFile], until: int | None
+    store: Store, key: str, reader: Reader, shards: list[Shard], until: int | None
 ) -> _Counted:
     rows = [to_numpy(store.read(shard)["row"]) for shard in shards]
     stored = set(np.concatenate(rows).tolist()) if rows else set()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.records import TaskOutput
-from dataprep_assets.cache.store import AnyReceipt, ArrowFile, Receipt, Store
+from dataprep_assets.cache.store import AnyReceipt, Receipt, Shard, Store
 from dataprep_assets.conversations.advice import with_mappings
 from dataprep_assets.conversations.apis.batches import Line, lines_of
 from dataprep_assets.conversations.batch_joins import BATCH_FORMAT, Join, joins
@@ -31,8 +32,17 @@ from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.review import read_decisions
 from dataprep_assets.recipe.source import Reading, Shape, Source, settings_of
-from dataprep_assets.sources.fingerprint import CHUNK_BYTES, unchanged
-from dataprep_assets.sources.model import Chunk, Reader, Records, SourceFile, SourceRecord
+from dataprep_assets.sources.chunking import CHUNK_BYTES, row_ranges
+from dataprep_assets.sources.fingerprint import unchanged
+from dataprep_assets.sources.model import (
+    ALL_ROWS,
+    Chunk,
+    Reader,
+    Records,
+    RowRange,
+    SourceFile,
+    SourceRecord,
+)
 from dataprep_assets.sources.readers import count_records, read_records
 from dataprep_assets.sources.sizes import size_of
 
@@ -41,6 +51,7 @@ SHARD_ROWS = 20_000
 
 class _Detected(Receipt, frozen=True):
     format: str | None
+    ranges: list[RowRange]
 
 
 class _Listed(Receipt, frozen=True):
@@ -76,16 +87,22 @@ def build_conversations(
     settings = digest(conversation_settings(source, folder))
 
     def task(
-        function: Callable[..., AnyReceipt], file: SourceFile, chunk: Chunk, *more: Any
+        function: Callable[..., AnyReceipt],
+        file: SourceFile,
+        chunk: Chunk,
+        *more: Any,
+        rows: RowRange = ALL_ROWS,
     ) -> Task[AnyReceipt]:
-        content = (file.file_type, file.compression, chunk.hash, chunk.first_row)
+        content = (file.file_type, file.compression, chunk.hash, rows)
         key = cache_key(__name__, function.__name__, settings, content, more)
-        label = f"{file.label} from row {chunk.first_row}"
-        return Task(label, key, function, (source, folder, file, chunk, *more))
+        label = f"{file.label} from row {chunk.first_row + rows[0] - 1}"
+        reader = replace(reader_for(source, file, chunk), rows=rows)
+        return Task(label, key, function, (source, folder, reader, *more))
 
     title = f"{source.name}: reading"
     detections = [task(_detect, file, file.head) for file in files.files]
-    formats = [receipt.format for receipt in runner.cached(title, detections, _Detected)]
+    detected = runner.cached(title, detections, _Detected)
+    formats = [receipt.format for receipt in detected]
     for index, file in enumerate(files.files):
         if formats[index] is None and file.head != file.whole:  # Its start holds no valid row.
             (found,) = runner.cached(title, [task(_detect, file, file.whole)], _Detected)
@@ -93,13 +110,13 @@ def build_conversations(
     batch = [f for f, name in zip(files.files, formats, strict=True) if name == BATCH_FORMAT]
     listings = runner.cached(title, [task(_list_lines, f, f.whole) for f in batch], _Listed)
     joined = joins(batch, [listing.lines for listing in listings])
-    work = [
-        (file, name, chunk)
-        for file, name in zip(files.files, formats, strict=True)
-        for chunk in (
-            [file.whole] if needs_whole_file(source, name) or file.label in joined else file.chunks
-        )
-    ]
+    work = list[tuple[SourceFile, Chunk, RowRange, str | None]]()
+    for file, name, found in zip(files.files, formats, detected, strict=True):
+        if needs_whole_file(source, name) or file.label in joined:
+            work.append((file, file.whole, ALL_ROWS, name))
+        else:
+            ranges = [ALL_ROWS] if source.limit else found.ranges
+            work += [(file, chunk, rows, name) for chunk in file.chunks for rows in ranges]
     outputs, left = list[TaskOutput](), source.limit
     unread: dict[str, list[Unread]] = defaultdict(list)
     while work:
@@ -109,11 +126,13 @@ def build_conversations(
         exempt = (join := joined.get(now[0][0].label)) and join.only_results
         limit = None if exempt and left else left
         tasks = [
-            task(_convert, f, chunk, name, limit, joined.get(f.label)) for f, name, chunk in now
+            task(_convert, file, chunk, name, limit, joined.get(file.label), rows=rows)
+            for file, chunk, rows, name in now
         ]
-        for (file, *_), receipt in zip(now, runner.cached(title, tasks, _Converted), strict=True):
-            outputs.append(TaskOutput.of(file.label, receipt))
-            unread[file.label].append(receipt.unread)
+        receipts = runner.cached(title, tasks, _Converted)
+        for (file, chunk, *_), receipt in zip(now, receipts, strict=True):
+            outputs.append(TaskOutput.of(file.label, receipt, chunk.first_row - 1))
+            unread[file.label].append(receipt.unread.shifted(chunk.first_row - 1))
             left = limit - receipt.source_rows if limit else left
     return ConversationsRecord(
         outputs=outputs,
@@ -126,17 +145,13 @@ def reader_for(source: Source, file: SourceFile, chunk: Chunk) -> Reader:
     return Reader(file, chunk, source, known_columns(source) | set(source.kept_fields()))
 
 
-def _detect(
-    store: Store, key: str, source: Source, folder: Path, file: SourceFile, chunk: Chunk
-) -> _Detected:
-    with unchanged(file, chunk):
-        return _Detected(format=detect_format(reader_for(source, file, chunk), source, folder))
+def _detect(store: Store, key: str, source: Source, folder: Path, reader: Reader) -> _Detected:
+    with unchanged(reader.file, reader.chunk):
+        return _Detected(format=detect_format(reader, source, folder), ranges=row_ranges(reader))
 
 
-def _list_lines(
-    store: Store, key: str, source: Source, folder: Path, file: SourceFile, chunk: Chunk
-) -> _Listed:
-    return _Listed(lines=lines_of(_read_whole(source, file)))
+def _list_lines(store: Store, key: str, source: Source, folder: Path, reader: Reader) -> _Listed:
+    return _Listed(lines=lines_of(_read_whole(source, reader.file)))
 
 
 def _read_whole(source: Source, file: SourceFile) -> Records:
@@ -149,29 +164,28 @@ def _convert(
     key: str,
     source: Source,
     folder: Path,
-    file: SourceFile,
-    chunk: Chunk,
+    reader: Reader,
     name: str | None,
     limit: int | None,
     join: Join | None,
 ) -> _Converted:
-    reader = reader_for(source, file, chunk)
+    chunk, offset = reader.chunk, reader.chunk.first_row - 1
     records, counts = read_records(reader), reader.repairs
     if join:
         records = join.applied(records, lambda other: _read_whole(source, other))
-    shards, collector = list[ArrowFile](), collector_for(source)
+    shards, collector = list[Shard](), collector_for(source)
     rows: list[int] = []
     results: list[Conversation | Rejected] = []
     size = source_rows = 0
     grows = source.converters or source.transform or FORMATS[name or "messages"].split
-    with unchanged(file, chunk):
+    with unchanged(reader.file, chunk):
         wanted = from_the_slices_start(islice(records, limit), source, limit)
         for row, _, result in conversations_of(wanted, source, folder, name, counts, collector):
             starts_row = not rows or rows[-1] != row
             source_rows += starts_row
             if starts_row and (size > CHUNK_BYTES or len(rows) >= SHARD_ROWS):
                 table = redact_shard(to_table(rows, results), source, counts)
-                shards.append(store.write(key, table, len(shards)))
+                shards.append(store.write(key, table, len(shards), row_offset=offset))
                 rows, results, size = [], [], 0
             rows.append(row)
             results.append(result)
@@ -184,9 +198,9 @@ def _convert(
                 size += size_of(result)
         if rows:
             table = redact_shard(to_table(rows, results), source, counts)
-            shards.append(store.write(key, table, len(shards)))
+            shards.append(store.write(key, table, len(shards), row_offset=offset))
         totals = dict(+counts) | {"rows": sum(shard.rows for shard in shards)}
         totals["unread"] = 0 if limit is None else max(count_records(reader) - limit, 0)
-    unread = with_mappings(collector, source, name or "messages")
+    unread = with_mappings(collector, source, name or "messages").shifted(-offset)
     unread.mask(source.screen.masked)
     return _Converted(shards=shards, counts=totals, unread=unread, source_rows=source_rows)

@@ -19,7 +19,8 @@ from dataprep_assets.conversations.tasks import reader_for
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
-from dataprep_assets.sources.fingerprint import describe, seekable_by_line
+from dataprep_assets.sources.chunking import seekable_by_line
+from dataprep_assets.sources.fingerprint import describe
 from dataprep_assets.sources.listing import find_files
 from dataprep_assets.sources.model import Chunk, Records, SourceFile
 from dataprep_assets.sources.readers import count_records, read_records

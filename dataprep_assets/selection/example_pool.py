@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from dataprep_assets.annotations.hashing import Hashes, splitmix64
 from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, to_numpy
-from dataprep_assets.cache.store import ArrowFile, Store
+from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.conversations.numbering import record_key, record_keys
 from dataprep_assets.reasons import Reason
 
@@ -23,9 +23,9 @@ class ShardGroup(BaseModel, frozen=True):
 
     source: str
     file: str
-    conversations: ArrowFile
-    tokens: ArrowFile | None
-    annotations: dict[str, ArrowFile] = {}
+    conversations: Shard
+    tokens: Shard | None
+    annotations: dict[str, Shard] = {}
     """By annotator."""
 
 

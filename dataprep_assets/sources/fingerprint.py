@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,18 +17,17 @@ from dataprep_assets.reasons import printable
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import first_line, without_credentials
 from dataprep_assets.recipe.source import Files, Source
+from dataprep_assets.sources.chunking import first_lines, line_chunks, seekable_by_line
 from dataprep_assets.sources.listing import Found, find_files, suffixes
 from dataprep_assets.sources.model import Chunk, Reader, SourceFile, SourceRecord
 from dataprep_assets.sources.readers import READERS
 from dataprep_assets.sources.readers.json_text import holds_lines
 
-CHUNK_BYTES = 8 << 20
+_RESTED_SECONDS = 3
+"""Past this, a write would change a file's times on any file system."""
 
 
-class _Cuts(Receipt, frozen=True):
-    """Where a file was last cut. Every recipe that reads it cuts it there, and so shares shards."""
-
-    file_hash: str
+class _Chunks(Receipt, frozen=True):
     chunks: list[Chunk]
 
 
@@ -42,7 +43,7 @@ def fingerprint(recipe: Recipe, settings: Files, store: Store) -> SourceRecord:
             files.append(_hashed(describe(found, settings, store), settings, store))
         except DataprepError as error:
             problems.append(str(error))
-    keys = [_cuts_key(file) for file in files]
+    keys = [_chunks_key(file) for file in files]
     keys += [key_of(file.path.name) for file in files if file.path.parent == store.folder]
     return SourceRecord(
         files=files,
@@ -79,13 +80,9 @@ def describe(found: Found, settings: Files, store: Store) -> SourceFile:
         with Reader(file, file.whole, settings).open_text(newline="") as stream:
             lines = holds_lines(stream.read(1 << 20).encode(errors="replace"), file_type)
         file = file.model_copy(update={"file_type": "jsonl" if lines else "json"})
-        if file.size > CHUNK_BYTES and seekable_by_line(file, settings):
-            return file.model_copy(update={"first_lines": next(_cut(file, 0, 1))})
+        if seekable_by_line(file, settings):
+            return file.model_copy(update={"first_lines": first_lines(file)})
     return file
-
-
-def seekable_by_line(file: SourceFile, settings: Files) -> bool:
-    return file.file_type == "jsonl" and not file.compression and settings.encoding == "utf-8"
 
 
 @contextmanager
@@ -97,8 +94,8 @@ def _reading(label: str) -> Iterator[None]:
         raise DataprepError(without_credentials(f"Cannot read {label}: {cause}")) from None
 
 
-def _cuts_key(file: SourceFile) -> str:
-    return cache_key(__name__, file.label)
+def _chunks_key(file: SourceFile) -> str:
+    return cache_key(__name__, file.hash)
 
 
 def _hashed(file: SourceFile, settings: Files, store: Store) -> SourceFile:
@@ -106,39 +103,13 @@ def _hashed(file: SourceFile, settings: Files, store: Store) -> SourceFile:
         file = file.model_copy(update={"hash": hash_file(file.path, 0, file.size)})
         if not (file.size and seekable_by_line(file, settings)):
             return file.model_copy(update={"chunks": [file.whole]})
-        old = store.get(_cuts_key(file), _Cuts)
-        if old and old.file_hash == file.hash:
-            return file.model_copy(update={"chunks": old.chunks})
-        chunks = _line_chunks(file, old.chunks if old else [])
-    store.put(_Cuts(key=_cuts_key(file), file_hash=file.hash, chunks=chunks))
+        known = store.get(_chunks_key(file), _Chunks)
+        chunks = known.chunks if known else line_chunks(file)
+        # They are stored under the file's hash, so they have to be of the same bytes.
+        lasting = not known and hash_file(file.path, 0, file.size) == file.hash
+    if lasting:
+        store.put(_Chunks(key=_chunks_key(file), chunks=chunks))
     return file.model_copy(update={"chunks": chunks})
-
-
-def _line_chunks(file: SourceFile, old: list[Chunk]) -> list[Chunk]:
-    """Cut at line ends. Chunks that still hold are kept, so only appended lines are new."""
-    chunks = []
-    for chunk in old:
-        if not chunk.ends_line or hash_file(file.path, chunk.start, chunk.size) != chunk.hash:
-            break
-        chunks.append(chunk)
-    start, row = sum(chunk.size for chunk in chunks), 1 + sum(chunk.lines for chunk in chunks)
-    return [*chunks, *_cut(file, start, row)]
-
-
-def _cut(file: SourceFile, start: int, row: int) -> Iterator[Chunk]:
-    with file.path.open("rb") as stream:
-        stream.seek(start)
-        while block := stream.read(min(CHUNK_BYTES, file.size - start)):
-            lines = block.count(b"\n") + (not block.endswith(b"\n"))
-            ended = block.endswith(b"\n")
-            while not ended and (rest := stream.readline(min(1 << 20, file.size - stream.tell()))):
-                ended = rest.endswith(b"\n")
-            size = stream.tell() - start
-            content = hash_file(file.path, start, size)
-            yield Chunk(
-                start=start, size=size, hash=content, first_row=row, lines=lines, ends_line=ended
-            )
-            start, row = start + size, row + lines
 
 
 def _download(found: Found, settings: Files, store: Store) -> Path:
@@ -173,6 +144,20 @@ def _modified(path: Path) -> _Modified | None:
     return _Modified(status.st_size, status.st_mtime_ns)
 
 
+def _hash_of(file: SourceFile, chunk: Chunk) -> str:
+    """Of a chunk's bytes now. Tasks may share a large one, so it is hashed once if it rests."""
+    status = file.path.stat()
+    if time.time() - status.st_ctime < _RESTED_SECONDS:
+        return hash_file(file.path, chunk.start, chunk.size)
+    state = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _rested_hash(file.path, chunk.start, chunk.size, state)
+
+
+@lru_cache(maxsize=1)
+def _rested_hash(path: Path, start: int, size: int, state: object) -> str:
+    return hash_file(path, start, size)
+
+
 @contextmanager
 def unchanged(file: SourceFile, chunk: Chunk) -> Iterator[None]:
     """Wraps reading, so that no result is stored under the hash of other bytes."""
@@ -187,7 +172,7 @@ def unchanged(file: SourceFile, chunk: Chunk) -> Iterator[None]:
             not (before and after)
             or (after != before and after.size <= before.size)
             or (not chunk.ends_line and after.size != file.size)
-            or hash_file(file.path, chunk.start, chunk.size) != chunk.hash
+            or _hash_of(file, chunk) != chunk.hash
         ):
             raise DataprepError(
                 f"{file.label} changed after it was fingerprinted. Run again, starting from its "

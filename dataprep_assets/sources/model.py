@@ -21,6 +21,9 @@ MAX_ROW_BYTES = 16 << 20
 Record = dict[str, Any]
 Records = Iterator[tuple[int, Record | Rejected]]
 """Each row's number, with its content or the reason that it has none."""
+RowRange = tuple[int, int | None]
+"""A first row, and the row before which to stop. The last range of a file has no end."""
+ALL_ROWS: RowRange = (1, None)
 
 
 class Chunk(BaseModel, frozen=True):
@@ -44,7 +47,7 @@ class SourceFile(BaseModel, frozen=True):
     hash: str
     chunks: list[Chunk]
     first_lines: Chunk | None = None
-    """Of a long file of lines, the first chunk of a fresh cut. `chunks` follow earlier appends."""
+    """The start of a long file of lines."""
     stamp: str = ""
     """What its listing said of it, as in `Found`."""
 
@@ -85,6 +88,8 @@ class Reader:
     known_columns: frozenset[str] = frozenset()
     """Names that mark a row as the header."""
     repairs: Counter[str] = field(default_factory=Counter)
+    rows: RowRange = ALL_ROWS
+    """Those to read, of a chunk that several tasks share."""
 
     def open_bytes(self) -> BinaryIO:
         if self.file.compression:

@@ -54,13 +54,13 @@ def take_census(reader: Reader, stored: set[int], until: int | None = None) -> C
 
 def numbered_lines(reader: Reader, newline: str | None, until: int) -> Iterator[tuple[int, Any]]:
     """A chunk's lines. A long one comes in several fragments, which share its number."""
-    chunk = reader.chunk
-    stream: IO[Any] = reader.open_bytes() if chunk.lines else reader.open_text(newline)
+    chunk, undecoded = reader.chunk, newline == "\n" and reader.settings.encoding == "utf-8"
+    stream: IO[Any] = reader.open_bytes() if undecoded else reader.open_text(newline)
     number, left = chunk.first_row, chunk.size if chunk.lines else float("inf")
     with stream:
         if chunk.start:
             stream.seek(chunk.start)
-        for fragment in iter(partial(stream.readline, _BLOCK), b"" if chunk.lines else ""):
+        for fragment in iter(partial(stream.readline, _BLOCK), b"" if undecoded else ""):
             yield number, fragment
             number += fragment[-1] in (10, "\n")
             if (left := left - len(fragment)) <= 0 or number > until:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.records import TaskOutput
-from dataprep_assets.cache.store import ArrowFile, Receipt, Store
+from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.model import Kind, from_table
 from dataprep_assets.conversations.numbering import record_keys
@@ -94,7 +94,10 @@ def build_tokens(
         plans = {kind: plan.model_copy(update={"fast": False}) for kind, plan in plans.items()}
         receipts = run()
     return TokensRecord(
-        outputs=[TaskOutput.of(file, r) for (file, _), r in zip(shards, receipts, strict=True)],
+        outputs=[
+            TaskOutput.of(file, receipt, shard.row_offset)
+            for (file, shard), receipt in zip(shards, receipts, strict=True)
+        ],
         engines=list(dict.fromkeys(engine for r in receipts for engine in r.engines)),
         engine_notes=notes + list(dict.fromkeys(why for r in receipts for why in r.refusals)),
         stop_words={word: ids for r in receipts for word, ids in r.stop_words.items()},
@@ -128,7 +131,7 @@ def _encoder(tokenizer: _Tokenizer, fast: bool) -> Encoder:
 
 
 def _tokenize(
-    store: Store, key: str, plan: Plan, tokenizer: LoadedTokenizer, shard: ArrowFile
+    store: Store, key: str, plan: Plan, tokenizer: LoadedTokenizer, shard: Shard
 ) -> _Tokenized:
     conversations = store.read_verified(shard)
     labeller = labeller_for(store, plan, tokenizer)
@@ -146,7 +149,7 @@ def _tokenize(
     engines += [layout for layout in labeller.layouts if isinstance(layout, TemplateLayout)]
     words = [word for layout in labeller.layouts for word in layout.stop_words]
     return _Tokenized(
-        shards=[store.write(key, table)],
+        shards=[store.write(key, table, row_offset=shard.row_offset)],
         counts=dict(+counts) | _totals(table) | {"rows": rows},
         engines=[engine.engine for engine in engines],
         refusals=[refusal for engine in engines for refusal in engine.refusals],

@@ -10,7 +10,7 @@ import yaml
 
 from dataprep_assets.conversations import tasks
 from dataprep_assets.reasons import Rejected
-from dataprep_assets.sources import fingerprint
+from dataprep_assets.sources import chunking
 from dataprep_tests.conversations.reading import read
 from dataprep_tests.support import chat, numbered_chats, public_data, verdict
 from dataprep_tests.tokenization.labelling import TOOLS, assistant, user
@@ -179,7 +179,7 @@ def test_a_row_that_is_left_out_trips_nothing():
 
 
 def test_one_flag_in_a_later_chunk_blocks_the_build_until_it_is_mapped(project, monkeypatch):
-    monkeypatch.setattr(fingerprint, "CHUNK_BYTES", 4096)
+    monkeypatch.setattr(chunking, "CHUNK_BYTES", 4096)
     monkeypatch.setattr(tasks, "CHUNK_BYTES", 4096)
     rows = [*numbered_chats(300), flagged({"counts_for_loss": False})]
     result = project.configure(rows).run()

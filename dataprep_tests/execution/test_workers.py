@@ -9,7 +9,7 @@ import pytest
 
 from dataprep_assets import DataprepError
 from dataprep_assets.execution.dask_cluster import Cluster
-from dataprep_assets.sources import fingerprint
+from dataprep_assets.sources import chunking
 from dataprep_tests.support import Project, chat
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ def configured(folder, **more):
 
 @pytest.fixture(autouse=True)
 def _many_shards(monkeypatch):
-    monkeypatch.setattr(fingerprint, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(chunking, "CHUNK_BYTES", 20_000)
 
 
 @pytest.fixture

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dataprep_assets import DataprepError, load_recipe
+from dataprep_assets import DataprepError
 from dataprep_assets.conversations import tasks
-from dataprep_assets.pipeline.pipeline import Pipeline
-from dataprep_assets.pipeline.stages import CONVERSATIONS, SOURCE
-from dataprep_assets.sources import fingerprint
+from dataprep_assets.pipeline.stages import CONVERSATIONS
+from dataprep_assets.sources import chunking
 from dataprep_assets.sources.model import MAX_ROW_BYTES
 from dataprep_assets.sources.readers import columnar, json_text, workbook
 from dataprep_tests.sources.support import records
@@ -21,9 +20,7 @@ from dataprep_tests.support import Project, chat, numbered_chats
 
 
 def conversations_record(project):
-    with Pipeline(load_recipe(project.recipe), 1) as pipeline:
-        pipeline.materialize(SOURCE.of("data"))
-        return pipeline.materialize(CONVERSATIONS.of("data"))
+    return project.materialize(CONVERSATIONS.of("data"))
 
 
 def counting(monkeypatch, module, name):
@@ -55,7 +52,7 @@ def test_rejected_rows_are_not_held_until_their_shard_is_written(project):
 
 
 def test_the_format_does_not_depend_on_how_the_file_grew(tmp_path, monkeypatch):
-    for module in (fingerprint, tasks):
+    for module in (chunking, tasks):
         monkeypatch.setattr(module, "CHUNK_BYTES", 1000)
     rows = numbered_chats(12) + [{"prompt": "Hi", "completion": "Yo"}] * 50
     fresh, grown = Project(tmp_path / "fresh"), Project(tmp_path / "grown")

@@ -195,8 +195,8 @@ class Collector:
             key.flags[f"{role}:{kind is ValueKind.TRUE}"] += 1
         elif kind is ValueKind.PHRASE and len(key.phrases) < PHRASES_KEPT:
             key.phrases += {value} - set(key.phrases)
-        # Rows are sampled by their number, so that it does not matter how a file is cut up.
-        if kind in _TEXTS and (self._row <= 200 or self._row % 64 == 0):
+        # Not by the row's number, which changes when lines are inserted above its chunk.
+        if kind in _TEXTS and (key.compared < 200 or key.seen[kind].count % 64 == 0):
             key.compared += 1
             key.drawn_on += said.draws_on(value)
         if name is Named.METADATA and kind is not ValueKind.ROLE and not _may_signal(path):

@@ -81,6 +81,13 @@ class Unread(BaseModel):
                 keys.setdefault((key.place, key.path), blank).add(key)
         return cls(keys=list(keys.values()), messages=messages)
 
+    def shifted(self, rows: int) -> "Unread":
+        """The same, so many rows further down in the file."""
+        moved = self.model_copy(deep=True)
+        for sighting in (each for key in moved.keys for each in key.seen.values()):
+            sighting.row += rows
+        return moved
+
     def mask(self, screens: Collection[str]) -> None:
         """Hide sensitive values, before it is stored. Phrases only have to stay different."""
         for key in self.keys:

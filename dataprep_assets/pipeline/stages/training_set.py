@@ -10,7 +10,7 @@ from dataprep_assets.builds.inputs import Inputs, PreparedSource, require_filter
 from dataprep_assets.builds.manifest import Manifest
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.records import Record
-from dataprep_assets.cache.store import ArrowFile, key_of
+from dataprep_assets.cache.store import ArrowFile, Shard, key_of
 from dataprep_assets.checks import accounting, build, drift
 from dataprep_assets.checks.build_content import build_content
 from dataprep_assets.checks.evidence import BuildEvidence
@@ -54,14 +54,14 @@ class BuildRecord(Record, frozen=True):
     def version(self) -> str:
         return self.manifest.id
 
-    def shards(self) -> list[ArrowFile]:
+    def shards(self) -> list[Shard]:
         own = ((g.conversations, g.tokens, *g.annotations.values()) for g in self.groups)
         return [shard for shards in own for shard in shards if shard]
 
     def validated_files(self) -> list[ArrowFile]:
         """The files that have passed `arrow_validity`, so that a checksum now proves them."""
         data = [file for split in self.manifest.splits.values() for file in split.data]
-        return self.shards() + data if self.published else []
+        return [*self.shards(), *data] if self.published else []
 
 
 class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):

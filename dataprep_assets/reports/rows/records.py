@@ -11,7 +11,7 @@ from dataprep_assets.conversations.tasks import reader_for
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.source import Source
-from dataprep_assets.sources.fingerprint import seekable_by_line
+from dataprep_assets.sources.chunking import seekable_by_line
 from dataprep_assets.sources.model import Chunk, Record, SourceFile
 from dataprep_assets.sources.readers import read_records
 from dataprep_assets.sources.readers.lines import bounded_lines

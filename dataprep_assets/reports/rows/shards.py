@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dataprep_assets.builds.reading.entries import Entries, Origin
 from dataprep_assets.cache.arrow import Flags, Ints, to_numpy
-from dataprep_assets.cache.store import ArrowFile, Store
+from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.conversations.model import Conversation, from_table
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.selection.example_pool import ShardGroup
@@ -26,7 +26,7 @@ class RunShards:
     def __init__(self, store: Store, groups: Sequence[ShardGroup]) -> None:
         self._store, self.groups = store, groups
 
-    def _read(self, shard: ArrowFile) -> pa.Table:
+    def _read(self, shard: Shard) -> pa.Table:
         try:
             return self._store.read(shard)
         except (OSError, pa.ArrowException):

@@ -17,6 +17,7 @@ from dataprep_assets.sources.model import ENCODING_HINT, Reader, Records, Unread
 from dataprep_assets.sources.readers.columnar import (
     count_arrow_file,
     count_parquet,
+    parquet_row_groups,
     read_arrow_file,
     read_parquet,
 )
@@ -74,6 +75,12 @@ def count_records(reader: Reader) -> int:
         if read in _COUNTERS:
             return _COUNTERS[read](reader)
         return sum(1 for _ in read(replace(reader, repairs=Counter())))
+
+
+def row_groups(reader: Reader) -> list[tuple[int, int]]:
+    """The rows and the unpacked bytes of each row group of a Parquet file."""
+    with _naming_the_file(reader):
+        return parquet_row_groups(reader)
 
 
 @contextmanager

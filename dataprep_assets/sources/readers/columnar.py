@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
 
-from dataprep_assets.cache.arrow import all_batches
+from dataprep_assets.cache.arrow import all_batches, to_numpy
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.sources.model import (
     MAX_ROW_BYTES,
@@ -29,12 +30,23 @@ _STRING = pa.string().id
 
 def read_parquet(reader: Reader) -> Records:
     with _parquet(reader) as file:
-        yield from _records(_parquet_batches(file), reader)
+        yield from _records(_parquet_batches(file, *reader.rows), reader)
 
 
 def count_parquet(reader: Reader) -> int:
     with _parquet(reader) as file:
         return int(file.metadata.num_rows)
+
+
+def parquet_row_groups(reader: Reader) -> list[tuple[int, int]]:
+    with _parquet(reader) as file:
+        return list(_row_groups(file))
+
+
+def _row_groups(file: Any) -> Iterator[tuple[int, int]]:
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        columns = map(group.column, range(group.num_columns))
+        yield group.num_rows, sum(column.total_uncompressed_size for column in columns) + 1
 
 
 @contextmanager
@@ -50,18 +62,16 @@ def _parquet(reader: Reader) -> Iterator[Any]:
         yield file
 
 
-def _parquet_batches(file: Any) -> Iterator[pa.RecordBatch | Rejected]:
-    """Few rows at a time, unless the row group is small.
-
-    A group states its size with each repeated value counted once, so any of its rows may be as
-    large as that.
-    """
+def _parquet_batches(
+    file: Any, start: int, stop: int | None
+) -> Iterator[pa.RecordBatch | Rejected]:
+    """The rows from `start` to before `stop`, as many at a time as surely fit in memory."""
     first = 1
-    for index in range(file.num_row_groups):
-        group = file.metadata.row_group(index)
-        columns = map(group.column, range(group.num_columns))
-        size, rows = sum(c.total_uncompressed_size for c in columns) + 1, group.num_rows
-        if rows == 1 and size > 2 * MAX_ROW_BYTES:
+    for index, (rows, size) in enumerate(_row_groups(file)):
+        wanted = range(max(start - first, 0), min(stop - first, rows) if stop else rows)
+        if not wanted:
+            pass
+        elif rows == 1 and size > 2 * MAX_ROW_BYTES:
             yield too_large()
         elif size > max(rows * MAX_ROW_BYTES, 4 * _DECODED_BYTES):
             # They may all lie in one page, which can only be unpacked whole.
@@ -71,9 +81,32 @@ def _parquet_batches(file: Any) -> Iterator[pa.RecordBatch | Rejected]:
             )
         else:
             least = 1 if size > rows << 16 else _FEW_ROWS  # Large rows gain nothing by a batch.
-            step = min(max(_DECODED_BYTES // size, least), _BATCH_ROWS)
-            yield from file.iter_batches(step, [index], use_threads=False)
+            largest = size // rows + _repeatable_bytes(file.metadata.row_group(index)) + 1
+            step = min(max(_DECODED_BYTES // largest, least), _BATCH_ROWS)
+            yield from _within(file.iter_batches(step, [index], use_threads=False), wanted)
         first += rows
+
+
+def _repeatable_bytes(group: Any) -> int:
+    """A group's size counts a repeated value once, so each row may unpack to about this much."""
+    total = 0
+    for column in map(group.column, range(group.num_columns)):
+        size = column.total_uncompressed_size
+        if "DELTA_BYTE_ARRAY" in column.encodings:
+            total += size
+        elif column.has_dictionary_page:
+            dictionary = column.data_page_offset - column.dictionary_page_offset
+            total += size * dictionary // max(column.total_compressed_size, 1)
+    return int(total)
+
+
+def _within(batches: Iterable[pa.RecordBatch], wanted: range) -> Iterator[pa.RecordBatch]:
+    at = 0
+    for batch in batches:
+        if at + len(batch) > wanted.start:
+            yield batch[max(wanted.start - at, 0) : wanted.stop - at]
+        if (at := at + len(batch)) >= wanted.stop:
+            return
 
 
 def count_arrow_file(reader: Reader) -> int:
@@ -94,7 +127,7 @@ def _random_access(reader: Reader) -> pa.NativeFile:
 
 
 def _records(batches: Iterable[pa.RecordBatch | Rejected], reader: Reader) -> Records:
-    row, schema, unshared = 1, None, None
+    row, schema, unshared = reader.rows[0], None, None
     for batch in batches:
         if isinstance(batch, Rejected):
             yield row, batch
@@ -134,14 +167,12 @@ def _unshared(field: pa.Field) -> pa.Field:
 
 def _rows(batch: pa.RecordBatch, reader: Reader) -> list[Record | Rejected]:
     """Convert rows together. Where that fails, go one by one, so that a fault costs one row."""
-    kinds, repairs = [(field.name, field.type) for field in batch.schema], Counter[str]()
+    names, repairs = batch.schema.names, Counter[str]()
     try:
         if batch.nbytes > MAX_ROW_BYTES:
             raise too_large()
-        rows: list[Record | Rejected] = [
-            {name: _as_json(record[name], kind, repairs) for name, kind in kinds}
-            for record in batch.to_pylist(maps_as_pydicts="strict")
-        ]
+        columns = [_json_values(column, repairs) for column in batch.columns]
+        rows: list[Record | Rejected] = [*_objects(names, columns, len(batch))]
     except Rejected as rejected:
         fault = rejected.with_traceback(None)  # Which would keep the batch alive.
     except UnicodeDecodeError:
@@ -158,6 +189,29 @@ def _rows(batch: pa.RecordBatch, reader: Reader) -> list[Record | Rejected]:
     if batch.num_rows == 1:
         return [fault]
     return [row for index in range(batch.num_rows) for row in _rows(batch.slice(index, 1), reader)]
+
+
+def _objects(names: list[str], columns: list[list[Any]], count: int) -> list[Record]:
+    objects: list[Record] = [{} for _ in range(count)]
+    for name, values in zip(names, columns, strict=True):
+        for own, value in zip(objects, values, strict=True):
+            own[name] = value
+    return objects
+
+
+def _json_values(array: pa.Array, repairs: Counter[str]) -> list[Any]:
+    """`_as_json` of each value. Text in full lists and structs, as chats are, needs none of it."""
+    kind = array.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return list(array.to_pylist())
+    if not array.null_count and (pa.types.is_list(kind) or pa.types.is_large_list(kind)):
+        items, offsets = _json_values(array.flatten(), repairs), to_numpy(array.offsets)
+        return [items[start:end] for start, end in pairwise((offsets - offsets[0]).tolist())]
+    if not array.null_count and pa.types.is_struct(kind) and len(set(kind.names)) == len(kind):
+        fields = array.flatten()
+        if not any(field.null_count for field in fields):
+            return _objects(kind.names, [_json_values(f, repairs) for f in fields], len(array))
+    return [_as_json(value, kind, repairs) for value in array.to_pylist(maps_as_pydicts="strict")]
 
 
 def _as_json(value: Any, kind: pa.DataType, repairs: Counter[str]) -> Any:

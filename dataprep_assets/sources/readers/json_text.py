@@ -58,7 +58,9 @@ def _lines(reader: Reader) -> Iterator[tuple[int, Any]]:
     with stream:
         if chunk.start:
             stream.seek(chunk.start)
-        yield from enumerate(islice(bounded_lines(stream), chunk.lines or None), chunk.first_row)
+        lines = enumerate(islice(bounded_lines(stream), chunk.lines or None), chunk.first_row)
+        first, stop = reader.rows
+        yield from islice(lines, first - 1, stop and stop - 1)
 
 
 def read_json(reader: Reader) -> Records:

@@ -9,6 +9,9 @@ from dataprep_assets.pipeline.result import RunResult, result_of
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
 
+STARTING = "starting"
+"""The title of a run's first report of progress."""
+
 
 def run(
     recipe: Recipe | str | os.PathLike[str] = "recipe.yaml", *, workers: int | None = None
@@ -24,7 +27,11 @@ def run(
 def execute(
     recipe: Recipe, workers: int | None, progress: Progress | None = None, *, verbose: bool = False
 ) -> RunResult:
-    with Pipeline(recipe, workers, progress) as pipeline:
+    pipeline = Pipeline(recipe, workers, progress)
+    pipeline.runner.workers.fork()
+    with pipeline:
+        if progress:
+            progress(STARTING, 0, 0)
         pipeline.output.require_own()
         pipeline.start_tokenizer()
         # Imported only now, so that the tokenizer loads in a worker meanwhile.

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.table import Table
 from rich.text import Text
 
+from dataprep_assets.api import STARTING
 from dataprep_assets.builds.manifest import SourceCounts
 from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.cli.common import console, plain
@@ -26,19 +27,21 @@ def progress_bars(*, hidden: bool) -> Iterator[tasks.Progress]:
     screen = console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     disable = hidden or not screen.is_terminal
-    with Progress(
-        *columns, console=screen, transient=True, disable=disable, refresh_per_second=4
-    ) as bars:
-        current: dict[str, TaskID] = {"": bars.add_task("starting", total=None)}
+    bars = Progress(*columns, console=screen, transient=True, disable=disable, refresh_per_second=4)
+    current: dict[str, TaskID] = {}
 
-        def update(title: str, done: int, total: int) -> None:
-            if title not in current:
-                current[title] = bars.add_task(plain(title))
-                if len(current) > 8 or "" in current:
-                    bars.remove_task(current.pop(next(iter(current))))
-            bars.update(current[title], completed=done, total=total)
+    def update(title: str, done: int, total: int) -> None:
+        bars.start()  # No sooner, since its thread would keep the workers from being forked.
+        if title not in current:
+            current[title] = bars.add_task(plain(title), total=None)
+            if len(current) > 8 or (len(current) > 1 and STARTING in current):
+                bars.remove_task(current.pop(next(iter(current))))
+        bars.update(current[title], completed=done, total=total or None)
 
+    try:
         yield update
+    finally:
+        bars.stop()
 
 
 def print_result(result: RunResult) -> None:

@@ -1,7 +1,11 @@
 """Start-up and collection costs that a process of our own need not pay."""
 
+import atexit
 import gc
+import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 
 class _NoPandas:
@@ -15,6 +19,11 @@ def tune_process(*, without_torch: bool = False) -> None:
     # Rows are millions of short-lived objects without cycles. At the default threshold, looking
     # for cycles among them takes a third of a run.
     gc.set_threshold(500_000)
+    # Taking every module apart as the process ends would cost a tenth of a small run.
+    atexit.register(gc.freeze)
+    # Neither library starts a thread then, so that the workers can be forked.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     if without_torch:
         # Where torch is installed, transformers spends seconds importing it for nothing.
         sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
@@ -27,3 +36,10 @@ def tune_process(*, without_torch: bool = False) -> None:
         pa.array([0])
     finally:
         sys.meta_path.remove(refusal)
+
+
+def has_one_thread() -> bool:
+    """Libraries' own threads count too. Only Linux tells, so elsewhere the answer is no."""
+    with suppress(OSError):
+        return len(list(Path("/proc/self/task").iterdir())) == 1
+    return False

@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in a process pool, or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,7 +11,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from dataprep_assets.execution.dask_cluster import Cluster
-from dataprep_assets.execution.process_tuning import tune_process
+from dataprep_assets.execution.process_tuning import has_one_thread, tune_process
 
 T = TypeVar("T")
 
@@ -41,6 +42,15 @@ class Workers:
     def inline(self) -> bool:
         return self.count == 1 and not self._cluster
 
+    def fork(self) -> None:
+        """Start the pool now as copies of this process, which then need import nothing.
+
+        Call it before any lock is taken. It does nothing where a fork could copy a thread half-way.
+        """
+        if not (self.inline or self._cluster or self._executor) and has_one_thread():
+            self._executor = self._pool("fork")
+            self._executor.submit(int)  # The first task starts them all.
+
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if self.inline:
             done: Future[T] = Future()
@@ -52,25 +62,27 @@ class Workers:
         if self._executor is None and self._cluster:
             self._executor = self._cleanup.enter_context(self._cluster.executor())
             self.deaths = self._cluster.deaths()
-        self._executor = self._executor or self._pool()
+        self._executor = self._executor or self._pool("spawn")
         return self._executor.submit(function, *arguments)
 
     def close(self) -> None:
         self._executor = None
         self._cleanup.close()
 
-    def _pool(self) -> Executor:
-        # Spawn, since a Dagster step has live threads that a fork would copy half-way.
-        context = multiprocessing.get_context("spawn")
+    def _pool(self, method: str) -> Executor:
+        context = multiprocessing.get_context(method)
         leash, held = context.Pipe(duplex=False)
-        pool = ProcessPoolExecutor(self.count, context, _start_worker, (leash, self._own_code))
+        arguments = (leash, held, self._own_code)
+        pool = ProcessPoolExecutor(self.count, context, _start_worker, arguments)
         self._cleanup.callback(pool.shutdown, cancel_futures=True)
         self._cleanup.callback(held.close)
         return pool
 
 
-def _start_worker(leash: Any, own_code: bool) -> None:
+def _start_worker(leash: Any, held: Any, own_code: bool) -> None:
     """Keep to one core, leave Ctrl-C to the parent, and end as soon as it lets go or dies."""
+    held.close()  # Only the parent may hold it.
+    gc.freeze()  # Else a collection would copy every page that a fork shares.
     os.environ.update(
         RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", OPENBLAS_NUM_THREADS="1"
     )

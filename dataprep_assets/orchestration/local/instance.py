@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 
 from dataprep_assets.cache.files import write_atomically
 from dataprep_assets.errors import DataprepError, RecipeError
+from dataprep_assets.orchestration.local.storage import OpenEventLog, OpenRunStorage
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import first_line
@@ -122,10 +123,16 @@ def _opened(home: Path, *, own: bool) -> dg.DagsterInstance:
 
 
 def _overrides(home: Path) -> dict[str, Any]:
-    """A faster way to write the same event log, unless the user has chosen the settings."""
+    """A faster way to write the same databases, unless the user has chosen the settings."""
     settings = home / "dagster.yaml"
     if not settings.exists() or settings.read_bytes() != _SETTINGS.encode():
         return {}
-    storage = {"module": "dataprep_assets.orchestration.local.event_log", "class": "OpenEventLog"}
-    folder = {"base_dir": f"{home / 'history' / 'runs'}{os.sep}"}
-    return {"event_log_storage": storage | {"config": folder}}
+
+    def storage(kind: type, folder: str) -> dict[str, Any]:
+        config = {"base_dir": f"{home / folder}{os.sep}"}
+        return {"module": kind.__module__, "class": kind.__name__, "config": config}
+
+    return {
+        "run_storage": storage(OpenRunStorage, "history"),
+        "event_log_storage": storage(OpenEventLog, "history/runs"),
+    }

@@ -14,6 +14,7 @@ from dataprep_assets.orchestration.alerts.reporting import send_alerts, start_wa
 from dataprep_assets.orchestration.assets import asset_definitions
 from dataprep_assets.orchestration.dead_runs import alive, fail_dead_runs, fail_unfinished
 from dataprep_assets.orchestration.local.instance import open_instance
+from dataprep_assets.orchestration.local.storage import OpenEventLog
 from dataprep_assets.orchestration.local.ui_address import LOCATION
 from dataprep_assets.orchestration.names import INTERRUPTED, name_of
 from dataprep_assets.orchestration.run_tagging import announce_run
@@ -42,6 +43,8 @@ def run_in_dagster(pipeline: Pipeline, *, verbose: bool = False) -> tuple[str, l
     with open_instance(recipe) as instance:
         start_watching(recipe)
         fail_dead_runs(instance)
+        if isinstance(events := instance.event_log_storage, OpenEventLog):
+            events.add_run(run_id)
         with alive(instance, run_id):
             try:
                 with _obeying_terminate(instance, run_id):

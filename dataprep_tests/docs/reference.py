@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.recipe.shared import Shared
+from dataprep_assets.recipe.shared import Checks, Shared
 from dataprep_assets.recipe.source import Files, Source
 from dataprep_tests.support import ROOT
 
@@ -28,7 +28,7 @@ def model_of(field):
     )
 
 
-def row(name, field):
+def row(key, field, note=""):
     literals = [t for t in within(field.annotation) if get_origin(t) is Literal]
     choices = [f"`{choice}`" for literal in literals for choice in get_args(literal)]
     meaning = " ".join(field.description.split())
@@ -37,36 +37,43 @@ def row(name, field):
     default = None if field.is_required() else to_jsonable_python(field.default)
     if isinstance(field.default, BaseModel) and not field.default.model_fields_set:
         default = None
-    shown = "" if default in (None, "", [], {}) or name == "name" else f"`{json.dumps(default)}`"
+    unset = default in (None, "", [], {}) or key.rpartition(".")[2] == "name"
+    shown = "" if unset else f"`{json.dumps(default)}`"
     shown = "required" if field.is_required() else shown.replace('"', "")
-    return f"| `{name}` | {shown} | {meaning} |"
+    return f"| `{key}` | {shown} | {meaning}{note} |"
 
 
-def sections(title, model, inherited=(), prefix="", seen=None):
-    """A table for a model, then one for each mapping inside it that has none yet."""
-    seen = {Source} if seen is None else seen
-    fields = {name: field for name, field in model.model_fields.items() if name not in inherited}
-    rows = [row(name, field) for name, field in fields.items()]
-    yield "\n".join([title, "", "| Key | Default | Meaning |", "|---|---|---|", *rows])
-    for name, field in fields.items():
-        if (inner := model_of(field)) and inner not in seen:
-            seen.add(inner)
-            twins = [f"`{prefix}{n}`" for n, f in fields.items() if model_of(f) is inner]
-            heading, known = f"### {', '.join(twins)}", ()
-            if issubclass(inner, Files):
-                known = Files.model_fields
-                heading += f"\n\nIt also takes a source's {', '.join(f'`{k}`' for k in known)}."
-            yield from sections(heading, inner, known, f"{prefix}{name}.", seen)
+def rows(model, inherited, notes, prefix=""):
+    """A row for each key, and after it those of its mapping, unless `notes` says where they are."""
+    for name, field in model.model_fields.items():
+        key, inner = prefix + name, model_of(field)
+        if name in inherited:
+            continue
+        if inner is None or inner in notes:
+            yield row(key, field, notes.get(inner, ""))
+            continue
+        notes[inner] = f" It has the keys of `{key}`."
+        known = Files.model_fields if issubclass(inner, Files) else ()
+        listed = ", ".join(f"`{k}`" for k in known)
+        yield row(key, field, f" Each also takes a source's {listed}." if known else "")
+        yield from rows(inner, known, notes, f"{key}.")
 
 
 def page():
+    notes = {
+        Source: " Each has the [source keys](#source-keys).",
+        Checks: " Each takes `warn` and `fail`: see [the checks and their defaults](checks.md).",
+    }
     tables = [
-        *sections("## Recipe keys", Recipe, Shared.model_fields),
-        *sections("## Source keys", Source, Shared.model_fields),
-        *sections("## Shared keys", Shared),
+        [f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|", *rows(*keys, notes)]
+        for title, *keys in (
+            ("Recipe keys", Recipe, Shared.model_fields),
+            ("Source keys", Source, Shared.model_fields),
+            ("Shared keys", Shared, ()),
+        )
     ]
     introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    return f"{introduction}{MARK}\n" + "\n\n".join(tables) + "\n"
+    return f"{introduction}{MARK}\n" + "\n\n".join(map("\n".join, tables)) + "\n"
 
 
 if __name__ == "__main__":

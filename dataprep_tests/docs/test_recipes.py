@@ -1,6 +1,6 @@
 """Each `yaml` block of the manual is a recipe, or a part of one, and publishes a build.
 
-YAML that is no recipe is fenced as `yml`.
+YAML that is no recipe is fenced as `yml`. test_walkthroughs.py runs the tutorial and the guides.
 """
 
 import re
@@ -16,6 +16,7 @@ from dataprep_tests.docs.stand_ins import supply
 RECIPES = {
     f"{page.name}:{block.map[0] + 1}": block.content
     for page in PAGES
+    if not page.stem.startswith(("tutorial", "guide-"))
     for block in blocks(page)
     if block.info == "yaml"
 }

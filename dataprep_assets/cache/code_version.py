@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dataprep_assets.cache.files import digest, hash_file
 
-LIBRARIES = ("transformers", "tokenizers", "pyarrow", "numpy", "datasets", "datasketch")
+LIBRARIES = ("transformers", "tokenizers", "pyarrow", "numpy", "datasets")
 """The libraries that a manifest names."""
 _HELPERS = (
     *("jinja2", "minijinja", "fastokens", "gigatoken", "sentencepiece", "orjson", "openpyxl"),

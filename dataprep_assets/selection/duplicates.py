@@ -43,7 +43,7 @@ def remove_near(pool: ExamplePool, threshold: float, preferred: Flags) -> None:
     shingles = [ragged(table["shingles"]) for table in pool.annotation_tables(name)]
     positions, rows = pool.positions, _in_order(pool, preferred)
     rows = rows[pool.annotation(name, "has_words")[rows]]
-    buckets = Buckets(pool.annotation(name, b)[rows] for b in band_columns(threshold))
+    buckets = Buckets(band[rows] for band in pool.annotations(name, band_columns(threshold)))
 
     def shingles_of(example: int) -> Ints:
         values, offsets = shingles[pool.group[example]]
@@ -54,9 +54,8 @@ def remove_near(pool: ExamplePool, threshold: float, preferred: Flags) -> None:
     similarity = np.zeros(len(pool.source_row), np.float32)
     for index, own_buckets in buckets.shared():
         example = rows[index]
-        own = shingles_of(example)
         for other in buckets.neighbours(own_buckets)[:COMPARISONS]:
-            theirs = shingles_of(other)
+            own, theirs = shingles_of(example), shingles_of(other)
             common = len(np.intersect1d(own, theirs, assume_unique=True))
             if (score := common / (len(own) + len(theirs) - common)) < threshold:
                 continue

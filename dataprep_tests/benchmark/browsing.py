@@ -20,7 +20,7 @@ SEARCHES = {
 }
 
 
-def requests(rows):
+def requests(rows, file):
     """Each case with its URLs, of which the slowest counts."""
     pages = [{"page": n} for n in (2, rows // 100, rows // 50)]
     pages += [{"random": 1}, {"min_length": 600, "split": "train"}, {"min_trained": 90, "page": 3}]
@@ -30,10 +30,10 @@ def requests(rows):
     for kind, text in SEARCHES.items():
         yield f"browser: search, {kind}", [f"/rows?{urlencode({'q': text})}"]
     yield "browser: a search's next page", [f"/rows?{urlencode({'q': 'of the', 'page': 2})}"]
-    yield "browser: one row", [f"/row?at=corpus_0:corpus_0.jsonl:{n}" for n in (1, 2, 3)]
+    yield "browser: one row", [f"/row?{urlencode({'at': f'{file}:{n}'})}" for n in (1, 2, 3)]
 
 
-def browse(command, folder, env, rows):
+def browse(command, folder, env, rows, file):
     """Yields each case with its time, and the most memory that the server has held so far."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -52,7 +52,7 @@ def browse(command, folder, env, rows):
             if b"Ready" not in server.stdout.readline():
                 raise SystemExit("The browser did not start.")
             yield "browser: start", Measured(time.perf_counter() - start, peak / 1e6)
-            for case, urls in requests(rows):
+            for case, urls in requests(rows, file):
                 seconds = max(_timed(port, url) for url in urls)
                 yield case, Measured(seconds, max(peak, anonymous_memory(server)) / 1e6)
         finally:

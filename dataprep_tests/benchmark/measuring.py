@@ -1,6 +1,7 @@
-"""The wall time and peak anonymous memory of a command with all its child processes."""
+"""The wall time, CPU time and peak anonymous memory of a command with all its child processes."""
 
-import subprocess
+import os
+import select
 import tempfile
 import time
 from contextlib import suppress
@@ -14,6 +15,8 @@ import psutil
 class Measured:
     seconds: float
     megabytes: float
+    own_cpu: float = 0
+    children_cpu: float = 0
 
 
 def anonymous_memory(process):
@@ -27,19 +30,26 @@ def anonymous_memory(process):
     return total
 
 
+def cpu_seconds(process):
+    times = process.cpu_times()
+    return times.user + times.system
+
+
 def measure(command, folder, env):
+    os.sync()  # So that it does not pay for writing out the files of the command before it.
     with tempfile.TemporaryFile() as log:
-        start, peak = time.perf_counter(), 0
+        start, peak, children = time.perf_counter(), 0, {}
         child = psutil.Popen(list(map(str, command)), cwd=folder, env=env, stdout=log, stderr=log)
-        while child.poll() is None:
-            peak = max(peak, anonymous_memory(child))
-            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                child.wait(0.2)
-        seconds = time.perf_counter() - start
-        if child.returncode:
+        with os.fdopen(os.pidfd_open(child.pid)) as ended:
+            while not select.select([ended], [], [], 0.2)[0]:
+                peak = max(peak, anonymous_memory(child))
+                with suppress(psutil.Error):
+                    children |= {c.pid: cpu_seconds(c) for c in child.children(recursive=True)}
+        seconds, own = time.perf_counter() - start, cpu_seconds(child)
+        if child.wait():
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read()[-3000:].decode(errors='replace')}")
-    return Measured(seconds, peak / 1e6)
+    return Measured(seconds, peak / 1e6, own, sum(children.values()))
 
 
 def summary(runs):

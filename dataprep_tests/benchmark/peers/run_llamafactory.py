@@ -1,30 +1,37 @@
-"""LLaMA-Factory's data step, run in its own environment: CORPUS TOKENIZER MAX_LENGTH WORKERS."""
+"""LLaMA-Factory's data step, in its own environment: CORPUS TOKENIZER MAX_LENGTH WORKERS [ROWS]."""
 
 import json
 import sys
 from pathlib import Path
 
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
+TAGS = {"role_tag": "role", "content_tag": "content"}
+TAGS |= {f"{role}_tag": role for role in ("user", "assistant", "system")}
+ENTRIES = {
+    "chats": {"columns": {"messages": "messages"}, "tags": TAGS},
+    "trajectories": {"columns": {"messages": "conversations", "tools": "tools"}},
+}
+TEMPLATES = {
+    # Its own default system message differs from the model's by a full stop.
+    "chats": {"template": "smollm2", "default_system": SYSTEM},
+    "trajectories": {"template": "qwen3"},
+}
 
 
-def main(corpus, tokenizer, max_length, workers):
+def main(corpus, tokenizer, max_length, workers, rows="chats"):
     from llamafactory.data import get_dataset, get_template_and_fix_tokenizer
     from llamafactory.hparams import get_train_args
     from llamafactory.model import load_tokenizer
 
-    tags = {"role_tag": "role", "content_tag": "content"}
-    tags |= {f"{role}_tag": role for role in ("user", "assistant", "system")}
-    entry = {"file_name": corpus, "formatting": "sharegpt", "columns": {"messages": "messages"}}
-    Path("dataset_info.json").write_text(json.dumps({"corpus": entry | {"tags": tags}}))
+    entry = {"file_name": corpus, "formatting": "sharegpt"} | ENTRIES[rows]
+    Path("dataset_info.json").write_text(json.dumps({"corpus": entry}))
     model, data, training, _, _ = get_train_args(
         {
             "model_name_or_path": tokenizer,
             "stage": "sft",
             "dataset": "corpus",
             "dataset_dir": ".",
-            "template": "smollm2",
-            # Its own default differs from the model's by a full stop.
-            "default_system": SYSTEM,
+            **TEMPLATES[rows],
             "cutoff_len": int(max_length),
             "preprocessing_num_workers": int(workers),
             "tokenized_path": "prepared",

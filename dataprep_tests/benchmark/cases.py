@@ -1,0 +1,152 @@
+"""The benchmark's cases. Each is given an empty workspace, and yields lines of the report."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet as pq
+
+from dataprep_tests.benchmark.browsing import browse
+from dataprep_tests.benchmark.comparing import compare
+from dataprep_tests.benchmark.measuring import Measured, measure
+from dataprep_tests.benchmark.workspace import DATAPREP, ENVIRONMENT
+from dataprep_tests.support import SMOLLM3, chat, trl_template
+
+PEERS = {"llamafactory": "LLaMA-Factory", "trl": "TRL"}
+PREDICTED_WORKERS = 64
+
+
+@dataclass
+class Line:
+    name: str
+    measured: Measured
+    against: str = ""
+    """The line whose time this one is divided by."""
+    remark: str = ""
+
+
+def first_lines(path, count):
+    with path.open("rb") as file:
+        return list(islice(file, count))
+
+
+def beside_peers(work, project, corpus, peers):
+    for peer in filter(work.has, peers):
+        measured = work.run_peer(peer, corpus)
+        prepared, limit = work.folder / peer / "prepared", work.settings()["max_length"]
+        counts = compare(work.build(project), prepared, limit).items()
+        remark = "; ".join(f"{count:,} {what}" for what, count in counts)
+        yield Line(f"{project}: {PEERS[peer]}", measured, project, remark)
+
+
+def chats(work):
+    corpus = work.options.corpus
+    yield Line("chats", work.run("chats", corpus))
+    yield Line("chats, unchanged", work.run("chats", corpus), "chats")
+    yield from beside_peers(work, "chats", corpus, PEERS)
+
+
+def edits(work):
+    """Each change is made to the result of the one before."""
+    corpus, lines = work.folder / "chats.jsonl", first_lines(work.options.corpus, None)
+    shutil.copy(work.options.corpus, corpus)
+    work.run("chats", corpus)
+    middle = len(lines) // 2
+    for name, place, new in (
+        ("one line edited", slice(middle, middle + 1), [chat("Is this edited?", "It is.")]),
+        ("one line inserted", slice(middle, middle), [chat("Is this new?", "It is.")]),
+        ("1% appended", slice(len(lines) + 1, None), map(json.loads, lines[: len(lines) // 100])),
+    ):
+        lines[place] = [json.dumps(row).encode() + b"\n" for row in new]
+        with corpus.open("wb") as file:
+            file.writelines(lines)
+        yield Line(f"chats, {name}", work.run("chats", corpus), "chats")
+
+
+def file_types(work):
+    corpus = work.options.corpus
+    pq.write_table(pa.json.read_json(corpus), parquet := work.folder / "chats.parquet")
+    yield Line("chats as Parquet", work.run("parquet", parquet), "chats")
+    with corpus.open("rb") as plain, pa.output_stream(packed := work.folder / "a.jsonl.zst") as out:
+        shutil.copyfileobj(plain, out)
+    yield Line("chats as .jsonl.zst", work.run("packed", packed), "chats")
+
+
+def small_parquet(work):
+    name, path = "30,000 chats as Parquet", work.folder / "chats.parquet"
+    rows = list(map(json.loads, first_lines(work.options.corpus, 30_000)))
+    pq.write_table(pa.Table.from_pylist(rows), path)
+    yield Line(name, work.run(name, path))
+    yield from beside_peers(work, name, path, ["llamafactory"])
+
+
+def trajectories(work):
+    if not (corpus := work.options.trajectories):
+        return
+    settings = {"tokenizer": SMOLLM3, "chat_template": trl_template("qwen3"), "max_length": 16_384}
+    yield Line("trajectories", work.run("trajectories", corpus, **settings))
+    if work.has("llamafactory"):
+        measured = work.run_peer("llamafactory", corpus, "trajectories", **settings)
+        yield Line("trajectories: LLaMA-Factory", measured, "trajectories")
+
+
+def sources(work):
+    """The first 10,000 chats, in one file and dealt out to 50."""
+    lines = first_lines(work.options.corpus, 10_000)
+    for name, count in (("1 source", 1), ("50 sources", 50)):
+        paths = [work.folder / f"{number}_of_{count}.jsonl" for number in range(count)]
+        for number, path in enumerate(paths):
+            path.write_bytes(b"".join(lines[number::count]))
+        for state in ("", ", unchanged"):
+            yield Line(name + state, work.run(name, *paths), f"1 source{state}" * (count > 1))
+
+
+def reference(work):
+    work.run("fast", work.options.corpus)
+    measured = work.run("reference", work.options.corpus, engines="reference")
+    same = work.build("fast").name == work.build("reference").name
+    remark = "an identical build" if same else "A DIFFERENT BUILD"
+    yield Line("chats, reference engines", measured, "chats", remark)
+
+
+def large(work):
+    """The larger corpus, and the data browser on its build."""
+    if not (corpus := work.options.large):
+        return
+    yield Line("large", work.run("large", corpus), "chats")
+    manifest = json.loads((work.build("large") / "manifest.json").read_bytes())
+    rows, (source,) = manifest["splits"]["train"]["examples"], manifest["sources"]
+    file = f"{source}:{manifest['sources'][source]['files'][0]['name']}"
+    for name, measured in browse(DATAPREP, work.folder / "large", ENVIRONMENT, rows, file):
+        yield Line(name, measured)
+
+
+def driver(work):
+    """How much of the work more workers could not take over."""
+    if not (corpus := work.options.large):
+        return
+    measured = work.run("near", corpus, dedup="near")
+    own, shared = measured.own_cpu, measured.children_cpu
+    predicted = own + shared / PREDICTED_WORKERS
+    remark = (
+        f"{own:.1f} of {own + shared:.1f} CPU seconds in the driver ({own / (own + shared):.1%}); "
+        f"predicted for {PREDICTED_WORKERS} workers: {predicted:.0f} s, "
+        f"{measured.seconds / predicted:.1f} times as fast"
+    )
+    yield Line("large, near duplicates removed", measured, "large", remark)
+
+
+def start(work):
+    yield Line("--help", measure([*DATAPREP, "--help"], work.folder, ENVIRONMENT))
+
+
+CASES = {
+    case.__name__: case
+    for case in (
+        *(chats, trajectories, small_parquet, file_types, edits, sources),
+        *(reference, large, driver, start),
+    )
+}

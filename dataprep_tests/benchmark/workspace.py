@@ -1,0 +1,49 @@
+"""The empty folder in which one case prepares its files and runs its commands."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from dataprep_tests.benchmark.measuring import measure
+
+WORKERS = 2
+DATAPREP = [sys.executable, "-m", "dataprep_assets"]
+ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "DAGSTER_HOME"}
+ENVIRONMENT |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+
+
+@dataclass
+class Workspace:
+    folder: Path
+    options: Namespace
+    with_peers: bool
+
+    def settings(self, **more):
+        usual = {"tokenizer": self.options.tokenizer, "max_length": 2048, "overlength": "truncate"}
+        return usual | yaml.safe_load(self.options.recipe) | more
+
+    def run(self, project, *sources, **more):
+        """`dataprep run` in a folder of its own. It is cold the first time."""
+        (folder := self.folder / project).mkdir(exist_ok=True)
+        recipe = {"name": "bench", "sources": sources} | self.settings(**more)
+        (folder / "recipe.yaml").write_text(json.dumps(recipe, default=str))
+        return measure([*DATAPREP, "run", "--workers", WORKERS], folder, ENVIRONMENT)
+
+    def build(self, project):
+        return (self.folder / project / "output/bench/latest").resolve()
+
+    def has(self, peer):
+        return self.with_peers and self.options.peers and (self.options.peers / peer).exists()
+
+    def run_peer(self, peer, corpus, *arguments, **more):
+        """It saves its rows in `<peer>/prepared`."""
+        (folder := self.folder / peer).mkdir()
+        script, settings = Path(__file__).parent / "peers" / f"run_{peer}.py", self.settings(**more)
+        command = [self.options.peers / peer / "bin" / "python", script, corpus]
+        command += [settings["tokenizer"], settings["max_length"], WORKERS, *arguments]
+        return measure(command, folder, ENVIRONMENT | {"HF_DATASETS_CACHE": str(folder / "cache")})

@@ -23,7 +23,12 @@ def portable_config(config_file: bytes, tokenizer_file: bytes) -> bytes:
         # Else 4 would return `token_type_ids` too, which causal models refuse.
         config.setdefault("model_input_names", ["input_ids", "attention_mask"])
         # The one setting that 4 writes into the pipeline even when it is not given.
-        first_step = json.loads(tokenizer_file).get("pre_tokenizer") or {}
+        first_step = _before_model(tokenizer_file).get("pre_tokenizer") or {}
         if "add_prefix_space" in first_step:
             config["add_prefix_space"] = first_step["add_prefix_space"]
     return (json.dumps(config, indent=2, sort_keys=True, ensure_ascii=False) + "\n").encode()
+
+
+def _before_model(tokenizer_file: bytes) -> Any:
+    """The steps of a pipeline that `to_str` wrote. Its model comes last, and takes a second."""
+    return json.loads(tokenizer_file.partition(b',"model":{')[0] + b"}")

@@ -20,6 +20,7 @@ from dataprep_assets.tokenization.engines import (
     FAST_ENCODERS,
     REFERENCE_ENCODER,
     Encode,
+    fast_encoders,
     reference_encoder,
 )
 from dataprep_assets.tokenization.vocabulary import PROBES, Vocabulary
@@ -73,9 +74,9 @@ class Encoder:
             *PROBES,
             *(f"{token}a {token} b\n{token}\n" for token in added[:40] + added[-40:]),
         ]
-        for name, create in FAST_ENCODERS.items():
+        for name in fast_encoders(self.vocabulary.info.vocab_size):
             try:
-                encode = create(self.vocabulary.backend)
+                encode = FAST_ENCODERS[name](self.vocabulary.backend)
                 if all(map(np.array_equal, encode(probes), self._encode(probes))):
                     self._encode, self.engine, self.refusals = encode, name, []
                     return

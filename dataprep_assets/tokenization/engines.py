@@ -21,6 +21,8 @@ Render = Callable[..., str]
 REFERENCE_ENCODER, REFERENCE_RENDERER = "tokenizers", "transformers"
 _FUEL = 5_000_000
 """The steps after which MiniJinja, which cannot be interrupted, leaves a row to the reference."""
+_CACHED_CHARACTERS = 1 << 28
+"""gigatoken keeps every word that it has seen, so it is loaded anew after this much text."""
 
 
 def reference_encoder(tokenizer: Tokenizer) -> Encode:
@@ -47,9 +49,12 @@ def _fastokens(backend: str) -> Encode:
 def _gigatoken(backend: str) -> Encode:
     import gigatoken
 
-    tokenizer = gigatoken.Tokenizer.from_json(backend)
+    tokenizer, read = gigatoken.Tokenizer.from_json(backend), 0
 
     def encode(texts: list[str]) -> tuple[Ints, Ints]:
+        nonlocal tokenizer, read
+        if (read := read + sum(map(len, texts))) > _CACHED_CHARACTERS:
+            tokenizer, read = gigatoken.Tokenizer.from_json(backend), 0
         arrays = [tokenizer.encode(text) for text in texts]
         return np.concatenate(arrays).view(np.int32), offsets_of([len(a) for a in arrays])
 
@@ -61,6 +66,11 @@ FAST_ENCODERS: dict[str, Callable[[str], Encode]] = {
     "gigatoken": _gigatoken,
 }
 """Each is tried in turn. One that is not installed, or refuses the tokenizer, is passed over."""
+
+
+def fast_encoders(vocab_size: int) -> list[str]:
+    """In the order to try. fastokens knows more pre-tokenizers, but is slow to load many tokens."""
+    return sorted(FAST_ENCODERS, key=lambda name: name == "fastokens" and vocab_size > 100_000)
 
 
 def reference_renderer(template: str, variables: dict[str, Any]) -> Render:

@@ -1,9 +1,9 @@
 """Loading the tokenizer through transformers, once, into shards that workers read without it."""
 
 import os
-import re
 import tempfile
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -68,19 +68,18 @@ def _locate(settings: TokenizerSettings, folder: Path) -> tuple[Path, str | None
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
-    silent = _hub_is_silent(settings)
     try:
-        snapshot = Path(
-            snapshot_download(
-                settings.name,
-                revision=settings.revision,
-                allow_patterns=list(_FILES),
-                ignore_patterns=list(_NOT_FILES),
-                local_files_only=silent,
+        with _hub_timeout():  # If it passes, the client takes what its cache has for the revision.
+            snapshot = Path(
+                snapshot_download(
+                    settings.name,
+                    revision=settings.revision,
+                    allow_patterns=list(_FILES),
+                    ignore_patterns=list(_NOT_FILES),
+                )
             )
-        )
     except Exception as error:  # The Hub client raises many unrelated kinds.
-        if silent:
+        if "Timeout" in type(error.__cause__ or error).__name__:
             raise DataprepError(
                 f"The Hugging Face Hub did not answer in {_HUB_SECONDS:g} s, and the tokenizer "
                 f"`{settings.name}` is not in its cache. Run again when it answers."
@@ -93,18 +92,21 @@ def _locate(settings: TokenizerSettings, folder: Path) -> tuple[Path, str | None
     return snapshot, snapshot.name
 
 
-def _hub_is_silent(settings: TokenizerSettings) -> bool:
-    """`snapshot_download` would wait for ever to hear which commit a branch or a tag is."""
-    from huggingface_hub import HfApi
+@contextmanager
+def _hub_timeout() -> Iterator[None]:
+    """The Hub client would wait for ever to hear a revision's commit, or the names of its files."""
+    from huggingface_hub import get_session
 
-    if re.fullmatch(r"[0-9a-f]{40}", settings.revision or ""):
-        return False
-    start = time.monotonic()
+    def limit(request: Any) -> None:
+        given = request.extensions["timeout"]
+        request.extensions["timeout"] = {step: given[step] or _HUB_SECONDS for step in given}
+
+    hooks = get_session().event_hooks["request"]
+    hooks.append(limit)
     try:
-        HfApi().model_info(settings.name, revision=settings.revision, timeout=_HUB_SECONDS)
-    except Exception:  # Any other failure comes again at once, and is explained then.
-        return time.monotonic() - start >= _HUB_SECONDS
-    return False
+        yield
+    finally:
+        hooks.remove(limit)
 
 
 def _load(
@@ -118,7 +120,6 @@ def _load(
     expected = tokenizer(list(PROBES), add_special_tokens=False, verbose=False)["input_ids"]
     if [found.ids for found in backend.encode_batch(PROBES, add_special_tokens=False)] != expected:
         raise RecipeError(f"`{settings.name}` changes text in Python code, which is not supported.")
-    text = backend.to_str()
     marked = tokenizer("a", return_special_tokens_mask=True)
     added = {token.content: index for index, token in tokenizer.added_tokens_decoder.items()}
     inside = _inside(settings, location)
@@ -127,14 +128,15 @@ def _load(
     templates = tokenizer.chat_template or {}
     embeddings = _config(inside / "config.json")
     embedding_rows = embeddings.get("text_config", embeddings).get("vocab_size")
-    size = max(backend.get_vocab().values()) + 1
+    text = backend.to_str().encode()
+    spelled = spellings(orjson.loads(text))
     own = {token.text for token in settings.added_tokens}
     stop_ids = _config(inside / "generation_config.json").get("eos_token_id") or []
     info = TokenizerInfo(
         commit=commit,
-        vocab_size=size,
+        vocab_size=len(spelled),
         embedding_rows=embedding_rows,
-        resize_embeddings=size > (embedding_rows or original_size),
+        resize_embeddings=len(spelled) > (embedding_rows or original_size),
         # A tokenizer that states no limit has 1e30.
         model_max_length=limit if (limit := tokenizer.model_max_length) < 1 << 31 else None,
         special_tokens={k: str(v) for k, v in tokenizer.special_tokens_map.items()},
@@ -159,9 +161,9 @@ def _load(
         }
     if _key(settings, location, commit) != key:  # transformers reads them for itself.
         raise DataprepError(f"The files of `{settings.name}` changed during the run. Run again.")
-    files[BACKEND_FILE] = text.encode()
+    files[BACKEND_FILE] = text
     tables = [
-        pa.table({"spelling": pa.array(spellings(backend, text, size), pa.binary())}),
+        pa.table({"spelling": spelled}),
         pa.table({"name": list(files), "content": pa.array(files.values(), pa.binary())}),
     ]
     shards = [store.write(key, table, index) for index, table in enumerate(tables)]

@@ -83,7 +83,8 @@ class Vocabulary:
 
     @cached_property
     def backend(self) -> str:
-        return self.files()[BACKEND_FILE].decode()
+        index = self._files["name"].to_pylist().index(BACKEND_FILE)
+        return str(self._files["content"][index].as_buffer(), "utf-8")
 
     @cached_property
     def inside(self) -> Flags:
@@ -99,10 +100,9 @@ class Vocabulary:
         return (self.info.fallbacks | self.info.special_tokens)[name]
 
 
-def spellings(backend: Any, text: str, size: int) -> list[bytes]:
-    """The bytes that each id stands for."""
-    pipeline = orjson.loads(text)
-    steps = orjson.dumps([pipeline["pre_tokenizer"], pipeline["decoder"]])
+def spellings(pipeline: dict[str, Any]) -> pa.BinaryArray:
+    """The bytes that each id stands for, given a `tokenizer.json` that `tokenizers` wrote."""
+    byte_level = b'"ByteLevel"' in orjson.dumps([pipeline["pre_tokenizer"], pipeline["decoder"]])
     model = pipeline["model"]
     # Byte-level vocabularies show printable bytes as themselves, and the rest from U+0100 on.
     printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -110,16 +110,20 @@ def spellings(backend: Any, text: str, size: int) -> list[bytes]:
     unshift = {0x100 + index: byte for index, byte in enumerate(hidden)}
 
     def spell(token: str) -> bytes:
-        if b'"ByteLevel"' in steps:
+        if byte_level:
             return token.translate(unshift).encode("latin-1", "replace")
         if model.get("byte_fallback") and re.fullmatch(r"<0x[0-9A-F]{2}>", token):
             return bytes.fromhex(token[3:5])
         token = token.removeprefix(model.get("continuing_subword_prefix") or "")
         return token.removesuffix(model.get("end_of_word_suffix") or "").replace("▁", " ").encode()
 
-    table = [b""] * size
-    for token, index in backend.get_vocab(with_added_tokens=False).items():
+    ids = model["vocab"]
+    if isinstance(ids, list):  # Unigram lists each token with its score.
+        ids = {token: index for index, (token, _) in enumerate(ids)}
+    added = {token["id"]: token["content"].encode() for token in pipeline["added_tokens"]}
+    table = [b""] * (max([*ids.values(), *added]) + 1)
+    for token, index in ids.items():
         table[index] = spell(token)
-    for token in pipeline["added_tokens"]:
-        table[token["id"]] = token["content"].encode()
-    return table
+    for index, spelling in added.items():
+        table[index] = spelling
+    return pa.array(table, pa.binary())

@@ -66,7 +66,7 @@ def test_any_unicode_gives_identical_builds(project, request, name):
     ]
     template = {"chat_template": "llama3"} if name in (GPT2, "sentencepiece") else {}
     fast, reference = both_builds(project, rows, tokenizer=tokenizer, **template)
-    encoder = "gigatoken" if name == "sentencepiece" else "fastokens"
+    encoder = "gigatoken" if name in ("sentencepiece", SMOLLM3) else "fastokens"
     assert fast.manifest["engines"] == [encoder, "minijinja"], fast.manifest["engine_notes"]
     assert reference.manifest["engines"] == ["tokenizers", "transformers"]
     assert fast.examples() == reference.examples()
@@ -93,8 +93,8 @@ def test_the_public_data_gives_identical_builds(project, tokenizer, kind):
     fast, reference = both_builds(
         project, sources=sources, tokenizer=tokenizer, overlength="truncate"
     )
-    assert "fastokens" in fast.manifest["engines"]
-    assert "fastokens" not in reference.manifest["engines"]
+    assert "tokenizers" not in fast.manifest["engines"]
+    assert reference.manifest["engines"] == ["tokenizers", "transformers"]
     assert fast.manifest["id"] == reference.manifest["id"]
 
 

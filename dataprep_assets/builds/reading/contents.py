@@ -8,6 +8,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
@@ -42,12 +43,9 @@ def hashed(values: Iterable[bytes]) -> Hashes:
 @lru_cache(maxsize=2)
 def _spellings_and_added_ids(tokenizer: bytes) -> tuple[pa.BinaryArray, Ints]:
     """Kept, since a recipe's builds mostly share one tokenizer."""
-    from tokenizers import Tokenizer
-
-    backend = Tokenizer.from_buffer(tokenizer)
-    size = max(backend.get_vocab().values()) + 1
-    added = np.array(list(backend.get_added_tokens_decoder()), np.int64)
-    return pa.array(spellings(backend, tokenizer.decode(), size), pa.binary()), added
+    pipeline = orjson.loads(tokenizer)
+    added = np.array([token["id"] for token in pipeline["added_tokens"]], np.int64)
+    return spellings(pipeline), added
 
 
 class Contents:

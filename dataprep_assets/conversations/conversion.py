@@ -86,7 +86,8 @@ def conversations_of(
     def converted() -> Iterator[Converted]:
         for row, record in rows:
             if isinstance(record, Rejected):
-                yield row, {}, rules.excuse(record, with_paths(record.columns or {}, paths))
+                legible = with_paths(record.columns or {}, paths)
+                yield row, legible, rules.excuse(record, legible)
             elif excluded and (key := record_key(record)) in excluded:
                 yield row, with_paths(record, paths), Rejected(Reason.FILTERED, reject_detail(key))
             elif not reshapes:
@@ -97,7 +98,7 @@ def conversations_of(
                 try:
                     records = records_of(record)
                 except Rejected as rejected:
-                    yield row, {}, rules.excuse(rejected.with_traceback(None), inherited)
+                    yield row, inherited, rules.excuse(rejected.with_traceback(None), inherited)
                 except Overdue as overdue:
                     raise overdue.at(row) from None
                 else:
@@ -120,7 +121,7 @@ def _linked(
             for row, record, result in converted
         ]
         numbers = [link.row for link in links]
-        results = follow_chains(links, chain.leaves_only, repairs)
+        results = follow_chains(links, source, repairs)
     else:
         rows = list(converted)
         numbers, results = [row for row, _, _ in rows], follow_threads(rows, source, repairs)

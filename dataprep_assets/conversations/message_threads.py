@@ -9,14 +9,20 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from dataprep_assets.conversations.column_filters import is_listed, listed
+from dataprep_assets.conversations.column_filters import is_blank, is_listed, listed
 from dataprep_assets.conversations.formats.message_rows import IDS, MESSAGE_ROWS, PARENTS
 from dataprep_assets.conversations.model import Conversation
-from dataprep_assets.conversations.parent_chains import Forest, Link, joined
+from dataprep_assets.conversations.parent_chains import (
+    Forest,
+    Link,
+    joined,
+    maybe_listed,
+    reject_all,
+)
 from dataprep_assets.conversations.turn_order import merge_repeated, put_in_order
 from dataprep_assets.conversations.values import pick
 from dataprep_assets.reasons import Reason, Rejected, excerpt
-from dataprep_assets.recipe.source import Shape
+from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.ids import id_text
 from dataprep_assets.sources.model import Record
 
@@ -30,14 +36,14 @@ _ORDER_NAME = re.compile(
 
 
 def follow_threads(
-    rows: Sequence[Converted], shape: Shape, repairs: Counter[str]
+    rows: Sequence[Converted], source: Source, repairs: Counter[str]
 ) -> Iterator[Conversation | Rejected]:
     """A chat belongs to the row of its last answer. A tree gives one for each of its branches."""
-    ids, parents = ((shape.chain.id,), (shape.chain.parent,)) if shape.chain else (IDS, PARENTS)
+    ids, parents = ((source.chain.id,), (source.chain.parent,)) if source.chain else (IDS, PARENTS)
     links = [Link(n, id_text(pick(r, ids)), id_text(pick(r, parents)), c) for n, r, c in rows]
-    if shape.columns.conversation_id or not any(link.parent for link in links):
-        _link_in_order(links, [record for _, record, _ in rows], shape)
-    forest = Forest(links, repairs)
+    if source.columns.conversation_id or not any(link.parent for link in links):
+        _link_in_order(links, [record for _, record, _ in rows], source)
+    forest = Forest(links, source.filters, repairs)
     continued: dict[int, int] = {}
     for link in filter(_answers, links):
         below = link
@@ -49,7 +55,7 @@ def follow_threads(
         elif id(link) in continued:
             yield Rejected(Reason.MERGED_INTO_CHAIN, f"row {continued[id(link)]} continues it")
         elif _answers(link):
-            yield _chat(forest.path(link), shape, repairs)
+            yield _chat(forest.path(link), source, repairs)
         else:
             yield Rejected(Reason.UNANSWERED, "no answer follows this message")
 
@@ -58,34 +64,42 @@ def _answers(link: Link) -> bool:
     return isinstance(link.result, Conversation) and link.result.messages[-1].role == "assistant"
 
 
-def _chat(path: list[Conversation], shape: Shape, repairs: Counter[str]) -> Conversation | Rejected:
+def _chat(
+    path: list[Conversation], source: Source, repairs: Counter[str]
+) -> Conversation | Rejected:
     # A `system` column repeats its text on every row.
     path = [path[0], *(replace(link, messages=link.messages[-1:]) for link in path[1:])]
     chat = joined(path, later_instructions=True)
     chat.messages = [replace(message) for message in chat.messages]  # Branches share their start.
-    if shape.merge_repeated_roles:
+    if source.merge_repeated_roles:
         chat.messages = merge_repeated(chat.messages, repairs)
     try:
-        put_in_order(chat.messages, repairs, merged=shape.merge_repeated_roles)
+        put_in_order(chat.messages, repairs, merged=source.merge_repeated_roles)
     except Rejected as rejected:
         return rejected.with_traceback(None)
     return chat
 
 
-def _link_in_order(links: Sequence[Link], records: Sequence[Record], shape: Shape) -> None:
+def _link_in_order(links: Sequence[Link], records: Sequence[Record], source: Source) -> None:
     """Make each message the parent of the next one in its conversation."""
-    columns = MESSAGE_ROWS.columns(shape)
+    columns = MESSAGE_ROWS.columns(source)
     order = next((name for name in columns["order"] if any(name in r for r in records)), None)
-    if not order and shape.columns.order is None:
-        order = _likely_order(records)
+    if not order and source.columns.order is None:
+        valid = (r for r, x in zip(records, links, strict=True) if type(x.result) is Conversation)
+        order = _likely_order(list(valid))
     threads: dict[str, list[tuple[Any, Link]]] = defaultdict(list)
+    unplaced, owned = list[Link](), set[str]()
     for link, record in zip(links, records, strict=True):
         link.id = link.parent = None
         if thread := id_text(pick(record, columns["conversation_id"])):
             threads[thread].append((record.get(order) if order else 0, link))
-        elif isinstance(link.result, Conversation):
-            detail = "no parent or conversation id says which chat the message belongs to"
-            link.result = Rejected(Reason.MISSING_FIELD, detail)
+            if not any(is_blank(record.get(column)) for column in source.filters.exclude_from):
+                owned.add(thread)
+        else:
+            unplaced.append(link)
+    detail = "no parent or conversation id says which chat the message belongs to"
+    reject_all(unplaced, Rejected(Reason.MISSING_FIELD, detail))
+    doubt = maybe_listed(unplaced, source.filters)
     for thread, members in threads.items():
         # The customer may be named on some messages only, but the whole chat is theirs.
         if named := [link.row for _, link in members if is_listed(link.result)]:
@@ -93,11 +107,13 @@ def _link_in_order(links: Sequence[Link], records: Sequence[Record], shape: Shap
                 if not is_listed(link.result):
                     link.result = listed(f"row {named[0]} of its chat is listed")
             continue
+        if doubt and thread not in owned:
+            reject_all((link for _, link in members), doubt)
+            continue
         if unordered := [value for value, _ in members if _position(value) is None]:
             detail = f"in `{thread}`, `{order}` is {excerpt(unordered[0])}: no number or ISO time"
             fault = Rejected(Reason.WRONG_TYPE, f"{detail}. `order: []` keeps the file's order")
-            for _, link in members:
-                link.result = link.result if isinstance(link.result, Rejected) else fault
+            reject_all((link for _, link in members), fault)
             continue
         members.sort(key=lambda member: _position(member[0]) or 0)
         for number, (_, link) in enumerate(members, 1):

@@ -1,13 +1,15 @@
 """Rows that continue each other through a parent id. A file's chains are held in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dataprep_assets.conversations.column_filters import is_listed, listed
 from dataprep_assets.conversations.model import Conversation, as_json
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.reasons import Reason, Rejected, Repair
+from dataprep_assets.recipe.shared import Filters
+from dataprep_assets.recipe.source import Source
 
 MAX_ANCESTORS = 1000
 """Where every row repeats its ancestors, a chain's text grows with the square of its length."""
@@ -28,13 +30,15 @@ class Forest:
     Afterwards a link's `result` is rejected if it has no whole line of ancestors.
     """
 
-    def __init__(self, links: Sequence[Link], repairs: Counter[str]) -> None:
+    def __init__(self, links: Sequence[Link], filters: Filters, repairs: Counter[str]) -> None:
         _exclude_below_listed(links)
         self._uses = Counter(link.id for link in links)
         self._by_id = {link.id: link for link in links if link.id}
-        repairs[Repair.UNKNOWN_PARENT] += sum(
-            1 for link in links if link.parent and link.parent not in self._by_id
-        )
+        orphans = [link for link in links if link.parent and link.parent not in self._by_id]
+        if doubt := maybe_listed((link for link in links if not link.id), filters):
+            reject_all(orphans, doubt)
+        else:
+            repairs[Repair.UNKNOWN_PARENT] += len(orphans)
         self._depths: dict[str | None, int | Rejected] = {}
         """For an id: how many links lead up from it, or why none can hang from it."""
         faults = [self._fault(link) for link in links]
@@ -89,6 +93,21 @@ class Forest:
             self._depths[own] = Rejected(Reason.BROKEN_CHAIN, f"parents form a cycle: {names}")
 
 
+def reject_all(links: Iterable[Link], fault: Rejected) -> None:
+    """A link that is rejected already keeps its own reason."""
+    for link in links:
+        link.result = link.result if isinstance(link.result, Rejected) else fault
+
+
+def maybe_listed(unplaced: Iterable[Link], filters: Filters) -> Rejected | None:
+    """The fault of a chat that may hold one of these links, whose place in a chat is unknown."""
+    for link in unplaced if filters.exclude_from else ():
+        if isinstance(link.result, Rejected):
+            detail = f"it may belong with row {link.row}, which has no readable id"
+            return Rejected(Reason.BROKEN_CHAIN, f"{detail} and may be listed in `exclude_from`")
+    return None
+
+
 def _exclude_below_listed(links: Sequence[Link]) -> None:
     """Whatever continues a row of `exclude_from` goes too, so that no other reject quotes it."""
     waiting = [(link, link.row) for link in links if is_listed(link.result)]
@@ -120,10 +139,11 @@ def joined(path: list[Conversation], *, later_instructions: bool) -> Conversatio
 
 
 def follow_chains(
-    links: Sequence[Link], leaves_only: bool, repairs: Counter[str]
+    links: Sequence[Link], source: Source, repairs: Counter[str]
 ) -> Iterator[Conversation | Rejected]:
     """Give each link its ancestors' turns and tools. Only the root's system text counts."""
-    forest = Forest(links, repairs)
+    forest = Forest(links, source.filters, repairs)
+    leaves_only = source.chain and source.chain.leaves_only
     continued = {x.parent: x.row for x in links if x.parent and type(x.result) is Conversation}
     for link in links:
         if leaves_only and link.id in continued:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from dataprep_assets.conversations import parent_chains
@@ -81,3 +83,49 @@ def test_a_deep_chain_is_written_once_or_stopped_at_its_limit(project, monkeypat
 def test_filters_judge_a_row_together_with_its_ancestors(project, filters, kept):
     found = said(project, [link(1, None), link(2, 1), link(3, 2)], chain={}, filters=filters)
     assert [chat for chat in found if isinstance(chat, list)] == kept
+
+
+GONE = {"filters": {"exclude_from": {"customer": "gone.txt"}}}
+
+
+def lines(*rows):
+    return b"".join((r if type(r) is bytes else json.dumps(r).encode()) + b"\n" for r in rows)
+
+
+def reasons(found):
+    return [chat.partition(":")[0] if isinstance(chat, str) else "kept" for chat in found]
+
+
+@pytest.mark.parametrize(
+    ("root", "settings", "expected"),
+    [
+        (b'{"id": 1, "customer": "ann", "question": "\xff"}', GONE, ["filtered"] * 3),
+        (b'{"id": 1, "question": "\xff"}', {}, ["invalid_encoding", *["broken_chain"] * 2]),
+        (b'{"id": 1, "customer": "ann", "que', GONE, ["invalid_json", *["broken_chain"] * 2]),
+        (b'{"id": 1, "customer": "ann", "que', {}, ["invalid_json", "kept", "kept"]),
+        (link(1, None, customer="ann", bad=1), GONE | {"transform": "own:f"}, ["filtered"] * 3),
+    ],
+)
+def test_a_root_that_cannot_be_read_takes_its_chain_along(project, root, settings, expected):
+    project.write("gone.txt", "ann")
+    project.write("own.py", "def f(row): return 1 / 0 if 'bad' in row else row")
+    rows = lines(root, link(2, 1), link(3, 2), link(4, None))
+    assert reasons(said(project, rows, chain={}, **settings)) == [*expected, "kept"]
+
+
+def message(chat, role, **more):
+    return {"conversation_id": chat, "role": role, "content": role} | more
+
+
+def test_a_chat_that_names_nobody_is_left_out_if_an_unreadable_row_may_name_them(project):
+    project.write("gone.txt", "ann")
+    cut = b'{"conversation_id": "a", "customer": "ann", "ro'
+    bob = [message("b", "user", customer="bob"), message("b", "assistant")]
+    rows = lines(cut, message("a", "user"), message("a", "assistant"), *bob)
+    expected = ["invalid_json", "broken_chain", "broken_chain", "merged_into_chain", "kept"]
+    assert reasons(said(project, rows, **GONE)) == expected
+
+
+def test_an_unreadable_row_does_not_hide_the_column_that_orders_messages(project):
+    rows = lines(b'{"cut', message("a", "assistant", msg_idx=2), message("a", "user", msg_idx=1))
+    assert said(project, rows)[1] == ["user: user", "assistant: assistant"]

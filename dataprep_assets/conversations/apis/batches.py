@@ -1,14 +1,14 @@
 """Joining the request lines of a batch with its result lines, which may be in other files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from dataprep_assets.cache.files import digest
-from dataprep_assets.conversations.apis import envelopes
+from dataprep_assets.conversations.apis import batch_sizes, envelopes
 from dataprep_assets.conversations.apis.exchanges import has_response
 from dataprep_assets.conversations.apis.fields import Json, peek
 from dataprep_assets.conversations.model import as_json
@@ -24,6 +24,8 @@ class Line(NamedTuple):
     request: str | None
     """A hash of the request, or `None` in a result line."""
     failed: bool = False
+    size: int | None = None
+    """The bytes that are a request's own, or the prompt tokens that a result states."""
 
 
 class Partner(NamedTuple):
@@ -42,6 +44,7 @@ class Unjoined(NamedTuple):
 
 Plan = dict[int, Partner | Unjoined]
 """What becomes of each batch line of one file, by its row."""
+_SAMPLED = 200
 _Placed = tuple[str, Line]
 _SCOPES: tuple[Callable[[str], object], ...] = (
     lambda file: file,
@@ -55,8 +58,14 @@ def is_batch_line(record: Json) -> bool:
 
 
 def lines_of(records: Records) -> list[Line]:
-    lines = (_line(row, record) for row, record in records if not isinstance(record, Rejected))
-    return [line for line in lines if line]
+    lines, sample = list[Line](), list[bytes]()
+    for row, record in records:
+        if not isinstance(record, Rejected) and (line := _line(row, record)):
+            lines.append(line)
+            if len(sample) < _SAMPLED and (request := envelopes.find_request(record)):
+                sample.append(as_json(request[1]).encode())
+    shared = batch_sizes.shared_size(sample)
+    return [x._replace(size=x.size - shared) if x.request and x.size else x for x in lines]
 
 
 def _line(row: int, record: Json) -> Line | None:
@@ -68,21 +77,22 @@ def _line(row: int, record: Json) -> Line | None:
         if request and request[0].startswith("input"):
             return None  # No batch calls its requests that, but many data sets their prompts.
         if request and not (answered or envelopes.response_column(record)):
-            return Line(row, str(own), digest(as_json(request[1])))
+            text = as_json(request[1])
+            return Line(row, str(own), digest(text), size=batch_sizes.request_size(text.encode()))
         if answered and not request and record.keys().isdisjoint(envelopes.PROMPTS):
-            return Line(row, str(own), None, _failed(record))
+            return _result(row, str(own), record)
     return None
 
 
-def _failed(record: Json) -> bool:
+def _result(row: int, own_id: str, record: Json) -> Line:
     try:
-        envelopes.response_of(record)
+        response = envelopes.response_of(record)
     except Rejected:
-        return True
-    return False
+        return Line(row, own_id, None, failed=True)
+    return Line(row, own_id, None, size=batch_sizes.prompt_tokens(response))
 
 
-def plan(files: Mapping[str, Iterable[Line]]) -> dict[str, Plan]:
+def plan(files: Mapping[str, Sequence[Line]]) -> dict[str, Plan]:
     """Match lines by their id: within a file first, then within a folder, then anywhere.
 
     The exchange stands at its request's row. With `a` asked in row 1 of `in` and answered in row 7
@@ -108,7 +118,26 @@ def plan(files: Mapping[str, Iterable[Line]]) -> dict[str, Plan]:
         missing = "result" if line.request else "request"
         detail = f"no {missing} is left for the id {excerpt(line.id)} in this source's files"
         plans[file][line.row] = Unjoined(Reason.UNMATCHED_BATCH_LINE, detail)
+    _part_strangers(files, plans)
     return plans
+
+
+def _part_strangers(files: Mapping[str, Sequence[Line]], plans: dict[str, Plan]) -> None:
+    """Undo the joins between two files if their sizes show that they are of different batches."""
+    lines = {(file, line.row): line for file, own in files.items() for line in own}
+    joins: dict[tuple[str, str], list[tuple[Line, Line]]] = defaultdict(list)
+    for (file, row), line in lines.items():
+        if line.request and isinstance(partner := plans[file][row], Partner):
+            joins[file, partner.file].append((line, lines[partner]))
+    for (asking, answering), pairs in joins.items():
+        if batch_sizes.contradict([(a.size, b.size) for a, b in pairs if a.size and b.size]):
+            detail = (
+                f"the results in {answering} seem to be another batch's than the requests in "
+                f"{asking}: the prompt tokens that they state do not grow with the requests"
+            )
+            fate = Unjoined(Reason.UNMATCHED_BATCH_LINE, detail)
+            for request, result in pairs:
+                plans[asking][request.row] = plans[answering][result.row] = fate
 
 
 def _matched(

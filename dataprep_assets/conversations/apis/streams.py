@@ -1,5 +1,6 @@
 """A streamed response, as the one body that the same request would have had without streaming."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ _GROWING = keys(
     "content refusal reasoning reasoning_content arguments text thinking partial_json input"
 )
 """The keys whose text arrives in pieces. Any other is repeated, or given once."""
+_ENDS = ("response.completed", "response.incomplete", "response.failed")
 
 
 def is_event_text(value: Any) -> bool:
@@ -26,10 +28,30 @@ def server_sent_events(text: str) -> list[Any]:
 def assemble(events: list[Any]) -> Any:
     for event in events:
         check_error(peek(event, "error") or (peek(event, "type") == "error" and event))
-    for event in events:
-        if assembler := _assembler(event):
-            return assembler([Fields(event, "a chunk of the stream").rest() for event in events])
-    raise Rejected(Reason.WRONG_TYPE, f"the response is no known stream: {excerpt(events)}")
+    if not (assemblers := set(filter(None, map(_assembler, events)))):
+        raise Rejected(Reason.WRONG_TYPE, f"the response is no known stream: {excerpt(events)}")
+    if len(assemblers) > 1 or _starts_twice(events):
+        raise _several_streams()
+    return assemblers.pop()([Fields(event, "a chunk of the stream").rest() for event in events])
+
+
+def _starts_twice(events: list[Any]) -> bool:
+    """As where a logger appends a retry. Some servers give each chunk an id of its own."""
+    kinds = Counter(str(peek(event, "type")) for event in events)
+    starts = kinds["message_start"] + kinds["response.created"]
+    starts += sum(peek(event, "message_start") is not None for event in events)
+    given = (peek(e, "response_id") or peek(e, "response", "id") or _chunk_id(e) for e in events)
+    ids = [str(own) for own in given if own]
+    return starts > 1 or sum(map(kinds.__getitem__, _ENDS)) > 1 or 1 < len(set(ids)) < len(ids)
+
+
+def _chunk_id(event: Any) -> Any:
+    return peek(event, "choices") and peek(event, "id")
+
+
+def _several_streams() -> Rejected:
+    detail = "the response holds more than one stream. Give each a row of its own"
+    return Rejected(Reason.ANSWER_FAILED, detail)
 
 
 def _assembler(event: Any) -> Callable[[list[Json]], Any] | None:
@@ -84,10 +106,20 @@ def _merged(events: list[Json], key: str, ending: str) -> Json:
     whole: Json = {}
     for event in events:
         answers = [{"index": 0} | answer.rest() for answer in Fields(event, "").children(key)]
+        ended = [answer["index"] for answer in whole.get(key, ()) if peek(answer, ending)]
+        if any(answer["index"] in ended and _says_more(answer) for answer in answers):
+            raise _several_streams()
         _grow(whole, event | {key: answers})
     for answer in whole[key]:
         _ended(peek(answer, ending))
     return whole
+
+
+def _says_more(answer: Json) -> bool:
+    """After its end, an answer may still get a chunk with usage or a signature."""
+    pieces = [answer.get("delta"), *listed(peek(answer, "content", "parts"))]
+    said = ("content", "text", "tool_calls", "function_call")
+    return any(peek(piece, key) for piece in pieces for key in said)
 
 
 def _chat_completion(events: list[Json]) -> Json:
@@ -118,8 +150,7 @@ def _whole_thoughts(parts: list[Any]) -> Iterator[Any]:
 
 
 def _response(events: list[Json]) -> Any:
-    ends = ("response.completed", "response.incomplete", "response.failed")
-    whole = next((event.get("response") for event in events if event.get("type") in ends), None)
+    whole = next((event.get("response") for event in events if event.get("type") in _ENDS), None)
     _ended(whole)
     return whole
 

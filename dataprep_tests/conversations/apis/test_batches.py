@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from dataprep_assets.conversations.apis.batches import lines_of, plan
 from dataprep_tests.conversations.apis.samples import said, text
-from dataprep_tests.support import LENIENT, dataprep, verdict
+from dataprep_tests.support import LENIENT, SMOLLM2, dataprep, reference_tokenizer, verdict
 
 
 def request(own, question=None):
@@ -156,3 +157,25 @@ def test_show_joins_too(project):
     project.write("batch/out.jsonl", [result("a")])
     project.configure(source={"path": "batch"})
     assert "Answer a" in dataprep("show", cwd=project.folder).stdout
+
+
+@pytest.mark.parametrize("system", ["", "Keep to these rules. " * 200])
+@pytest.mark.parametrize("same", [True, False])
+@pytest.mark.slow
+def test_another_batchs_results_are_told_by_their_prompt_tokens(system, same):
+    draw, tokenizer = random.Random(3), reference_tokenizer(SMOLLM2)
+    words = ["a", "refund", "1234", "internationalization", "富士山", "x=f(y);"]
+
+    def questions():
+        return [system + " ".join(draw.choices(words, k=draw.randint(1, 80))) for _ in range(100)]
+
+    asked, results = questions(), [result(n) for n in range(100)]
+    for line, question in zip(results, asked if same else questions(), strict=True):
+        line["response"]["body"]["usage"] = {"prompt_tokens": len(tokenizer.encode(question))}
+    files = {"in": [request(n, question) for n, question in enumerate(asked)], "out": results}
+    found = plan({name: lines_of(enumerate(rows, 1)) for name, rows in files.items()})["in"]
+    if same:
+        assert found == {row: ("out", row) for row in range(1, 101)}
+    else:
+        assert {fate.reason for fate in found.values()} == {UNMATCHED}
+        assert "out seem to be another batch's" in found[1].detail

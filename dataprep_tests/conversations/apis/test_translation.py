@@ -60,6 +60,12 @@ def test_a_streamed_call_is_put_together(api):
     assert turns(PAIRS[api] | {"response": CALL_STREAMS[api]})[-1] == ("assistant", "", None, STOCK)
 
 
+def test_one_stream_may_number_its_chunks_and_repeat_its_end():
+    chunks = [*STREAMS["chat"], STREAMS["chat"][-1] | {"usage": {"total_tokens": 9}}]
+    numbered = [chunk | {"id": f"c{n}"} for n, chunk in enumerate(chunks)]
+    assert turns(CHAT | {"response": numbered})[-1] == ("assistant", "Yes, ten.", "Ten is some.")
+
+
 REJECTED = {
     "answer_cut_off": [
         (CHAT, f"{CHOICE}/finish_reason", "length"),
@@ -97,6 +103,14 @@ REJECTED = {
         (CHAT, "response", None),
         (CHAT, "response/choices", []),
         (CHAT, "status", 500),
+        *((PAIRS[api], "response", events * 2) for api, events in STREAMS.items()),
+        *(
+            (PAIRS[api], "response", STREAMS[api][:-1] + STREAMS[api])
+            for api in ("responses", "anthropic", "bedrock")
+        ),
+        (CHAT, "response", [STREAMS["chat"][3] | {"id": "first"}, *STREAMS["chat"]]),
+        (CHAT, "response", STREAMS["chat"] + STREAMS["anthropic"]),
+        (CHAT, "response", "\n".join([LOGS["event_text"]["response"]] * 2)),
         (CHAT, f"{CHOICE}/finish_reason", "something_new"),
         (CHAT, "response", [*STREAMS["chat"][:2], {"error": {"message": "Lost"}}]),
         (LOGS["http"], "response", {"status_code": 502, "body": "<html>"}),

@@ -24,6 +24,7 @@ from dataprep_assets.sources.model import Record
 PLAUSIBLE_SHARE = 0.9
 """How many of the sampled rows a mapping has to convert."""
 _TURNS_SHOWN = 4
+_PROMPT_NAMES = ("prompt", "instruction", "question", "query")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ def reading_of(source: Shape, name: str) -> Reading:
     everywhere = [other.needs | other.reads for other in FORMATS.values() if not other.recognizes]
     passed_over = {name for part in mapped for own in everywhere for name in own.get(part, ())}
     own_prompt = bool(source.columns.prompt)
-    return Reading(format.kind, chosen, own_prompt, frozenset(passed_over), frozenset(declined))
+    prompts = format.needs["prompt"][:1] if "prompt" in format.needs else _PROMPT_NAMES
+    return Reading(
+        format.kind, chosen, own_prompt, frozenset(passed_over), frozenset(declined), prompts
+    )
 
 
 def advised_mapping(sample: Sequence[Record], source: Source) -> Advice | None:

@@ -141,7 +141,8 @@ def guesses_for_key(key: UnreadKey, prompt: list[str], shape: Shape) -> Iterator
     name, path = path_named(key.path), key.path
     if key.place is not Place.ROW:
         inverted = name is Named.BAD or "masked" in path or path == "mask"
-        part = ("mask" if inverted else "train") if key.flags else "reasoning"
+        is_flag = key.flags and name is not Named.REASONING
+        part = ("mask" if inverted else "train") if is_flag else "reasoning"
         written = part in shape.message_keys.model_fields_set
         yield {"message_keys": {part: [path, *getattr(shape.message_keys, part) * written]}}
     elif key.flags:

@@ -155,7 +155,7 @@ def _found(pattern: str, texts: list[str]) -> bool:
     return any(re.search(pattern, text) for text in texts)
 
 
-@time_limited("`{name}`")
+@time_limited("`{name}`", patient=True)
 def _call(name: str, function: Callable[[Any], Any], value: Any) -> Any:
     try:
         return function(value)

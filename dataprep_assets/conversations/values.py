@@ -13,9 +13,10 @@ MAX_DEPTH = 64
 """How deeply tool definitions, arguments and a function's results may nest."""
 
 _TRUTH = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
-_SWITCHES = frozenset(
-    {"on", "off", "yes", "no", "true", "false", "enabled", "disabled", "auto", "0", "1"}
-    | {"none", "null", "n/a", "minimal", "low", "medium", "high"}
+_ABSENT = frozenset({"none", "null", "n/a"})
+_SWITCHES = _ABSENT.union(
+    ("on", "off", "yes", "no", "true", "false", "enabled", "disabled", "auto", "0", "1"),
+    ("minimal", "low", "medium", "high"),
 )
 _ITEM_END = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?""")
 
@@ -54,6 +55,17 @@ def is_switch(value: Any) -> bool:
     if isinstance(value, str):
         return len(value) < 12 and value.strip().lower() in _SWITCHES
     return isinstance(value, int | float)
+
+
+def is_prose(key: str, value: Any, chosen: bool) -> bool:
+    """Whether a filled key for prose holds some. A `reasoning` of `on` is a setting.
+
+    No one puts a setting under `reasoning_content`, or under a key that the recipe has `chosen`.
+    """
+    if not is_switch(value):
+        return True
+    trusted = chosen or key.endswith("reasoning_content")
+    return trusted and isinstance(value, str) and value.strip().lower() not in _ABSENT
 
 
 def structured(value: Any, reason: Reason = Reason.INVALID_JSON) -> Any:

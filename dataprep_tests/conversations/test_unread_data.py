@@ -39,6 +39,7 @@ def calling(**call):
             "columns: {prompt: [passage, question]}",
         ),
         (QA | {"zorp": PASSAGE}, "zorp", "columns: {prompt: [zorp, question]}"),
+        (QA | {"question_2": PASSAGE}, "question_2", "columns: {prompt: [question_2, question]}"),
         (
             QA | {"given": {"zorp": PASSAGE}},
             "given.zorp",
@@ -100,6 +101,11 @@ def test_what_would_change_the_set_is_serious_and_its_advice_works(row, key, map
         (QA | {"explanation": PASSAGE}, {}),
         (QA | {"reasoning": "on"}, {}),
         (QA | {"system": True}, {}),
+        (flagged({"reasoning": "Yes"}), {}),
+        (QA | {"reasoning_content": "N/A"}, {}),
+        ({"instruction": "Sort.", "output": "Done.", "evol_instruction": "Sort it fast."}, {}),
+        (QA | {"rewritten_question": "In which year was it built?"}, {}),
+        (HI | {"prompt_v2": "Hello there, how are you?"}, {}),
         (QA | {"thumbs_up": False}, {}),
         (QA | {"deleted": True}, {}),
         (QA | {"finish_reason": "length"}, {}),
@@ -113,6 +119,17 @@ def test_what_would_change_the_set_is_serious_and_its_advice_works(row, key, map
 )
 def test_what_may_matter_is_doubtful(row, settings):
     assert list(read(row, **settings).concerns.values()) == ["doubtful"]
+
+
+@pytest.mark.parametrize("word", ["Yes", "no", "1", "high"])
+def test_one_word_is_reasoning_where_the_key_or_the_recipe_says_so(word):
+    answers = [
+        read(QA | {"reasoning_content": word}),
+        read(QA | {"reasoning": word}, columns={"reasoning": "reasoning"}),
+        read(flagged({"reasoning_content": word})),
+        read(flagged({"thinking": word}), message_keys={"reasoning": "thinking"}),
+    ]
+    assert [(a.results[0].messages[1].reasoning, a.findings) for a in answers] == [(word, [])] * 4
 
 
 def test_ids_times_counts_scores_and_tags_pass_quietly():

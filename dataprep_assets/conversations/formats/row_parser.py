@@ -15,6 +15,7 @@ from dataprep_assets.conversations.unread.model import Place
 from dataprep_assets.conversations.values import (
     checked_depth,
     filled,
+    is_prose,
     is_switch,
     maybe_structured,
     structured,
@@ -95,12 +96,12 @@ class RowParser:
         return value
 
     def words(self, record: Record, part: str) -> str:
-        """A part that is prose. A `reasoning` of `on` is none, and stays unread."""
+        """A part that is prose. Anything else in its columns stays unread."""
         if record.keys().isdisjoint(self.columns[part]):
             return ""
-        names = [
-            n for n in self.columns[part] if filled(record.get(n)) and not is_switch(record[n])
-        ]
+        chosen = bool(getattr(self.shape.columns, part))
+        given = (name for name in self.columns[part] if filled(record.get(name)))
+        names = [name for name in given if is_prose(name, record[name], chosen)]
         value = take(record, names, self.read)
         if part == "system" and isinstance(value, str) and _TEXT_PARTS.match(value):
             value = maybe_structured(value)

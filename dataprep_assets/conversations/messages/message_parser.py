@@ -21,7 +21,7 @@ from dataprep_assets.conversations.messages.turn_lists import raw_messages, unpa
 from dataprep_assets.conversations.model import Message, ToolCall
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.model import Place
-from dataprep_assets.conversations.values import is_switch, pick, take
+from dataprep_assets.conversations.values import is_prose, pick, take
 from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import Shape
@@ -50,6 +50,7 @@ class MessageParser:
     def __init__(self, shape: Shape, repairs: Counter[str], unread: Collector) -> None:
         self._keys, self._unread, self._ignore = shape.message_keys, unread, shape.ignore
         self._flags = flag_keys(self._keys)
+        self._reasoning_is_chosen = "reasoning" in self._keys.model_fields_set
         self._roles = ROLES | shape.roles
         self._repairs = repairs
         self._usual_keys = self._keys.role[0], self._keys.content[0]
@@ -173,7 +174,8 @@ class MessageParser:
     def _with_content(
         self, role: str, raw: dict[str, Any], content: Any, train: bool | None, read: set[str]
     ) -> Message:
-        thoughts = [key for key in self._keys.reasoning if raw.get(key) and not is_switch(raw[key])]
+        keys, chosen = self._keys.reasoning, self._reasoning_is_chosen
+        thoughts = [key for key in keys if raw.get(key) and is_prose(key, raw[key], chosen)]
         reasoning = self.text(take(raw, thoughts, read), "the reasoning")
         calls = take(raw, ["tool_calls" if raw.get("tool_calls") else "function_call"], read)
         said = _Content(reasoning, parse_calls(calls, self._unread) if calls else [])

@@ -16,6 +16,7 @@ from dataprep_assets.conversations.unread.key_names import (
     mentions,
     named,
     path_named,
+    qualifies,
     states_a_fact,
 )
 from dataprep_assets.conversations.unread.model import (
@@ -47,6 +48,8 @@ class Reading:
     """Columns that the format would read, had the recipe not named others in their place."""
     declined: frozenset[str] = frozenset()
     """Columns that the recipe has switched off, and answers that it has chosen against."""
+    prompts: tuple[str, ...] = ()
+    """What its prompt is called. `evol_instruction` may be another version of `instruction`."""
 
 
 @dataclass(frozen=True)
@@ -118,11 +121,11 @@ def _flag(key: UnreadKey, name: Named, messages: Counter[str], reading: Reading)
         return Concern.NONE
     if name is not Named.LOSS and key.seen.keys() & {ValueKind.NUMBER, ValueKind.TAG}:
         return Concern.NONE
+    if name in (Named.SYSTEM, Named.REASONING):  # It contradicts its name, or is a switch.
+        return Concern.DOUBTFUL
     if key.place is Place.ROW:
         if key.path in ("label", "kto_tag") and off and reading.kind is Kind.CHAT:
             return Concern.DOUBTFUL if reading.chosen else Concern.SERIOUS
-        if name in (Named.SYSTEM, Named.REASONING):  # It contradicts its name, or is a switch.
-            return Concern.DOUBTFUL
         if name in (Named.GOOD, Named.BAD, Named.REJECTED):
             return Concern(off if name is Named.GOOD else on)
         if name is Named.LOSS:
@@ -160,11 +163,16 @@ def _words(key: UnreadKey, kind: ValueKind, name: Named, reading: Reading) -> Co
         return Concern.SERIOUS
     if name is Named.REJECTED:
         needed = not reading.chosen
-    elif name is Named.UNKNOWN or (name is Named.CONTEXT and reading.own_prompt):
+    elif name is Named.UNKNOWN or (name is Named.CONTEXT and _may_be_spare(key, reading)):
         needed = key.drawn_on * 2 > key.compared
     else:
         needed = name in (Named.SYSTEM, Named.CONTEXT, Named.CHOICES)
     return Concern.SERIOUS if needed and reading.kind is not Kind.TEXT else Concern.DOUBTFUL
+
+
+def _may_be_spare(key: UnreadKey, reading: Reading) -> bool:
+    """Whether the prompt may well be whole without this context."""
+    return reading.own_prompt or any(qualifies(key.name, name) for name in reading.prompts)
 
 
 def _lost_answer(name: Named, reading: Reading) -> bool:

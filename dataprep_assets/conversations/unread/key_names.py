@@ -103,6 +103,11 @@ def mentions(key: str, name: Named) -> bool:
     return not _VOCABULARY[name].isdisjoint(_words(key))
 
 
+def qualifies(key: str, name: str) -> bool:
+    """Whether it is that name with more words, as `rewritten_question` and `prompt_v2` are."""
+    return key != name and name in _words(key)
+
+
 def states_a_fact(key: str) -> bool:
     """Whether a flag reads as a tag: `is_synthetic`, `has_code`, `verified`."""
     words = _words(key)

@@ -114,6 +114,10 @@ class Manifest(_Versioned, frozen=True):
     recipe: dict[str, Any]
     verdicts: list[dict[str, Any]] = []
 
+    @property
+    def formats(self) -> set[str]:
+        return {name for source in self.sources.values() for name in source.formats}
+
 
 def read_manifest(build: Path) -> Manifest:
     content = b""

@@ -42,6 +42,19 @@ def miscounted(
             yield from _amount(f"{name} from `{source}`", amount, measures, own)
 
 
+def misattributed(manifest: Manifest, provenance: pa.Table) -> Iterator[Offender]:
+    """Each source's files and kept rows. A row may count several times, once for each record."""
+    for name, counts in manifest.sources.items():
+        own = provenance.filter(pc.equal(provenance["source"], name))
+        files = set(pc.unique(own["file"]).to_pylist())
+        if unlisted := files - {file.name for file in counts.files}:
+            yield Offender(file=MANIFEST, detail=f"`{name}` lacks its file {min(unlisted)}")
+        rows = len(own.group_by(["file", "row"]).aggregate([]))
+        if not rows <= counts.rows_kept <= min(len(own), counts.rows_read):
+            detail = f"it states {counts.rows_kept:,} of {counts.rows_read:,} rows of `{name}` kept"
+            yield Offender(file=MANIFEST, detail=f"{detail}, and the provenance names {rows:,}")
+
+
 def miscounted_rejects(manifest: Manifest, found: Counter[tuple[str, str]]) -> Iterator[Offender]:
     """`found` counts the lines of `rejected.jsonl` by source and reason."""
     stated = Counter(

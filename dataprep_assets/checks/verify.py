@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from xxhash import xxh3_128_hexdigest
 
+from dataprep_assets.builds.kinds import kind_of
 from dataprep_assets.builds.manifest import MANIFEST, REJECTS, FileHash, Manifest
 from dataprep_assets.builds.provenance import PROVENANCE_SCHEMA
 from dataprep_assets.builds.reading.location import Location, locate
@@ -19,7 +20,7 @@ from dataprep_assets.builds.reading.reader import BuildFiles
 from dataprep_assets.cache.arrow import all_batches
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.store import ArrowFile
-from dataprep_assets.checks.manifest_counts import miscounted, miscounted_rejects
+from dataprep_assets.checks.manifest_counts import misattributed, miscounted, miscounted_rejects
 from dataprep_assets.checks.verdicts import Offender
 from dataprep_assets.checks.written_examples import EXAMPLE, read_written
 from dataprep_assets.errors import DataprepError
@@ -89,6 +90,12 @@ def _manifest_problems(location: Location, manifest: Manifest) -> Iterator[Offen
             and name not in data
         ):
             details.append(f"its splits leave out {name}")
+    if not kind_of(manifest).fits(manifest):
+        details.append(f"its columns and formats are not those of the kind `{manifest.kind}`")
+    for key in ("name", "max_length"):
+        recorded = manifest.recipe.get(key)
+        if "${" not in str(recorded) and getattr(manifest, key) != recorded:
+            details.append(f"its `{key}` is not that of its recipe")
     for verdict in manifest.verdicts:
         if verdict.get("status") == "fail":
             details.append(f"it records that `{verdict.get('check')}` failed")
@@ -112,7 +119,8 @@ def _file_problems(build: BuildFiles) -> list[Offender]:
         _whole(build.location, other, problems)
     if problems:  # What is counted in damaged files would only repeat their damage.
         return problems
-    problems += miscounted(manifest, build.provenance(PROVENANCE_SCHEMA.names), written)
+    provenance = build.provenance(PROVENANCE_SCHEMA.names)
+    problems += [*miscounted(manifest, provenance, written), *misattributed(manifest, provenance)]
     if build.lists(REJECTS):
         rejects = build.rejects().group_by(["source", "reason"]).aggregate([("row", "count")])
         found = {(r["source"], r["reason"]): r["row_count"] for r in rejects.to_pylist()}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import fsspec
 import pyarrow as pa
@@ -55,13 +56,23 @@ def test_a_build_of_an_earlier_release_is_whole(stored):
 @pytest.mark.parametrize(
     ("rows", "settings"),
     [
+        (numbered_chats(1), {}),
+        (
+            [{"prompt": "Q", "chosen": "A"}],
+            {"source": {"format": "prompt", "keep_columns": "chosen"}},
+        ),
         (numbered_chats(9), {"packing": True, "max_length": 99, "exports": ["parquet"]}),
         ([{"prompt": "Q", "chosen": "A", "rejected": "B"}], {}),
         ([{"prompt": [user("Q", name="guest")], "chosen": "A", "rejected": "B"}], {}),
     ],
 )
-def test_each_kind_is_whole(project, rows, settings):
-    assert problems(project.build(rows, **settings).folder) == []
+def test_each_kind_is_whole_and_passes_for_no_other(project, rows, settings):
+    folder = project.build(rows, **settings).folder
+    assert problems(folder) == []
+    own = json.loads((folder / "manifest.json").read_bytes())["kind"]
+    for other in {"sft", "packed", "preference", "prompt"} - {own}:
+        edit_manifest(folder, partial(dict.update, kind=other))
+        assert f"not those of the kind `{other}`" in problems(folder)[0]
 
 
 def test_a_pushed_root_stands_for_the_build_that_it_points_at(built, tmp_path):
@@ -101,7 +112,12 @@ def test_any_file_that_is_changed_cut_or_missing_is_named(copy):
         (lambda m: m["sources"]["data"]["splits"]["train"].update(tokens=1), "from `data`"),
         (lambda m: m["sources"]["data"].update(rejected={}), "0 `empty_labels` rejects"),
         (lambda m: m["columns"].pop("labels"), "its columns are not those of the manifest"),
-        (lambda m: m.update(max_length=9), "it is longer than 9 tokens"),
+        (lambda m: [own.update(max_length=9) for own in (m, m["recipe"])], "longer than 9 tokens"),
+        (lambda m: m.update(max_length=4096), "its `max_length` is not that of its recipe"),
+        (lambda m: m.update(name="other"), "its `name` is not that of its recipe"),
+        (lambda m: m["sources"]["data"].update(rows_kept=31), "states 31 of 31 rows of `data`"),
+        (lambda m: m["sources"]["data"].update(rows_kept=29), "the provenance names 30"),
+        (lambda m: m["sources"]["data"].update(files=[]), "`data` lacks its file data.jsonl"),
         (lambda m: m["tokenizer"].update(vocab_size=9), "an id that the tokenizer lacks"),
         (lambda m: m["verdicts"][0].update(status="fail"), "it records that `readable` failed"),
     ],

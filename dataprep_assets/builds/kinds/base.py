@@ -71,6 +71,10 @@ class BuildKind(ABC):
     @abstractmethod
     def columns(self, batch: ExampleBatch, schema: pa.Schema) -> dict[str, pa.Array]: ...
 
+    @abstractmethod
+    def fits(self, manifest: Manifest) -> bool:
+        """Whether a build with its columns and its sources' formats is of this kind."""
+
     def tokens(self, batch: pa.RecordBatch) -> WrittenTokens | None:
         """`None` unless the kind is `tokenized`."""
         return None

@@ -49,6 +49,9 @@ class Packed(TokenizedKind):
         arrays = {name: list_array(values, offsets[batch.rows]) for name, values in columns.items()}
         return arrays | {"seq_lengths": list_array(lengths, batch.rows)}
 
+    def fits(self, manifest: Manifest) -> bool:
+        return "prompt" not in manifest.columns and "seq_lengths" in manifest.columns
+
     def tokens(self, batch: pa.RecordBatch) -> WrittenTokens:
         return replace(super().tokens(batch), examples=offsets_of(ragged(batch["seq_lengths"])[0]))
 

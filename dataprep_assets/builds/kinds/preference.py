@@ -32,6 +32,9 @@ class Preference(MessagesKind):
             answers = {"completion": messages, "label": pa.bool_()}
         return pa.schema({"prompt": messages} | answers | template_columns(recipe, shards))
 
+    def fits(self, manifest: Manifest) -> bool:
+        return "prompt" in manifest.columns and "prompt" not in manifest.formats
+
     def headline(self, manifest: Manifest) -> str:
         if "chosen" in manifest.columns:
             return "Chosen and rejected answers, as messages"

@@ -67,6 +67,9 @@ class Prompt(MessagesKind):
         tools = {k: v for k, v in template_columns(recipe, shards).items() if k == "tools"}
         return pa.schema({"prompt": messages_type(shards)} | tools | types)
 
+    def fits(self, manifest: Manifest) -> bool:
+        return "prompt" in manifest.columns and "prompt" in manifest.formats
+
     def parsed(self, text: str) -> dict[str, Any]:
         row = super().parsed(text)
         return {column_name(k): value for k, value in json.loads(row.pop("fields")).items()} | row

@@ -40,6 +40,9 @@ class Sft(TokenizedKind):
             columns["token_type_ids"] = batch.gather("token_type_ids")[0]
         return {name: list_array(values, offsets) for name, values in columns.items()}
 
+    def fits(self, manifest: Manifest) -> bool:
+        return "prompt" not in manifest.columns and "seq_lengths" not in manifest.columns
+
     def headline(self, manifest: Manifest) -> str:
         return "Tokenized examples, unpadded, with labels"
 

@@ -158,13 +158,15 @@ def json_values(reader: Reader) -> Iterator[Any]:
                 return
             try:
                 value, at = decode(text, at)
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError) as error:
                 if len(text) - at <= MAX_ROW_BYTES and read_more():
                     continue
                 yield BROKEN
                 if not (key := _FIRST_KEY.search(text, at)):
                     return
                 opening, at = re.compile(rf"\{{\s*{re.escape(key[1])}"), at + 1
+                if isinstance(error, RecursionError):  # Or each of its levels would be tried.
+                    at = min(at + _BLOCK // 64, len(text))
                 while not (found := opening.search(text, at)):
                     at = max(at, len(text) - 1000)
                     if not read_more():

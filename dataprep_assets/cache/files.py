@@ -2,15 +2,19 @@
 
 import json
 import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import xxhash
 from pydantic import BaseModel
 
 _PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]{12}\.partial")
+_RESTED_SECONDS = 3
+"""Past this, a write changes a file's times on any file system, however coarse its clock."""
 
 
 def digest(*parts: object) -> str:
@@ -36,6 +40,20 @@ def hash_file(path: Path, start: int = 0, size: int | None = None) -> str:
             hasher.update(block[:count])
             left -= count
     return hasher.hexdigest()
+
+
+def hash_once(path: Path, start: int = 0, size: int | None = None) -> str:
+    """`hash_file`, but a process does not read a file again that nothing has written to since."""
+    status = path.stat()
+    if time.time() - status.st_ctime < _RESTED_SECONDS:
+        return hash_file(path, start, size)
+    state = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _hash_in_state(path, start, size, state)
+
+
+@lru_cache(maxsize=1 << 14)
+def _hash_in_state(path: Path, start: int, size: int | None, state: object) -> str:
+    return hash_file(path, start, size)
 
 
 def partial_name(path: Path) -> Path:

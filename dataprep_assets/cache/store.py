@@ -8,7 +8,14 @@ import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from dataprep_assets.cache.arrow import container_of, read_arrow, to_numpy
-from dataprep_assets.cache.files import atomic, digest, hash_file, read_checked, write_checked
+from dataprep_assets.cache.files import (
+    atomic,
+    digest,
+    hash_file,
+    hash_once,
+    read_checked,
+    write_checked,
+)
 from dataprep_assets.errors import DataprepError
 
 
@@ -129,7 +136,7 @@ class Store:
 
     def holds(self, shard: Shard) -> bool:
         try:
-            return hash_file(self.folder / shard.name) == shard.checksum
+            return hash_once(self.folder / shard.name) == shard.checksum
         except OSError:
             return False
 

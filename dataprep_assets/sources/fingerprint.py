@@ -2,15 +2,13 @@
 
 import os
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from dataprep_assets.cache.code_version import cache_key
-from dataprep_assets.cache.files import digest, hash_file, partial_name
+from dataprep_assets.cache.files import digest, hash_file, hash_once, partial_name
 from dataprep_assets.cache.store import Receipt, Store, key_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import printable
@@ -22,9 +20,6 @@ from dataprep_assets.sources.listing import Found, find_files, suffixes
 from dataprep_assets.sources.model import Chunk, Reader, SourceFile, SourceRecord
 from dataprep_assets.sources.readers import READERS
 from dataprep_assets.sources.readers.json_text import holds_lines
-
-_RESTED_SECONDS = 3
-"""Past this, a write would change a file's times on any file system."""
 
 
 class _Chunks(Receipt, frozen=True):
@@ -144,20 +139,6 @@ def _modified(path: Path) -> _Modified | None:
     return _Modified(status.st_size, status.st_mtime_ns)
 
 
-def _hash_of(file: SourceFile, chunk: Chunk) -> str:
-    """Of a chunk's bytes now. Tasks may share a large one, so it is hashed once if it rests."""
-    status = file.path.stat()
-    if time.time() - status.st_ctime < _RESTED_SECONDS:
-        return hash_file(file.path, chunk.start, chunk.size)
-    state = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return _rested_hash(file.path, chunk.start, chunk.size, state)
-
-
-@lru_cache(maxsize=1)
-def _rested_hash(path: Path, start: int, size: int, state: object) -> str:
-    return hash_file(path, start, size)
-
-
 @contextmanager
 def unchanged(file: SourceFile, chunk: Chunk) -> Iterator[None]:
     """Wraps reading, so that no result is stored under the hash of other bytes."""
@@ -172,7 +153,7 @@ def unchanged(file: SourceFile, chunk: Chunk) -> Iterator[None]:
             not (before and after)
             or (after != before and after.size <= before.size)
             or (not chunk.ends_line and after.size != file.size)
-            or _hash_of(file, chunk) != chunk.hash
+            or hash_once(file.path, chunk.start, chunk.size) != chunk.hash
         ):
             raise DataprepError(
                 f"{file.label} changed after it was fingerprinted. Run again, starting from its "

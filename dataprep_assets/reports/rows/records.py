@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby, takewhile
 from pathlib import Path
 
-from dataprep_assets.cache.files import hash_file
+from dataprep_assets.cache.files import hash_once
 from dataprep_assets.conversations.tasks import reader_for
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import Rejected
@@ -99,15 +98,8 @@ class FileAsRead:
 
 
 def _is_intact(path: Path, chunk: Chunk) -> bool:
-    stat = path.stat()
-    stamp = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    return _was_only_appended_to(path, stamp, chunk)
-
-
-@lru_cache(maxsize=4096)
-def _was_only_appended_to(path: Path, stamp: object, chunk: Chunk) -> bool:
     with path.open("rb") as stream:
         stream.seek(max(chunk.start + chunk.size - 1, 0))
         edge = stream.read(2)
     ends_there = len(edge) < 2 or b"\n" in edge or b"\r" in edge
-    return ends_there and hash_file(path, chunk.start, chunk.size) == chunk.hash
+    return ends_there and hash_once(path, chunk.start, chunk.size) == chunk.hash

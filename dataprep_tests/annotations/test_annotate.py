@@ -140,7 +140,7 @@ def test_the_manuals_judge_works_against_a_chat_completions_server(project, monk
         def log_message(self, *arguments):
             pass
 
-    manual = (ROOT / "docs" / "curation.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "functions.md").read_text(encoding="utf-8")
     project.write("judging.py", re.search(r"```python\n(# judging.py.*?)```", manual, re.S)[1])
     with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -6,6 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
+from dataprep_assets.recipe.shared import Checks, Thresholds
 from dataprep_tests.docs import reference
 from dataprep_tests.docs.pages import PAGES, blocks, inlines
 from dataprep_tests.release.surface import recorded
@@ -56,4 +57,16 @@ def test_every_check_reason_and_repair_is_explained():
     checks = {line.split()[1] for line in surface["definitions"] if line.startswith("check ")}
     assert "truncation_rate" in checks
     names = {*checks, *surface["reasons"], *surface["repairs"]}
-    assert names - code_spans(ROOT / "docs" / "checks.md") == set()
+    explained = (code_spans(ROOT / "docs" / page) for page in ("checks.md", "api-logs.md"))
+    assert names.difference(*explained) == set()
+
+
+def test_the_default_thresholds_are_those_of_the_code():
+    text = (ROOT / "docs" / "checks.md").read_text(encoding="utf-8")
+    rates = re.findall(r"^\| (`.*?`) \|.*\| ([\d.]+) \| ([\d.]*) ?\|$", text, re.MULTILINE)
+    stated = {
+        name: Thresholds(warn=float(warn), fail=float(fail) if fail else None).model_dump()
+        for names, warn, fail in rates
+        for name in re.findall(r"\w+", names)
+    }
+    assert stated == Checks().model_dump()

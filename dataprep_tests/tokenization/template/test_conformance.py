@@ -197,6 +197,6 @@ def test_the_manual_states_the_result():
         kind for cases in results for kind in set().union(*(c.differences for c in cases.values()))
     )
     lines += [f"| {kind} | {count} |" for kind, count in sorted(classes.items())]
-    manual = (ROOT / "docs" / "labels.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "verifying.md").read_text(encoding="utf-8")
     assert f"the {len(results)} model templates" in manual
     assert re.findall(r"^\|[^|]+(?:\| \d+ )+\|$", manual, re.MULTILINE) == lines, "\n".join(lines)

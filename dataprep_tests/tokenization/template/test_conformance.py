@@ -198,5 +198,5 @@ def test_the_manual_states_the_result():
     )
     lines += [f"| {kind} | {count} |" for kind, count in sorted(classes.items())]
     manual = (ROOT / "docs" / "verifying.md").read_text(encoding="utf-8")
-    assert f"the {len(results)} model templates" in manual
+    assert f"the {len(results)} model templates" in " ".join(manual.split())
     assert re.findall(r"^\|[^|]+(?:\| \d+ )+\|$", manual, re.MULTILINE) == lines, "\n".join(lines)

@@ -7,6 +7,7 @@ from itertools import pairwise
 from dataprep_assets.screening.model import Screen
 from dataprep_assets.screening.sensitive_values import SENSITIVE, mask, mask_pieces, sensitive_spans
 
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -182,3 +183,8 @@ def excerpt_around(text: str, at: int) -> str:
 def printable(name: str) -> str:
     """A name on one line, with an escape for whatever a terminal would obey rather than show."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], name)
+
+
+def visible(text: str) -> str:
+    """As `printable`, for a text that keeps its line breaks and tabs."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -9,25 +9,24 @@ from urllib.parse import unquote, urlencode
 
 import jinja2
 from markupsafe import Markup
-from pydantic import ValidationError
 from starlette.responses import HTMLResponse
 
 from dataprep_assets.browser.loaded_runs import Opened, Workspace
 from dataprep_assets.builds.reading.entries import Origin
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.reasons import visible
 from dataprep_assets.reports.rows.row_filter import RowFilter
 from dataprep_assets.reports.rows.tokens import compared
 from dataprep_assets.reports.text_output import counted, setting_text
 
 _FILTERS = {*RowFilter.model_fields, "q", "column", "value", "random"} - {"texts", "columns"}
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def _visible(value: Any) -> Any:
     """Characters that a page would drop or obey are spelled out."""
     if not isinstance(value, str) or isinstance(value, Markup):
         return "" if value is None else value
-    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], value)
+    return visible(value)
 
 
 def _with_code(text: str) -> Markup:
@@ -78,12 +77,7 @@ class Visit:
         if value and not column:
             raise RecipeError("Choose the column that should have this value.")
         own |= {"texts": [text] * bool(text), "columns": [(column, value)] * bool(value)}
-        try:
-            return RowFilter.model_validate(own)
-        except ValidationError as error:
-            raise RecipeError(
-                f"`{error.errors()[0]['loc'][0]}`: {error.errors()[0]['msg']}."
-            ) from None
+        return RowFilter.parse(own)
 
     def number(self, name: str, default: int) -> int:
         if not re.fullmatch("[0-9]{1,18}", text := self.query.get(name, str(default))):

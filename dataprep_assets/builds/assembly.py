@@ -32,7 +32,7 @@ def assemble(recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner) -> Ma
     store, groups = runner.store, inputs.groups()
     shards = tuple(store.folder / group.tokens.name for group in groups if group.tokens)
     formats = [
-        (prepared.source, file, prepared.conversations.format_of(file))
+        (prepared.source, file, prepared.conversations.formats[file])
         for prepared in inputs.sources
         for file, _ in prepared.conversations.shards()
         if file in prepared.conversations.formats

@@ -63,7 +63,7 @@ def stop_token(evidence: TokenEvidence) -> Verdict:
     for (file, table), (_, chats) in zip(tables, evidence.conversations.shards(), strict=True):
         rows, records = to_numpy(table["row"]), record_keys(table)
         uncut = to_numpy(table["reason"].is_null()) & (to_numpy(table["length"]) <= limit)
-        kind = FORMATS[evidence.conversations.format_of(file)].kind if uncut.any() else None
+        kind = FORMATS[evidence.conversations.formats[file]].kind if uncut.any() else None
         if kind is Kind.TEXT:  # Only the last window of a document ends it.
             uncut &= np.diff(records, append=-1) != 0
         endings = measure.endings(table, chats, kind, uncut)

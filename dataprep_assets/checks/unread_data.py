@@ -16,7 +16,7 @@ def unread_data(evidence: ShardEvidence[ConversationsRecord]) -> Verdict:
     found = [
         (file, finding)
         for file, unread in record.unread.items()
-        for finding in findings(unread, reading_of(evidence.source, record.format_of(file)))
+        for finding in findings(unread, reading_of(evidence.source, record.formats[file]))
     ]
     worst: dict[str, tuple[str, Finding]] = {}
     for file, finding in sorted(found, key=lambda pair: -pair[1].concern):

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from dataprep_assets.cli import commands
-from dataprep_assets.cli.common import plain
 from dataprep_assets.errors import DataprepError, RecipeError
+from dataprep_assets.reasons import visible
 
 app = typer.Typer(
     add_completion=False,
@@ -52,5 +52,5 @@ def main() -> None:
     try:
         app(prog_name="dataprep")
     except (DataprepError, OSError) as error:
-        print(f"Error: {plain(str(error))}", file=sys.stderr)
+        print(f"Error: {visible(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, RecipeError) else 1)

@@ -12,11 +12,11 @@ from rich.text import Text
 from dataprep_assets.api import STARTING
 from dataprep_assets.builds.manifest import SourceCounts
 from dataprep_assets.checks.verdicts import Status, Verdict
-from dataprep_assets.cli.common import console, plain
+from dataprep_assets.cli.common import console
 from dataprep_assets.execution import tasks
 from dataprep_assets.pipeline.result import RunResult
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
-from dataprep_assets.reasons import printable
+from dataprep_assets.reasons import printable, visible
 
 STYLES = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "bold red"}
 _ROWS_SHOWN = 3
@@ -33,7 +33,7 @@ def progress_bars(*, hidden: bool) -> Iterator[tasks.Progress]:
     def update(title: str, done: int, total: int) -> None:
         bars.start()  # No sooner, since its thread would keep the workers from being forked.
         if title not in current:
-            current[title] = bars.add_task(plain(title), total=None)
+            current[title] = bars.add_task(visible(title), total=None)
             if len(current) > 8 or (len(current) > 1 and STARTING in current):
                 bars.remove_task(current.pop(next(iter(current))))
         bars.update(current[title], completed=done, total=total or None)
@@ -50,9 +50,9 @@ def print_result(result: RunResult) -> None:
         screen.print(_sources_table(result.sources), soft_wrap=False)
     for name, counts in result.sources.items():
         if facts := _facts(counts):
-            screen.print(plain(f"{name}: {'; '.join(facts)}"))
+            screen.print(visible(f"{name}: {'; '.join(facts)}"))
     for note in result.notes:
-        screen.print(plain(note))
+        screen.print(visible(note))
 
     statuses = [verdict.status for verdict in result.verdicts]
     words = {Status.PASS: "passed", Status.WARN: "warned", Status.FAIL: "failed"}
@@ -69,17 +69,17 @@ def print_result(result: RunResult) -> None:
 
     screen.print()
     for error in result.errors:
-        console(stderr=True).print(plain(f"Error: {error}"), style="red")
+        console(stderr=True).print(visible(f"Error: {error}"), style="red")
     if result.published:
         screen.print(
-            plain(f"{'Unchanged' if result.unchanged else 'Published'}: {result.build}"),
+            visible(f"{'Unchanged' if result.unchanged else 'Published'}: {result.build}"),
             style="bold",
         )
         for url in result.pushed:
-            screen.print(plain(f"Pushed: {url}"), style="bold")
+            screen.print(visible(f"Pushed: {url}"), style="bold")
     else:
         screen.print(
-            plain(f"Nothing was published. Verdicts and rejects: {result.report}"), style="bold"
+            visible(f"Nothing was published. Verdicts and rejects: {result.report}"), style="bold"
         )
 
 
@@ -94,7 +94,7 @@ def _sources_table(sources: dict[str, SourceCounts]) -> Table:
         cells = [f"{number:,}" for number in numbers]
         if c.rows_kept and not c.tokens:  # It was stopped before it was tokenized.
             cells[-2:] = "--"
-        table.add_row(plain(name), ", ".join(c.formats), *cells)
+        table.add_row(visible(name), ", ".join(c.formats), *cells)
     return table
 
 
@@ -128,8 +128,8 @@ def _verdict(verdict: Verdict, *, brief: bool) -> Text:
     head = f" {verdict.asset} {verdict.check}: {verdict.summary}"
     rows = [f"{o.position}: {printable(o.detail)}" for o in verdict.offenders[:_ROWS_SHOWN]]
     lines = [] if brief else [*rows, verdict.advice, _allowance(verdict)]
-    body = "".join(f"\n     {plain(line)}" for line in lines if line)
-    return Text.assemble((verdict.status.upper(), STYLES[verdict.status]), plain(head), body)
+    body = "".join(f"\n     {visible(line)}" for line in lines if line)
+    return Text.assemble((verdict.status.upper(), STYLES[verdict.status]), visible(head), body)
 
 
 def _allowance(verdict: Verdict) -> str:

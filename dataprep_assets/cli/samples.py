@@ -2,7 +2,8 @@
 
 from rich.text import Text
 
-from dataprep_assets.cli.common import console, plain
+from dataprep_assets.cli.common import console
+from dataprep_assets.reasons import visible
 from dataprep_assets.reports.show import CLOSING, OPENING, Cut, Sample
 
 _QUOTED = 160
@@ -16,9 +17,9 @@ def print_samples(samples: list[Sample]) -> None:
     if any(sample.segments for sample in samples):
         out.print(Text.assemble("Loss falls on the text in ", _run("brackets", True), ".\n"))
     for sample in samples:
-        out.print(Text(plain(_heading(sample)), "bold"))
+        out.print(Text(visible(_heading(sample)), "bold"))
         if sample.reason:
-            out.print(Text(plain(f"Rejected ({sample.reason}): {sample.detail}"), "red"))
+            out.print(Text(visible(f"Rejected ({sample.reason}): {sample.detail}"), "red"))
         if sample.inserted:
             out.print(Text(f"Not from the row: {_quoted(' '.join(sample.inserted))}", "yellow"))
         if sample.repairs:
@@ -54,8 +55,8 @@ def _body(sample: Sample) -> Text:
 
 def _run(text: str, trained: bool) -> Text:
     if trained and text:
-        return Text(f"{OPENING}{plain(text)}{CLOSING}", "green")
-    return Text(plain(text))
+        return Text(f"{OPENING}{visible(text)}{CLOSING}", "green")
+    return Text(visible(text))
 
 
 def _note(cut: Cut) -> Text:
@@ -64,4 +65,4 @@ def _note(cut: Cut) -> Text:
 
 def _quoted(text: str) -> str:
     half = _QUOTED // 2
-    return plain(repr(text if len(text) <= _QUOTED else f"{text[:half]}…{text[-half:]}"))
+    return visible(repr(text if len(text) <= _QUOTED else f"{text[:half]}…{text[-half:]}"))

@@ -36,8 +36,6 @@ def _read_all(filters: Filters, folder: Path) -> dict[str, tuple[ListedValues, s
                 f"`exclude_from` cannot read {path}: {error.strerror}. It may be empty, but has to "
                 "exist."
             ) from None
-        except UnicodeDecodeError:
-            raise RecipeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     return lists
 
 

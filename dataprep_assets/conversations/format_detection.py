@@ -19,8 +19,6 @@ from dataprep_assets.sources.model import Reader, Record
 from dataprep_assets.sources.readers import read_records
 from dataprep_assets.sources.sizes import size_of
 
-__all__ = ["SAMPLE_ROWS", "UndecidedFormat", "detect_format", "known_columns"]
-
 SAMPLE_ROWS = 200
 _SAMPLE_BYTES = 32 << 20
 Wanted = list[tuple[str, tuple[str, ...]]]

@@ -10,7 +10,7 @@ from dataprep_assets.conversations.model import Kind
 from dataprep_assets.conversations.values import pick, truth
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.base import fold
-from dataprep_assets.recipe.source import Shape
+from dataprep_assets.recipe.source import Shape, Source
 from dataprep_assets.sources.model import Record
 
 
@@ -20,6 +20,11 @@ def known_columns(shape: Shape) -> frozenset[str]:
     parts = (f.columns(shape).values() for f in FORMATS.values() if not f.recognizes)
     usual = (name for part in parts for names in part for name in names)
     return frozenset((*mapped, *usual))
+
+
+def header_names(source: Source) -> frozenset[str]:
+    """The same, with the other columns that a source keeps."""
+    return known_columns(source) | set(source.kept_fields())
 
 
 def voted_formats(sample: Sequence[Record], shape: Shape) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ class Unaccounted(BaseModel, frozen=True):
 
 class ConversationsRecord(ShardedRecord, frozen=True):
     formats: dict[str, str]
-    """Each file's format. One that holds no record has none."""
+    """Each file's format. One whose rows are all rejected by its reader has none."""
     unread: dict[str, Unread]
     """The keys that nothing read, for each file that has some."""
     unaccounted: list[Unaccounted] = []
@@ -39,10 +39,6 @@ class ConversationsRecord(ShardedRecord, frozen=True):
     def log_files(self) -> set[str]:
         """The files that record the traffic of an API."""
         return {file for file, name in self.formats.items() if name in ("api_log", "api_batch")}
-
-    def format_of(self, file: str) -> str:
-        """A file whose start shows no format is read as messages."""
-        return self.formats.get(file, "messages")
 
     @property
     def format_names(self) -> list[str]:

@@ -9,7 +9,7 @@ from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.store import Receipt, Shard, Store
-from dataprep_assets.conversations.format_detection import known_columns
+from dataprep_assets.conversations.format_fit import header_names
 from dataprep_assets.conversations.record import ConversationsRecord, Unaccounted
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.recipe.source import Reading, Source, settings_of
@@ -38,7 +38,7 @@ def reconciled(
             count += 1 + int(np.count_nonzero(np.diff(numbers)))
     limited = bool(source.limit and count >= source.limit)
     final = next((file for file in reversed(files.files) if shards[file.label]), None)
-    names = known_columns(source) | set(source.kept_fields())
+    names = header_names(source)
     reading = digest(settings_of(source, Reading), sorted(names))
     found: list[Unaccounted] = []
     work: list[tuple[SourceFile, Chunk, Task[_Counted]]] = []

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.store import Receipt, Store
 from dataprep_assets.conversations.batch_joins import BATCH_FORMAT
-from dataprep_assets.conversations.format_detection import known_columns
+from dataprep_assets.conversations.format_fit import header_names
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Reason, Rejected
@@ -20,7 +20,7 @@ def with_slice_counted(source: Source, files: SourceRecord, runner: Runner) -> S
     """Of 200 rows, `slice: {start: 10%, stop: -50}` gives `slice: {start: 20}` and `limit: 150`."""
     if source.slice is None:
         return source
-    names, tasks = known_columns(source) | set(source.kept_fields()), []
+    names, tasks = header_names(source), []
     for file in files.files:
         content = file.file_type, file.compression, file.hash
         key = cache_key(__name__, settings_of(source, Reading), sorted(names), content)

@@ -20,7 +20,8 @@ from dataprep_assets.conversations.conversion import (
     needs_whole_file,
 )
 from dataprep_assets.conversations.exclusion_lists import exclusion_hashes
-from dataprep_assets.conversations.format_detection import detect_format, known_columns
+from dataprep_assets.conversations.format_detection import detect_format
+from dataprep_assets.conversations.format_fit import header_names
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.model import Conversation, to_table
 from dataprep_assets.conversations.record import ConversationsRecord
@@ -142,7 +143,7 @@ def build_conversations(
 
 
 def reader_for(source: Source, file: SourceFile, chunk: Chunk) -> Reader:
-    return Reader(file, chunk, source, known_columns(source) | set(source.kept_fields()))
+    return Reader(file, chunk, source, header_names(source))
 
 
 def _detect(store: Store, key: str, source: Source, folder: Path, reader: Reader) -> _Detected:

@@ -20,6 +20,7 @@ from dataprep_assets.builds.manifest import (
 from dataprep_assets.builds.provenance import PROVENANCE_SCHEMA
 from dataprep_assets.builds.rejects import read_rejects, write_rejects
 from dataprep_assets.cache.files import hash_file
+from dataprep_assets.cache.saved_dataset import SPLITS_FILE
 from dataprep_assets.checks.verify import verify
 from dataprep_assets.delivery.local_details import ShortNames, without_local_details
 from dataprep_assets.errors import DataprepError
@@ -27,7 +28,6 @@ from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.destination import Destination
 
 _PRIVATE_FILES = {"rejects": REJECTS, "findings": FINDINGS}
-_OPENS_A_DATA_SET = "dataset_dict.json"
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def outgoing_copy(build: Path, destination: Destination, scratch: Path) -> Outgo
     short = ShortNames(home)
     absent = [name for key, name in _PRIVATE_FILES.items() if key not in destination.include]
     entries = {file.name: file for file in home.files if file.name not in absent}
-    paths = {name: build / name for name in sorted(entries, key=_OPENS_A_DATA_SET.__eq__)}
+    paths = {name: build / name for name in sorted(entries, key=SPLITS_FILE.__eq__)}
     withheld = [file.name for file in home.files if file.name in absent]
     has_kept_columns = pq.read_schema(build / PROVENANCE).names != PROVENANCE_SCHEMA.names
     bare = has_kept_columns and "kept_columns" not in destination.include

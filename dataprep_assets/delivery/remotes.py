@@ -4,6 +4,8 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,6 @@ from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.destination import Destination
 
 _TRANSFERS = 4
-_BLOCK = 8 << 20
 
 
 class Pointer(BaseModel, frozen=True):
@@ -98,14 +99,9 @@ def _mend(files: Any, local: Path, remote: str) -> bool:
 
 
 def _checksum(files: Any, path: str) -> str | None:
-    hasher = xxhash.xxh3_128()
-    try:
-        with files.open(path, "rb") as file:
-            while block := file.read(_BLOCK):
-                hasher.update(block)
-    except FileNotFoundError:
-        return None
-    return hasher.hexdigest()
+    with suppress(FileNotFoundError), files.open(path, "rb") as file:
+        return file_digest(file, xxhash.xxh3_128).hexdigest()
+    return None
 
 
 class HubRemote(Remote):

@@ -13,6 +13,7 @@ from dataprep_assets.importers.model import (
     one_or_more,
     placeholder,
 )
+from dataprep_assets.recipe.outside_files import read_outside_text
 
 _MOST_TOKENS = 1024
 
@@ -69,11 +70,7 @@ def convert(config: Section, draft: Draft) -> None:
 def _listed_tokens(folder: Path | None) -> list[str]:
     if not folder or not (file := folder / "special_tokens.txt").is_file():
         return []
-    try:
-        lines = file.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise RecipeError(f"{file} is not UTF-8 text.") from None
-    return [line.strip() for line in lines if line.strip()]
+    return [line.strip() for line in read_outside_text(file).split("\n") if line.strip()]
 
 
 def _shape(task: Section, segments: list[Section], draft: Draft) -> Mapping:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dataprep_assets.cache.saved_dataset import SPLITS_FILE, STATE_FILE
 from dataprep_assets.conversations.messages.roles import ROLES
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers.recipe_writer import distinct, relative, tokenizer_name
@@ -161,9 +162,9 @@ class Draft:
         found = None if "://" in configured else self.find(configured)
         split = hub.get("split") or "train"
         hub = filled(hub | {"split": None if split == "train" else split})
-        if found and (found / "dataset_dict.json").is_file():
+        if found and (found / SPLITS_FILE).is_file():
             return {"path": relative(found / split, self.recipe)}
-        if found and found.is_dir() and not (found / "state.json").is_file():
+        if found and found.is_dir() and not (found / STATE_FILE).is_file():
             # Read as plain files, a folder's test split would end up in training.
             names = [file.relative_to(found).as_posix().lower() for file in found.rglob("*")]
             if hub or any(map(_OTHER_SPLITS.search, names)):

@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from hashlib import file_digest
 from pathlib import Path
 
 import xxhash
@@ -74,8 +75,11 @@ def read_outside(path: Path) -> bytes:
 
 
 def read_outside_text(path: Path) -> str:
-    """The same as UTF-8, with any line ending as a newline. Raises `UnicodeDecodeError` too."""
-    return io.TextIOWrapper(io.BytesIO(read_outside(path)), "utf-8-sig").read()
+    """The same as UTF-8, with any line ending as a newline."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_outside(path)), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise RecipeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def read_optional(path: Path) -> bytes:
@@ -111,11 +115,9 @@ def watched_hash(path: Path) -> str:
     """
     files = _ACTIVE.get() or OutsideFiles()
     if path not in files.watched:
-        times, hasher = _times(_regular(path)), xxhash.xxh3_128()
+        times = _times(_regular(path))
         with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                hasher.update(block)
-        files.watched[path] = hasher.hexdigest(), times
+            files.watched[path] = file_digest(file, xxhash.xxh3_128).hexdigest(), times
     return files.watched[path][0]
 
 

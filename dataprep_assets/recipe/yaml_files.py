@@ -51,8 +51,6 @@ def read_yaml(
         return parse(text := read_outside_text(path))
     except OSError as error:
         raise RecipeError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise RecipeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         raise RecipeError(f"{path}, {_explained(error, text.split(chr(10)))}") from None
     except (yaml.YAMLError, ValueError, RecursionError):

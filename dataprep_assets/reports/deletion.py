@@ -58,7 +58,7 @@ def finish_deletion(
     for label, path in files.items():
         copy = f", and its copy {path}" if path.parent == state.store.folder else ""
         done.remains.append(f"the source file {label}{copy}")
-    if getattr(recipe, "push", None):
+    if recipe.push:
         done.remains.append("the builds that were pushed")
     return done
 

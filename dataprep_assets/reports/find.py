@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from dataprep_assets.cache.files import atomic
 from dataprep_assets.errors import RecipeError
@@ -49,12 +49,7 @@ def _selected(
             unknown += [name] if equals and name.replace(".", "_").isidentifier() else []
     if "" in searched:
         raise RecipeError("The text to find is empty.")
-    try:
-        wanted = RowFilter.model_validate(
-            own | {"texts": searched, "columns": columns, "to_fix": to_fix}
-        )
-    except ValidationError as error:
-        raise RecipeError(f"`{error.errors()[0]['loc'][0]}`: {error.errors()[0]['msg']}.") from None
+    wanted = RowFilter.parse(own | {"texts": searched, "columns": columns, "to_fix": to_fix})
     selected = select(run, Search(run), wanted)
     known = ", ".join([*run.kept_columns, *_OWN_COLUMNS])
     notes = [

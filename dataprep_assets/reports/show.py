@@ -1,12 +1,8 @@
 """Examples as text with their trained parts, from a token shard or straight from a recipe."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from difflib import SequenceMatcher
 from itertools import accumulate, chain, islice, pairwise
-from os.path import commonprefix
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,16 +20,16 @@ from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.reports.row_references import split_position
 from dataprep_assets.reports.source_rows import Peeked, files_of, rows_of, slices_of
+from dataprep_assets.reports.uncut_examples import cut_ranges, uncut_examples
 from dataprep_assets.screening.sensitive_values import mask, mask_pieces
 from dataprep_assets.tokenization.decoding import Segment, segments
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
-from dataprep_assets.tokenization.tasks import labeller_for, plan_for
+from dataprep_assets.tokenization.tasks import plan_for
 from dataprep_assets.tokenization.template.turn_delimiters import LOOKS_LIKE_MARKER
 from dataprep_assets.tokenization.tokenizer_loading import load_tokenizer
 from dataprep_assets.tokenization.vocabulary import LoadedTokenizer, Vocabulary
 
 OPENING, CLOSING = "⟦", "⟧"
-UNLIMITED = 2**31 - 1
 _ROLE_NAMES = "system|developer|user|human|assistant"
 
 
@@ -147,68 +143,27 @@ def _samples(
     recipe: Recipe, store: Store, tokenizer: LoadedTokenizer, found: Peeked
 ) -> Iterator[Sample]:
     where = Sample(source=found.source.name, file=found.file, row=found.row, format=found.format)
-    conversation = found.result
-    if isinstance(conversation, Rejected):
-        fault = {"reason": conversation.reason.value, "detail": conversation.detail}
+    if isinstance(chat := found.result, Rejected):
+        fault = {"reason": chat.reason.value, "detail": chat.detail}
         yield where.model_copy(update=fault | {"part": found.record})
         return
     plan = plan_for(recipe, found.source, FORMATS[found.format].kind, tokenizer)
-    plan = plan.model_copy(update={"fast": False})  # They would take longer to load than they save.
-    vocabulary = labeller_for(store, plan, tokenizer).encoder.vocabulary
-
-    def examples(chat: Conversation, limit: int, repairs: Counter[str]) -> Any:
-        labeller = labeller_for(store, plan.model_copy(update={"max_length": limit}), tokenizer)
-        return labeller.table([(found.row, chat)], repairs).to_pylist()
-
-    for side, chat in sides_of(conversation):
-        repairs: Counter[str] = Counter()
-        kept = examples(chat, plan.max_length, repairs)
-        was_cut = any(not e["reason"] and e["length"] > e["tokens"] for e in kept)
-        uncut = examples(chat, UNLIMITED, Counter()) if was_cut else kept
-        for example, whole in zip(kept, uncut, strict=True):
-            own = ("part", "reason", "detail", "tokens", "trained_tokens")
-            facts = {name: example[name] for name in own}
-            if not example["reason"]:
-                text = vocabulary.spell(whole["input_ids"]).decode(errors="replace")
-                facts |= {
-                    "side": side,
-                    "segments": segments(example, vocabulary),
-                    "cuts": _cuts(whole["input_ids"], example["input_ids"], vocabulary),
-                    "inserted": []
-                    if plan.kind in OWN_LAYOUTS
-                    else _inserted(text, chat, vocabulary),
-                    "repairs": {str(name): count for name, count in (+repairs).items()},
-                }
-            yield where.model_copy(update=facts)
-        if any(example["reason"] for example in kept):
+    vocabulary = Vocabulary(store, tokenizer)
+    for side, example, whole, repairs in uncut_examples(store, plan, tokenizer, found.row, chat):
+        own = ("part", "reason", "detail", "tokens", "trained_tokens")
+        facts = {name: example[name] for name in own}
+        if not example["reason"]:
+            text = vocabulary.spell(whole["input_ids"]).decode(errors="replace")
+            facts |= {
+                "side": side,
+                "segments": segments(example, vocabulary),
+                "cuts": _cuts(whole["input_ids"], example["input_ids"], vocabulary),
+                "inserted": [] if plan.kind in OWN_LAYOUTS else _inserted(text, chat, vocabulary),
+                "repairs": {str(name): count for name, count in (+repairs).items()},
+            }
+        yield where.model_copy(update=facts)
+        if example["reason"] and side:  # A pair is rejected as one.
             return
-
-
-def sides_of(conversation: Conversation) -> list[tuple[str | None, Conversation]]:
-    """A shard holds the tokens of the chosen answer, so the other one is shown by swapping them."""
-    if not conversation.rejected:
-        return [(None, conversation)]
-    at, messages = conversation.answer_at, conversation.messages
-    other = replace(
-        conversation, messages=messages[:at] + conversation.rejected, rejected=messages[at:]
-    )
-    return [("chosen", conversation), ("rejected", other)]
-
-
-def cut_ranges(whole: list[int], kept: list[int]) -> list[tuple[int, list[int]]]:
-    """Each run of ids that was taken out, after how many kept ones it stood.
-
-    `cut_ranges([1, 2, 3, 4], [1, 4])` is `[(1, [2, 3])]`.
-    """
-    head = len(commonprefix([whole, kept]))
-    tail = len(commonprefix([whole[head:][::-1], kept[head:][::-1]]))
-    gone, middle = whole[head : len(whole) - tail], kept[head : len(kept) - tail]
-    changes = SequenceMatcher(None, gone, middle, autojunk=False).get_opcodes()
-    return [
-        (head + at, gone[start:end])
-        for change, start, end, at, _ in changes
-        if change in ("delete", "replace")
-    ]
 
 
 def _cuts(whole: list[int], kept: list[int], vocabulary: Vocabulary) -> list[Cut]:

@@ -65,7 +65,7 @@ def rows_of(
     """A file's rows from the start of its part of the slice, or only one of them."""
     if sliced is not None and not (sliced or only):
         return
-    name = detect_format(reader_for(source, file, file.head), source, recipe.folder)
+    name = _format_of(source, file, recipe.folder)
     alone = only is not None and not needs_whole_file(source, name)
     chunk = _line(file, source, only) if only and alone and sliced is None else file.whole
     records = read_records(reader_for(source, file, chunk))
@@ -85,6 +85,12 @@ def rows_of(
             yield Peeked(source, file.label, row, record, name or "messages", result)
 
 
+def _format_of(source: Source, file: SourceFile, folder: Path) -> str | None:
+    """As a run finds it: from the file's start, or from all of it if that holds no valid row."""
+    readers = (reader_for(source, file, chunk) for chunk in (file.head, file.whole))
+    return next(filter(None, (detect_format(reader, source, folder) for reader in readers)), None)
+
+
 def _joined(
     records: Records, own: SourceFile, files: list[SourceFile], source: Source, folder: Path
 ) -> Records:
@@ -93,7 +99,7 @@ def _joined(
     def whole(file: SourceFile) -> Records:
         return read_records(reader_for(source, file, file.whole))
 
-    formats = [detect_format(reader_for(source, f, f.head), source, folder) for f in files]
+    formats = [_format_of(source, file, folder) for file in files]
     batch = [file for file, name in zip(files, formats, strict=True) if name == BATCH_FORMAT]
     join = joins(batch, [lines_of(whole(file)) for file in batch])[own.label]
     return join.applied(records, whole)

@@ -76,7 +76,7 @@ def _recurring_blocks(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> NDA
 
 def _loop_at(text: bytes, at: int) -> tuple[bool, int]:
     """Whether a loop runs through a position, and up to where the text needs no second look."""
-    probe, again, seen = text[at : at + _BLOCK], at, at
+    probe, again = text[at : at + _BLOCK], at
     for _ in range(8):  # A unit may hold its own first words several times.
         again = text.find(probe, again + 1, at + _LONGEST_UNIT + _BLOCK)
         if again < 0:
@@ -89,8 +89,8 @@ def _loop_at(text: bytes, at: int) -> tuple[bool, int]:
         if any(size >= max(times * len(unit), least) for times, least in _LOOPS):
             return size >= _STRUCTURED_LOOP or _is_prose(unit), end - _BLOCK
         if len(unit) < _BLOCK:
-            return False, seen
-    return False, seen
+            break
+    return False, at
 
 
 def _extent(text: bytes, at: int, period: int) -> tuple[int, int]:

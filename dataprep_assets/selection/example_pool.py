@@ -1,6 +1,6 @@
 """Every example that the sources yielded, as a few numbers each. Tokens stay in their shards."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -83,6 +83,13 @@ class ExamplePool:
         """The first reason given for an example is the one that it keeps."""
         self.removed_by[examples & self.kept] = len(self.removals)
         self.removals.append(Removal(reason, detail))
+
+    def remove_each(self, details: Mapping[int, str], reason: Reason) -> None:
+        """Remove the examples that have a detail."""
+        if details:
+            examples = np.zeros(len(self.row), bool)
+            examples[list(details)] = True
+            self.remove(examples, reason, details.__getitem__)
 
     def first_of_rows(self, examples: Flags) -> Ints:
         """The first of these examples from each source row."""

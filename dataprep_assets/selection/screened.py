@@ -26,7 +26,4 @@ def remove_screened(pool: ExamplePool) -> None:
                 detail = described(line["kind"], line["message"])
                 details[line["screen"]].setdefault(example, detail)
     for screen in Screen:
-        if found := details.get(screen):
-            dropped = np.zeros(len(pool.row), bool)
-            dropped[list(found)] = True
-            pool.remove(dropped, Reason(screen), found.__getitem__)
+        pool.remove_each(details[screen], Reason(screen))

@@ -72,7 +72,8 @@ def build_tokens(
     runner: Runner,
 ) -> TokensRecord:
     shards = conversations.shards()
-    kinds = [FORMATS[conversations.format_of(file)].kind for file, _ in shards]
+    # A file without a format has nothing to tokenize, so any kind will do.
+    kinds = [FORMATS[conversations.formats.get(file, "messages")].kind for file, _ in shards]
     plans = {kind: plan_for(recipe, source, kind, tokenizer) for kind in set(kinds)}
 
     def run() -> list[_Tokenized]:

@@ -219,7 +219,7 @@ def _extend(tokenizer: Any, settings: TokenizerSettings) -> dict[str, str]:
         for name in ("eos_token", "pad_token", "bos_token")
         if not getattr(tokenizer, name)
     }
-    # A missing BOS is left unset: templates rightly write nothing for it. See `ProbedTemplate`.
+    # A missing BOS is left unset: templates rightly write nothing for it. See `ChatTemplate`.
     tokenizer.add_special_tokens({name: end for name in fallbacks if name != "bos_token"})
     return fallbacks
 

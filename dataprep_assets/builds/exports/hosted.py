@@ -90,9 +90,7 @@ def remove_inexpressible(
                 detail = f"the `{name}` export cannot express {rejected.detail}"
                 details |= dict.fromkeys(examples, detail)
                 break
-    if details:
-        unfit = np.isin(np.arange(len(pool.row)), list(details))
-        pool.remove(unfit, Reason.NOT_EXPORTABLE, details.__getitem__)
+    pool.remove_each(details, Reason.NOT_EXPORTABLE)
 
 
 def write_chats(build: StagedBuild, paths: Mapping[str, Path], write_chat: WriteChat) -> None:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -63,9 +62,7 @@ class MessagesKind(BuildKind):
                     exact_json([row.get(name) for name in names])
                 except Rejected as rejected:
                     details[example] = rejected.detail
-        if details:
-            unreadable = np.isin(np.arange(len(pool.row)), list(details))
-            pool.remove(unreadable, Reason.UNENCODABLE, details.__getitem__)
+        pool.remove_each(details, Reason.UNENCODABLE)
 
     def columns(self, batch: ExampleBatch, schema: pa.Schema) -> dict[str, pa.Array]:
         rows = [

@@ -25,6 +25,10 @@ class Location:
     filesystem: Any = None
     """`None` on this machine."""
 
+    @classmethod
+    def local(cls, folder: Path) -> "Location":
+        return cls(str(folder), str(folder))
+
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.root}/{name}", f"{self.label}/{name}", self.filesystem)
 
@@ -71,8 +75,7 @@ def locate(where: str | os.PathLike[str], options: dict[str, Any] | None = None)
 
 def _place(name: str, options: dict[str, Any]) -> Location:
     if "://" not in name:
-        folder = str(user_path(name).resolve())
-        return Location(folder, folder)
+        return Location.local(user_path(name).resolve())
     from fsspec.core import url_to_fs
 
     label = without_credentials(name).rstrip("/")

@@ -126,7 +126,7 @@ def _given(
         return [example.conversation for example in examples]
     given, tokenizer = [], evidence.tokenizer()
     for example in examples:
-        kind = FORMATS[prepared.conversations.format_of(example.file)].kind
+        kind = FORMATS[prepared.conversations.formats[example.file]].kind
         plan = plan_for(evidence.recipe, prepared.source, kind, tokenizer)
         labeller = labeller_for(evidence.runner.store, plan, tokenizer)
         given.append(labeller.prepared(example.conversation, Counter()))
@@ -172,7 +172,7 @@ def _judge(store: Store, key: str, case: _Case) -> _Opinion:
         chat, fault = example.conversation, _fault(case, references, example, given)
         record = records.get((example.file, example.row))
         if chat.records == 1 and (
-            due := plain_reading(record, case.formats.get(example.file, "messages"), case.source)
+            due := plain_reading(record, case.formats[example.file], case.source)
         ):
             reread += 1
             fault = misread(due, chat) or fault

@@ -40,7 +40,7 @@ def sample(evidence: BuildEvidence) -> dict[str, list[Sampled]]:
     """For each source, examples of every sort that it has. The recipe's seed chooses them."""
     recipe, provenance, store = evidence.recipe, evidence.provenance, evidence.runner.store
     positions, numbers = dict(by_origin(provenance)), example_numbers(provenance)
-    contents = Contents(Location(str(evidence.folder), str(evidence.folder)), evidence.manifest)
+    contents = Contents(Location.local(evidence.folder), evidence.manifest)
     found: dict[str, list[Sampled]] = {}
     for source in recipe.sources:
         groups = [

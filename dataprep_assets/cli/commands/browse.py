@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeArgument, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeArgument
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -24,4 +25,4 @@ def command(
     loaded = load_recipe(recipe)
     from dataprep_assets.browser.server import serve
 
-    serve(loaded, port, lambda line: print(plain(line), flush=True))
+    serve(loaded, port, lambda line: print(visible(line), flush=True))

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -26,4 +27,4 @@ def command(
     from dataprep_assets.reports.text_output import diff_lines
 
     found = diff(first, second, lambda: Output(load_recipe(recipe)), count)
-    print(found.model_dump_json(indent=2) if as_json else plain("\n".join(diff_lines(found))))
+    print(found.model_dump_json(indent=2) if as_json else visible("\n".join(diff_lines(found))))

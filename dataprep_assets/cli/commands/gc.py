@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument
+from dataprep_assets.reasons import visible
 
 if TYPE_CHECKING:
     from dataprep_assets.recipe.model import Recipe
@@ -29,4 +30,4 @@ def command(
     from dataprep_assets.reports.text_output import gc_lines
 
     done = collect(load_recipe(recipe), keep, dry_run=dry_run, erase_runs=_erase_runs)
-    print(done.model_dump_json(indent=2) if as_json else plain("\n".join(gc_lines(done))))
+    print(done.model_dump_json(indent=2) if as_json else visible("\n".join(gc_lines(done))))

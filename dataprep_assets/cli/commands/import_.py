@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -37,4 +38,4 @@ def command(
         *(["Not carried over:", *notes] if notes else []),
         f"Next: {run_command(output)}",
     ]
-    print(plain("\n".join(lines)))
+    print(visible("\n".join(lines)))

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE
+from dataprep_assets.reasons import visible
 
 FILES_SHOWN = 20
 
@@ -49,4 +50,4 @@ def command(
     if files and not tokenizer:
         lines.append(f"Its tokenizer is {DEFAULT_TOKENIZER}. Change that to your model's.")
     first = "settle the comments in the recipe, then " if any(s.problems for s in sources) else ""
-    print(plain("\n".join([*lines, f"Next: {first}{run_command(output)}"])))
+    print(visible("\n".join([*lines, f"Next: {first}{run_command(output)}"])))

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import JsonOption, plain
+from dataprep_assets.cli.common import JsonOption
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -26,5 +27,5 @@ def command(
 
     found = inspect(path, tokenizer, count)
     lines = inspect_lines(found, FAULTS)
-    print(found.model_dump_json(indent=2) if as_json else plain("\n".join(lines)))
+    print(found.model_dump_json(indent=2) if as_json else visible("\n".join(lines)))
     raise typer.Exit(1 if found.problems else 0)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeOption, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeOption
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -21,4 +22,4 @@ def command(
 
     output = Output(load_recipe(recipe))
     build_id = unpin(output, build) if remove else pin(output, build)
-    print(plain(f"{'Unpinned' if remove else 'Pinned'}: {output.builds / build_id}"))
+    print(visible(f"{'Unpinned' if remove else 'Pinned'}: {output.builds / build_id}"))

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -33,5 +34,5 @@ def command(
         print(json.dumps([pushed.model_dump() for pushed in results], indent=2))
         return
     for pushed in results:
-        print(plain(f"Pushed: {pushed.url}"))
+        print(visible(f"Pushed: {pushed.url}"))
         print(f"  {pushed.summary}")

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeArgument, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeArgument
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -19,7 +20,7 @@ def command(
     from dataprep_assets.orchestration.local.ui_server import serve
 
     def say(line: str) -> None:
-        print(plain(line), flush=True)
+        print(visible(line), flush=True)
 
     with serving_beside(loaded, say):
         serve(loaded, port, say)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import JsonOption, plain
+from dataprep_assets.cli.common import JsonOption
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -25,10 +26,10 @@ def command(
         print(found.model_dump_json(indent=2))
     elif found.passed:
         contents = f"{found.examples:,} examples, {found.files:,} files, {found.size / 1e6:,.1f} MB"
-        print(plain(f"Build {found.id} at {found.location} is whole: {contents}."))
+        print(visible(f"Build {found.id} at {found.location} is whole: {contents}."))
     else:
-        print(plain(f"Build {found.id} at {found.location} is damaged:"))
+        print(visible(f"Build {found.id} at {found.location} is damaged:"))
         for problem in found.problems:
-            print(" ", plain(f"{problem.position}: {problem.detail}").replace("\n", " "))
+            print(" ", visible(f"{problem.position}: {problem.detail}").replace("\n", " "))
         print("Copy it again. Where it was built, `dataprep run` mends it.")
     raise typer.Exit(0 if found.passed else 1)

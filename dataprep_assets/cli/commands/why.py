@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption, plain
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption
+from dataprep_assets.reasons import visible
 
 
 def command(
@@ -18,4 +19,4 @@ def command(
     from dataprep_assets.reports.why import why
 
     answer = why(load_recipe(recipe), position)
-    print(answer.model_dump_json(indent=2) if as_json else plain("\n".join(why_lines(answer))))
+    print(answer.model_dump_json(indent=2) if as_json else visible("\n".join(why_lines(answer))))

@@ -7,7 +7,7 @@ from pathlib import Path
 from dataprep_assets.cache.files import write_atomically
 from dataprep_assets.recipe.model import Recipe
 
-HOST, LOCATION = "127.0.0.1", "dataprep"
+LOCATION = "dataprep"
 
 
 def ui_url(recipe: Recipe) -> str:

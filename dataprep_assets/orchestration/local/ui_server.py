@@ -15,13 +15,14 @@ from typing import Any
 
 import dagster as dg
 
+from dataprep_assets.browser.address import HOST
 from dataprep_assets.cache.files import digest, write_atomically
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.orchestration.alerts.reporting import send_stoppage
 from dataprep_assets.orchestration.component import build_definitions
 from dataprep_assets.orchestration.local import dagster_child
 from dataprep_assets.orchestration.local.instance import dagster_home, open_instance
-from dataprep_assets.orchestration.local.ui_address import HOST, LOCATION, announced
+from dataprep_assets.orchestration.local.ui_address import LOCATION, announced
 from dataprep_assets.orchestration.names import INTERRUPTED
 from dataprep_assets.pipeline.graph import assets_of, code_versions
 from dataprep_assets.recipe.base import slug
@@ -170,7 +171,7 @@ def _dagster(recipe: Recipe, port: int, log: Path) -> Iterator["subprocess.Popen
         with suppress(DataprepError):
             _interrupt_runs(recipe, ended=False)
         with suppress(subprocess.TimeoutExpired):
-            process.communicate(timeout=_STOP_SECONDS)  # It closes the leash.
+            process.communicate(timeout=_STOP_SECONDS)  # Closing its input stops it.
         # What is left of its group is a run under way. Runs can be killed at any point.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)

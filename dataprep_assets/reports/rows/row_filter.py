@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow.compute as pc
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from dataprep_assets.cache.arrow import Flags, Ints, to_numpy
 from dataprep_assets.checks.verdicts import Verdict
@@ -51,6 +51,14 @@ class RowFilter(BaseModel, frozen=True, extra="forbid"):
     """One entry for each row of which nothing is left."""
     to_fix: bool = False
     """Rows that were rejected although nobody asked for that, or have an unredacted finding."""
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise RecipeError(f"`{first['loc'][0]}`: {first['msg']}.") from None
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class Run:
     def entries(self) -> Entries:
         if self.build:
             return self.build.entries
-        rejects = rejects_in(Location(str(self.folder), str(self.folder)))
+        rejects = rejects_in(Location.local(self.folder))
         # Duplicates and the like have passed their shards, and were rejected afterwards.
         later, held = rejects.select(["source", "file", "row", "part"]), []
         if passed := list(self.shards.passed()):

@@ -11,13 +11,9 @@ from dataprep_assets.builds.reading.entries import Entries, Origin
 from dataprep_assets.cache.arrow import Flags, Ints, to_numpy
 from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.conversations.model import Conversation, from_table
+from dataprep_assets.conversations.numbering import record_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.selection.example_pool import ShardGroup
-
-
-def _keys(rows: Ints, parts: Ints) -> Ints:
-    """One number for each example of a file."""
-    return np.asarray(rows << 24 | parts)
 
 
 class RunShards:
@@ -80,8 +76,8 @@ class RunShards:
         columns = {name: np.full(len(entries), -1, np.int32) for name in names}
         for own, group in self._beside(entries):
             if group.tokens and (table := self._read(group.tokens)).num_rows:
-                theirs = _keys(to_numpy(table["row"]), to_numpy(table["part"]))
-                ours = _keys(entries.rows[own], entries.parts[own])
+                theirs = record_key(to_numpy(table["row"]), to_numpy(table["part"]))
+                ours = record_key(entries.rows[own], entries.parts[own])
                 order = np.argsort(theirs, kind="stable")
                 at = order[theirs.searchsorted(ours, sorter=order).clip(max=len(theirs) - 1)]
                 there = theirs[at] == ours

@@ -1,7 +1,6 @@
 """A row's examples token by token: what is trained, what is not, and what was cut."""
 
 import codecs
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -21,8 +20,8 @@ from dataprep_assets.pipeline.stages.tokens import TOKENS
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.run import Run
-from dataprep_assets.reports.show import UNLIMITED, cut_ranges, sides_of
-from dataprep_assets.tokenization.tasks import labeller_for, plan_for
+from dataprep_assets.reports.uncut_examples import Uncut, cut_ranges, uncut_examples
+from dataprep_assets.tokenization.tasks import plan_for
 from dataprep_assets.tokenization.token_table import trained_mask
 from dataprep_assets.tokenization.tokenizer_loading import load_tokenizer
 from dataprep_assets.tokenization.vocabulary import Vocabulary
@@ -109,14 +108,7 @@ def _trained(example: dict[str, Any]) -> Flags:
     return np.asarray(trained_mask(np.array(example["trained"], int), len(example["input_ids"])))
 
 
-class _Again(NamedTuple):
-    side: str | None
-    example: dict[str, Any]
-    whole: dict[str, Any]
-    """The same example without a `max_length`."""
-
-
-def _tokenized_again(run: Run, origin: Origin) -> tuple[list[_Again], _Spelling]:
+def _tokenized_again(run: Run, origin: Origin) -> tuple[list[Uncut], _Spelling]:
     """Neither a build nor the cache keeps what was cut, or the rejected side of a pair."""
     recipe, state = run.recipe, State(run.recipe)
     if run.overtaken or not run.shards.groups:
@@ -131,20 +123,9 @@ def _tokenized_again(run: Run, origin: Origin) -> tuple[list[_Again], _Spelling]
             "The recipe or the release has changed since this run, so only the tokens that a "
             "build holds can be shown."
         )
-    plan = plan_for(recipe, source, FORMATS[read.format_of(origin.file)].kind, tokenizer)
-    found = []
-    for side, chat in (s for whole in run.shards.conversations(origin) for s in sides_of(whole)):
-        kept, uncut = (
-            labeller_for(state.store, plan.model_copy(update=update), tokenizer)
-            .table([(origin.row, chat)], Counter())
-            .to_pylist()
-            for update in ({"fast": False}, {"fast": False, "max_length": UNLIMITED})
-        )
-        wholes = {example["part"]: example for example in uncut}
-        for example in kept:
-            too_long = example["length"] > plan.max_length
-            whole = wholes.get(example["part"], example) if too_long else example
-            found.append(_Again(side, example, whole))
+    plan = plan_for(recipe, source, FORMATS[read.formats[origin.file]].kind, tokenizer)
+    chats = run.shards.conversations(origin)
+    found = [e for c in chats for e in uncut_examples(state.store, plan, tokenizer, origin.row, c)]
     spellings = Vocabulary(state.store, tokenizer).spellings
     return found, _Spelling(spellings, set(tokenizer.info.added.values()))
 
@@ -161,7 +142,7 @@ def tokens_of(run: Run, origin: Origin) -> tuple[list[ExampleTokens], str]:
     )
     was_cut = (run.sizes.uncut[written] > run.sizes.kept[written]).any()
     others = np.setdiff1d(places, written)
-    again, spelling, problem = list[_Again](), None, ""
+    again, spelling, problem = list[Uncut](), None, ""
     if was_cut or (run.tokenized[others] | run.in_build[others]).any():
         try:
             again, spelling = _tokenized_again(run, origin)
@@ -169,7 +150,7 @@ def tokens_of(run: Run, origin: Origin) -> tuple[list[ExampleTokens], str]:
             problem = str(error)
     examples = list(_written(run, run.entries.at(written), again))
     shown = {example.part for example in examples}
-    for side, example, whole in again:
+    for side, example, whole, _ in again:
         if spelling and example["part"] not in shown and whole["input_ids"]:
             marked = _unwritten(example, whole, run.max_length)
             examples.append(ExampleTokens(example["part"], side, spelling.tokens(marked)))
@@ -177,7 +158,7 @@ def tokens_of(run: Run, origin: Origin) -> tuple[list[ExampleTokens], str]:
 
 
 def _written(
-    run: Run, entries: list[dict[str, Any]], again: list[_Again]
+    run: Run, entries: list[dict[str, Any]], again: list[Uncut]
 ) -> Iterator[ExampleTokens]:
     if not (run.build and entries):
         return

@@ -29,8 +29,6 @@ def read_template(choice: str, folder: Path) -> str:
     path = BUILT_IN / f"{choice}.jinja" if choice in names else folder / user_path(choice)
     try:
         return read_outside_text(path)
-    except UnicodeDecodeError:
-        raise RecipeError(f"The chat template {choice} is not UTF-8 text.") from None
     except OSError:
         raise RecipeError(
             f"`chat_template: {choice}` is neither a file nor one of {', '.join(names)}."

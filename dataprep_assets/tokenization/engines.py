@@ -10,6 +10,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from dataprep_assets.cache.arrow import Ints, offsets_of
+from dataprep_assets.conversations.json_cache import cached_json
 from dataprep_assets.recipe.time_limit import time_limited
 
 Encode = Callable[[list[str]], tuple[Ints, Ints]]
@@ -94,7 +95,9 @@ def fast_renderer(template: str, variables: dict[str, Any]) -> Render:
         raise ValueError(message)
 
     def tojson(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-        return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+        if ensure_ascii or options:
+            return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+        return cached_json(value)
 
     # `{% generation %}` only marks text for transformers. An `if` keeps its whitespace control.
     template = re.sub(r"(\{%[-+]?\s*)generation(\s*[-+]?%\})", r"\1if true\2", template)

@@ -48,6 +48,8 @@ class Example:
     """Where a special token is spelled that must be encoded as text."""
     fixed: dict[int, Sequence[int]] | None = None
     """The ids of chunks that are given rather than encoded, by the chunk's index."""
+    least_tokens: int = 0
+    """If it was too long to lay out: how many tokens at least precede what it trains."""
 
 
 @dataclass(slots=True)

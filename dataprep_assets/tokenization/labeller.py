@@ -23,6 +23,7 @@ from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_assets.tokenization.template.row_arguments import with_usable_arguments
 from dataprep_assets.tokenization.template.template_text import check_arguments, variables_of
 from dataprep_assets.tokenization.template.tool_markup import without_doubled_markup
+from dataprep_assets.tokenization.template.turn_lengths import TokenLimit
 from dataprep_assets.tokenization.token_batch import TokenBatch, encode_examples
 from dataprep_assets.tokenization.token_table import (
     Outcome,
@@ -31,7 +32,6 @@ from dataprep_assets.tokenization.token_table import (
     with_origins,
     with_outcomes,
 )
-from dataprep_assets.tokenization.vocabulary import Vocabulary
 
 _PREFERENCE = (Kind.PAIR, Kind.LABELLED)
 
@@ -47,9 +47,9 @@ class Plan(BaseModel, frozen=True):
     fast: bool
 
 
-def _layouts(plan: Plan, vocabulary: Vocabulary) -> list[Layout]:
+def _layouts(plan: Plan, encoder: Encoder) -> list[Layout]:
     """The layout of a row without tools, and last that of a row with them."""
-    piecewise = OWN_LAYOUTS.get(plan.kind, plan.settings.layout)
+    piecewise, vocabulary = OWN_LAYOUTS.get(plan.kind, plan.settings.layout), encoder.vocabulary
     if plan.kind in _PREFERENCE and piecewise:
         raise RecipeError("Preference data needs a chat template; remove `layout`.")
     if plan.kind in _PREFERENCE and plan.settings.truncate != "keep_start":
@@ -62,8 +62,12 @@ def _layouts(plan: Plan, vocabulary: Vocabulary) -> list[Layout]:
             "chatml`, `llama3` or a Jinja file, or a `layout` such as `alpaca` or `plain`."
         )
     check_arguments(plan.settings.template_arguments, plan.templates.values())
+    limit = None
+    # The other ways to truncate keep something of a turn, however late it starts.
+    if plan.settings.overlength != "truncate" or plan.settings.truncate == "keep_start":
+        limit = TokenLimit(plan.max_length, lambda one: encode_examples([one], encoder, None)[0])
     return [
-        TemplateLayout(plan.templates[name], plan.settings, vocabulary, fast=plan.fast)
+        TemplateLayout(plan.templates[name], plan.settings, vocabulary, limit, fast=plan.fast)
         for name in ("default", "tool_use")
         if name in plan.templates
     ]
@@ -89,7 +93,7 @@ class Labeller:
         piecewise = OWN_LAYOUTS.get(plan.kind, plan.settings.layout)
         self._system_prompt = None if plan.kind in OWN_LAYOUTS else plan.settings.system_prompt
         self._token_types = piecewise.token_types if piecewise else None
-        self.encoder, self.layouts = encoder, _layouts(plan, encoder.vocabulary)
+        self.encoder, self.layouts = encoder, _layouts(plan, encoder)
         self._variables = set() if piecewise else variables_of(plan.templates.values())
         self._templated = TemplatedText(
             plan.settings, encoder.vocabulary, piecewise, self.layouts[0].stop_words
@@ -190,6 +194,8 @@ class Labeller:
     def _outcomes(
         self, row: int, part: int, example: Example, batch: TokenBatch, index: int
     ) -> list[Outcome]:
+        if least := example.least_tokens:
+            return [Outcome(row, part, self._overlength.rejection(least), least)]
         tokens, text = batch[index], example.text if batch.verbatim[index] else None
         try:
             if index in batch.rejections:

@@ -63,6 +63,13 @@ class OverlengthPolicy:
             self._require_labels(kept[-1], length)
         return kept
 
+    def rejection(self, least_tokens: int) -> Rejected:
+        """For an example that was not laid out, since its trained turn starts past the limit."""
+        detail = f"at least {least_tokens} tokens, over the limit of {self.limit}"
+        if self.settings.overlength == "truncate":
+            return Rejected(Reason.EMPTY_LABELS, f"the answer is cut away: {detail}")
+        return Rejected(Reason.OVERLENGTH, detail)
+
     def _require_room(self, length: int) -> None:
         if length > self.limit and self.settings.overlength != "truncate":
             raise Rejected(Reason.OVERLENGTH, f"{length} tokens, over the limit of {self.limit}")

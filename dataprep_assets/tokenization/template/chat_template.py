@@ -36,16 +36,16 @@ class ChatTemplate:
         # A stand-in for a missing BOS is offered only to a template that fails without one.
         for tokens in (info.special_tokens, info.fallbacks | info.special_tokens):
             variables = {**tokens, **settings.template_arguments}
-            self._reference = reference_renderer(source, variables)
-            if dialect := probe_dialect(self._reference, source):
+            self.reference = reference_renderer(source, variables)
+            if dialect := probe_dialect(self.reference, source):
                 break
         else:
             raise RecipeError(
                 f"The chat template cannot write a plain chat: {self._failure_cause()}"
             )
         self.dialect = dialect
-        self.delimiters = probe_delimiters(self._reference, dialect, info)
-        self.fastest: Render = self._reference
+        self.delimiters = probe_delimiters(self.reference, dialect, info)
+        self.fastest: Render = self.reference
         """The fast engine if it agrees with the reference on some probes, else the reference."""
         self.engine, self.refusals = REFERENCE_RENDERER, list[str]()
         if fast:
@@ -55,7 +55,7 @@ class ChatTemplate:
 
     def engines_with(self, variables: dict[str, Any]) -> list[RenderChat]:
         """Its engines, which are also handed these variables."""
-        engines = dict.fromkeys((self.fastest, self._reference))
+        engines = dict.fromkeys((self.fastest, self.reference))
         return [partial(self._render, partial(engine, **variables)) for engine in engines]
 
     def _render(self, engine: Render, messages: list[Message], tools: Tools, prompt: bool) -> str:
@@ -67,7 +67,7 @@ class ChatTemplate:
 
     def _failure_cause(self) -> str:
         try:
-            self._reference(Dialect().shape([QUESTION, REPLY]), tools=None)
+            self.reference(Dialect().shape([QUESTION, REPLY]), tools=None)
         except Exception as error:  # A template can raise anything.
             line = f" (line {number})" if (number := getattr(error, "lineno", None)) else ""
             return f"{error}{line}"
@@ -82,7 +82,7 @@ class ChatTemplate:
         chat = [Message(("user", "assistant")[n % 2], text) for n, text in enumerate(PROBES)]
         probes = (chat[:2], chat, [Message("system", PROBES[2]), *chat])
         if all(
-            try_render(render, self.dialect, p) == try_render(self._reference, self.dialect, p)
+            try_render(render, self.dialect, p) == try_render(self.reference, self.dialect, p)
             for p in probes
         ):
             self.fastest, self.engine = render, "minijinja"

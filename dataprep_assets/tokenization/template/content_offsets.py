@@ -149,7 +149,11 @@ def find_content_offsets(
         earlier = (wrapped[:index], wrapped_tools, True)
         split = _SENTINEL.split(_render_or_empty(wrapping_engine, *earlier) or render(*earlier))
         last = max((n for n in range(2, len(split), 3) if split[n] != _TOKEN), default=-1)
-        return "".join(split[last + 1 :: 3])
+        # The prompt too may react to what a text says, and so be another one without sentinels.
+        head = "".join(split[: last + 1 : 3])
+        prompt = _render_or_empty(wrapping_engine, messages[:index], tools, True)
+        own = prompt and prompt.startswith(head)
+        return prompt[len(head) :] if own else "".join(split[last + 1 :: 3])
 
     markers_in_data = [at for at, _, kind in sentinels if kind == _TOKEN]
     edges = [at for at, _, kind in sentinels if kind != _TOKEN]

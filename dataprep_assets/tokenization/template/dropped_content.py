@@ -11,7 +11,7 @@ def rewrites_history(missing: list[TextId], messages: list[Message], trained: li
     return any(
         text_id.message < len(messages) - 1
         and trained[text_id.message]
-        and _rewritable(text_id, messages)
+        and is_rewritable(text_id, messages)
         for text_id in missing
     )
 
@@ -21,7 +21,7 @@ def reject_dropped_content(
 ) -> None:
     """Only an untrained turn may lose anything, and only what it would lose at inference."""
     for text_id in missing:
-        if trained[text_id.message] or not _rewritable(text_id, messages):
+        if trained[text_id.message] or not is_rewritable(text_id, messages):
             raise Rejected(
                 Reason.CONTENT_DROPPED, f"the template drops {_named(text_id, messages)}"
             )
@@ -32,7 +32,7 @@ def reject_dropped_content(
                 raise Rejected(Reason.CONTENT_DROPPED, detail)
 
 
-def _rewritable(text_id: TextId, messages: list[Message]) -> bool:
+def is_rewritable(text_id: TextId, messages: list[Message]) -> bool:
     """What templates strip from history on purpose: reasoning, and remarks beside a call."""
     beside_call = text_id.kind == "content" and bool(messages[text_id.message].tool_calls)
     return text_id.kind == "reasoning" or beside_call

@@ -33,8 +33,9 @@ from dataprep_assets.tokenization.template.dropped_content import (
     rewrites_history,
 )
 from dataprep_assets.tokenization.template.message_dialect import mentions_closing_tag
-from dataprep_assets.tokenization.template.plain_chat_fast_path import learn_skeleton
 from dataprep_assets.tokenization.template.row_arguments import switches_and_data
+from dataprep_assets.tokenization.template.skeleton import FastPath
+from dataprep_assets.tokenization.template.turn_lengths import TokenLimit, least_history
 from dataprep_assets.tokenization.template.turn_spans import TurnFinder
 from dataprep_assets.tokenization.vocabulary import Finder, Vocabulary
 
@@ -45,30 +46,34 @@ class TemplateLayout:
         user: Hi, assistant: Hello  ->  <|user|>Hi<|end|><|assistant|>«Hello<|end|>»
 
     The general path finds the content offsets, widens them to turn spans, and applies the `train`
-    settings. A plain chat takes a fast path that is derived from the general one.
+    settings. Most rows take a fast path that is derived from the general one.
     """
 
     def __init__(
-        self, source: str, settings: Labelling, vocabulary: Vocabulary, *, fast: bool
+        self,
+        source: str,
+        settings: Labelling,
+        vocabulary: Vocabulary,
+        limit: TokenLimit | None,
+        *,
+        fast: bool,
     ) -> None:
         self._template = template = ChatTemplate(source, settings, vocabulary.info, fast=fast)
         self._settings, self._control = settings, vocabulary.control
-        self._engines, self._render = template.engines, template.fastest
+        self._engines, self._limit = template.engines, limit
         self.dialect, self._delimiters = template.dialect, template.delimiters
         self.engine, self.refusals = template.engine, template.refusals
         self.stop_words: Sequence[str] = (
             self._delimiters.terminators + self._delimiters.call_terminators
         )
         self._markers = Finder([*vocabulary.info.control, *self.stop_words])
-        self._skeleton = lru_cache(maxsize=512)(
-            lambda roles: learn_skeleton(roles, self._general_path)
-        )
+        self._fast_path = FastPath(template, self._markers, self._one_example)
 
         @lru_cache(maxsize=64)
         def switched(switches: str) -> TemplateLayout:
             arguments = settings.template_arguments | json.loads(switches)
             own = settings.model_copy(update={"template_arguments": arguments})
-            return TemplateLayout(source, own, vocabulary, fast=fast)
+            return TemplateLayout(source, own, vocabulary, limit, fast=fast)
 
         self._switched = switched
 
@@ -87,8 +92,11 @@ class TemplateLayout:
         return layout
 
     def examples(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:
-        example = self._fast_path(conversation, repairs)
-        return [example] if example else self._general_path(conversation, repairs)
+        if self._settings.truncate != "share_fields" and (
+            example := self._fast_path.example(conversation, repairs)
+        ):
+            return [example]
+        return self._general_path(conversation, repairs)
 
     def prompt(self, conversation: Conversation, repairs: Counter[str]) -> Example:
         """The text from which an answer would be generated. Nothing in it is trained."""
@@ -113,76 +121,88 @@ class TemplateLayout:
         outcomes: list[object] = []
         for lay_out in (self.examples, reference._general_path):
             try:
-                outcomes.append(lay_out(conversation, Counter()))
+                repairs = Counter[str]()
+                outcomes.append((lay_out(conversation, repairs), +repairs))
             except Rejected as rejected:
                 outcomes.append(rejected.detail)
         return outcomes[0] == outcomes[1]
-
-    def _fast_path(self, conversation: Conversation, repairs: Counter[str]) -> Example | None:
-        """`None` unless the row is plain, and one render gives the text of its filled skeleton."""
-        if not conversation.simple or self._settings.truncate == "share_fields":
-            return None
-        messages = conversation.messages
-        contents = [message.content for message in messages]
-        if (
-            not all(contents)
-            or any(map(str.isspace, contents))
-            or self._markers.occurs_in("".join(contents))
-        ):
-            return None
-        if not (skeleton := self._skeleton(tuple([message.role for message in messages]))):
-            return None
-        text, spans = skeleton.fill(contents)
-        if self.dialect.content_parts or messages[0].role == "developer":
-            shaped = self.dialect.shape(messages)
-        else:
-            shaped = [{"role": message.role, "content": message.content} for message in messages]
-        try:
-            if self._render(shaped, tools=None, add_generation_prompt=False) != text:
-                return None
-        except Exception:  # The general path says what the template raised.
-            return None
-        if skeleton.repairs:
-            repairs.update(skeleton.repairs)
-        return Example(text, spans, conversation, skeleton.ending)
 
     def _general_path(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:
         """Works for any conversation. A rejected row counts no repair."""
         messages, own = conversation.messages, Counter[str]()
         trained = trained_turns(messages, self._settings.train, own)
         offsets = self._content_offsets(messages, conversation.tools)
-        if self._settings.rewritten_history != "reject" and rewrites_history(
-            offsets.missing, messages, trained
-        ):
-            examples = self._turn_by_turn(conversation, trained, own)
+        if self._is_split(offsets, messages, trained):
+            examples = self._turn_by_turn(conversation, trained, offsets, own)
         else:
             examples = [self._example(conversation, trained, offsets, own)]
-        for message in messages:
-            if message.reasoning and message.think_opening is None:
-                own[Repair.REASONING_INLINED] += not self.dialect.reasoning_field
-            if message.role == "developer":
-                own[Repair.DEVELOPER_AS_SYSTEM] += not self.dialect.developer_role
+        self._count_shaping(messages, own)
         repairs.update(own)
         return examples
+
+    def _one_example(
+        self, conversation: Conversation, repairs: Counter[str], prompted: list[int]
+    ) -> Example | None:
+        """The general path, as the fast one learns from it."""
+        messages = conversation.messages
+        trained = trained_turns(messages, self._settings.train, repairs)
+        offsets = self._content_offsets(messages, conversation.tools)
+        if self._is_split(offsets, messages, trained):
+            return None
+
+        def prompt_before(index: int) -> str:
+            prompted.append(index)
+            return offsets.prompt_before(index)
+
+        self._count_shaping(messages, repairs)
+        noting = replace(offsets, prompt_before=prompt_before)
+        return self._example(conversation, trained, noting, repairs)
+
+    def _is_split(
+        self, offsets: ContentOffsets, messages: list[Message], trained: list[bool]
+    ) -> bool:
+        allowed = self._settings.rewritten_history != "reject"
+        return allowed and rewrites_history(offsets.missing, messages, trained)
+
+    def _count_shaping(self, messages: list[Message], repairs: Counter[str]) -> None:
+        for message in messages:
+            if message.reasoning and message.think_opening is None:
+                repairs[Repair.REASONING_INLINED] += not self.dialect.reasoning_field
+            if message.role == "developer":
+                repairs[Repair.DEVELOPER_AS_SYSTEM] += not self.dialect.developer_role
 
     def _content_offsets(self, messages: list[Message], tools: Tools) -> ContentOffsets:
         return find_content_offsets(self._engines, messages, tools, self._markers)
 
     def _turn_by_turn(
-        self, conversation: Conversation, trained: list[bool], repairs: Counter[str]
+        self,
+        conversation: Conversation,
+        trained: list[bool],
+        whole: ContentOffsets,
+        repairs: Counter[str],
     ) -> list[Example]:
-        """Examples that end at a trained answer, and so show it with the history of inference."""
+        """Examples that end at a trained answer, and so show it with the history of inference.
+
+        Those that are sure to be too long are not rendered, which keeps the work linear. The last
+        always is, so that a fault in any message costs the row.
+        """
         messages, settings = conversation.messages, self._settings
         ends = [i + 1 for i, m in enumerate(messages) if trained[i] and m.role == "assistant"]
         turns = list(zip([0, *ends], ends, strict=False))
         # Training everything once per turn would train the shared history many times over.
         if settings.rewritten_history == "last" or settings.train.turns == "everything":
             turns = turns[-1:]
-        examples = []
+        examples, limit, history = [], self._limit, None
+        if limit and len(turns) > 2 and len(whole.text) > limit.tokens:
+            history = least_history(conversation, whole, limit)
         for start, end in turns:
+            if limit and history and history[start] > limit.tokens and end < ends[-1]:
+                examples.append(Example("", [], conversation, least_tokens=history[start]))
+                continue
             wanted = [False] * start + trained[start:end]
             turn = replace(conversation, messages=messages[:end])
-            offsets = self._content_offsets(turn.messages, turn.tools)
+            shorter = end < len(messages)
+            offsets = self._content_offsets(turn.messages, turn.tools) if shorter else whole
             examples.append(self._example(turn, wanted, offsets, repairs))
         if len(examples) > 1:  # What one example's history lacks, another one trains.
             repairs[Repair.SPLIT_PER_TURN], repairs[Repair.HISTORY_STRIPPED] = 1, 0

@@ -49,7 +49,7 @@ def ngrams(hashes: Hashes, size: int) -> Hashes:
     size = min(size, len(hashes))
     if not size:
         return hashes
-    return np.correlate(hashes, _weights(size), "valid")
+    return np.correlate(hashes, _weights(size), "valid").astype(np.uint64, copy=False)
 
 
 @cache

@@ -12,13 +12,13 @@ from dataprep_assets.builds.reading.entries import Origin, origin_of
 from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.checks.verdicts import Status
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.recipe.review import REVIEW_FILE, read_decisions, record_key
+from dataprep_assets.recipe.review import REVIEW_FILE, decision_key, read_decisions
 from dataprep_assets.reports.diff import recorded_changes
 from dataprep_assets.reports.rows import review as decisions
 from dataprep_assets.reports.rows.detail import copies_of, pack_of, row_detail, twin_of
 from dataprep_assets.reports.rows.hidden_values import Concealer
-from dataprep_assets.reports.rows.listing import listed
-from dataprep_assets.reports.rows.row_filter import Selected, select, verdict_named
+from dataprep_assets.reports.rows.listing import listed_rows
+from dataprep_assets.reports.rows.row_filter import Selected, matching_rows, verdict_named
 from dataprep_assets.reports.rows.spreadsheet import write_rows
 
 PAGE_ROWS = 50
@@ -50,7 +50,7 @@ def overview(visit: Visit) -> Response:
 
 def _selected(visit: Visit) -> tuple[Selected, Ints]:
     """What the URL chooses, and the entries to show: all of them, or a random page."""
-    selected = select(visit.opened.run, visit.opened.search, visit.row_filter())
+    selected = matching_rows(visit.opened.run, visit.opened.search, visit.row_filter())
     if "random" not in visit.query:
         return selected, selected.places
     draw, places = np.random.default_rng(visit.number("random", 0)), selected.places
@@ -66,7 +66,7 @@ def _paged(visit: Visit, total: int) -> tuple[slice, dict[str, int]]:
 def rows(visit: Visit) -> Response:
     run, (selected, places) = visit.opened.run, _selected(visit)
     own, paging = _paged(visit, len(places))
-    shown, check = listed(run, places[own], visit.query.get("q")), visit.query.get("check")
+    shown, check = listed_rows(run, places[own], visit.query.get("q")), visit.query.get("check")
     return visit.render(
         "rows.html",
         run=run,
@@ -91,7 +91,7 @@ def download(visit: Visit) -> Response:
 def row(visit: Visit) -> Response:
     run, origin = visit.opened.run, visit.origin()
     detail = row_detail(run, origin)
-    key = record_key(detail.original) if isinstance(detail.original, dict) else None
+    key = decision_key(detail.original) if isinstance(detail.original, dict) else None
     twin, copies = twin_of(run, detail.entries), copies_of(run, origin)
     kept = [entry for entry in detail.entries if entry["fate"] == "kept"]
     packed = kept and run.build and "seq_lengths" in run.build.manifest.columns
@@ -104,9 +104,9 @@ def row(visit: Visit) -> Response:
         key=key,
         decision=read_decisions(run.recipe.folder).get(key or ""),
         twin=twin and row_detail(run, twin),
-        copies=listed(run, copies[:10]),
+        copies=listed_rows(run, copies[:10]),
         copy_count=len(copies),
-        pack=None if pack is None else listed(run, pack[:200]),
+        pack=None if pack is None else listed_rows(run, pack[:200]),
         pack_size=0 if pack is None else len(pack),
         neighbours=_neighbours(visit, origin),
         hide=Concealer(run.recipe, origin.source, revealing="reveal" in visit.query),
@@ -141,7 +141,7 @@ def diff(visit: Visit) -> Response:
     if kind not in kinds:
         raise RecipeError("`change` has to be gained, lost or changed.")
     own, paging = _paged(visit, len(kinds[kind]))
-    shown = listed(before if kind == "lost" else after, kinds[kind][own])
+    shown = listed_rows(before if kind == "lost" else after, kinds[kind][own])
     return visit.render(
         "diff.html",
         before=before,

@@ -11,7 +11,7 @@ from dataprep_assets.annotations.findings import Findings
 from dataprep_assets.builds.manifest import PROVENANCE
 from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.cache.store import Shard
-from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, Origin, example_numbers
+from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, FileKey, example_numbers
 from dataprep_assets.checks.row_ranges import out_of_range
 from dataprep_assets.checks.row_rates import first_of_rows
 from dataprep_assets.checks.selection_rules import misjudged
@@ -23,7 +23,7 @@ OUR_FAULT = "This is a fault in dataprep, not in the data. Please report it with
 _NOTHING = np.zeros(0, np.int64)
 
 
-def _offenders(origin: Origin, examples: Ints, detail: str) -> Iterator[Offender]:
+def _offenders(origin: FileKey, examples: Ints, detail: str) -> Iterator[Offender]:
     rows = (examples >> PART_BITS).tolist()
     return (Offender(file=origin[1], row=row, detail=detail) for row in rows)
 
@@ -56,10 +56,10 @@ def row_accounting(evidence: BuildEvidence) -> Verdict:
 
 def _misaccounted(evidence: BuildEvidence) -> Iterator[Offender]:
     store = evidence.runner.store
-    shards: dict[Origin, list[Shard]] = defaultdict(list)
+    shards: dict[FileKey, list[Shard]] = defaultdict(list)
     for group in evidence.groups:
         shards[group.source, group.file] += filter(None, (group.conversations, group.tokens))
-    rejected: dict[Origin, list[Ints]] = defaultdict(list)
+    rejected: dict[FileKey, list[Ints]] = defaultdict(list)
     for (_, origin), examples in evidence.rejected.items():
         rejected[origin].append(examples)
 
@@ -145,7 +145,7 @@ def split_leakage(evidence: BuildEvidence) -> Verdict:
     if len(evidence.manifest.splits) == 1:
         return proof([], "there is only one split", "", "")
 
-    def keyed(split: str) -> Iterator[tuple[Origin, Ints, Ints]]:
+    def keyed(split: str) -> Iterator[tuple[FileKey, Ints, Ints]]:
         """Each file's examples in a split, and their keys."""
         for origin in evidence.groups_by_origin:
             if (examples := evidence.kept.get((split, origin))) is not None:

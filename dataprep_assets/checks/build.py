@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataprep_assets.builds.manifest import REJECTS
 from dataprep_assets.builds.rejects import read_rejects
 from dataprep_assets.cache.arrow import to_numpy
-from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, Origin, example_numbers
+from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, FileKey, example_numbers
 from dataprep_assets.checks.row_rates import Tally, first_of_rows, overall
 from dataprep_assets.checks.shards import truncation_advice
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Verdict, proof
@@ -44,7 +44,7 @@ def empty_labels(evidence: BuildEvidence) -> Verdict:
 def contamination_rate(evidence: BuildEvidence) -> Verdict:
     """Rows that overlap an evaluation file. They are left out."""
     tallies = {source.name: Tally() for source in evidence.recipe.sources}
-    repeats: dict[Origin, set[int]] = defaultdict(set)  # A record counts by its first example.
+    repeats: dict[FileKey, set[int]] = defaultdict(set)  # A record counts by its first example.
     for group in evidence.groups:
         assert group.tokens
         table = evidence.runner.store.read(group.tokens)

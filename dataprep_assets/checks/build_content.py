@@ -16,7 +16,7 @@ from dataprep_assets.cache.arrow import Ints, offsets_of, ragged, read_arrow, to
 from dataprep_assets.checks.accounting import OUR_FAULT
 from dataprep_assets.checks.evidence import (
     BuildEvidence,
-    Origin,
+    FileKey,
     by_origin,
     example_numbers,
     of_split,
@@ -63,7 +63,7 @@ def _read_file(folder: Path, name: str, first: int, manifest: Manifest) -> Writt
     return read_written(read_arrow(folder / name), name, first, manifest)
 
 
-def _due(evidence: BuildEvidence) -> dict[Origin, Ints]:
+def _due(evidence: BuildEvidence) -> dict[FileKey, Ints]:
     """For each file, three rows: its examples' numbers, and their two checksums."""
     found = defaultdict(list)
     for group in evidence.groups:
@@ -91,7 +91,7 @@ def _checksums(shard: pa.Table, manifest: Manifest) -> tuple[Ints, Ints]:
 
 
 def _differing(
-    listed: pa.Table, written: NDArray[np.void], due: dict[Origin, Ints]
+    listed: pa.Table, written: NDArray[np.void], due: dict[FileKey, Ints]
 ) -> Iterator[Offender]:
     numbers, rows = example_numbers(listed), to_numpy(listed["row"])
     for origin, positions in by_origin(listed):

@@ -32,7 +32,7 @@ from dataprep_assets.selection.example_pool import ShardGroup
 from dataprep_assets.tokenization.record import TokensRecord
 from dataprep_assets.tokenization.vocabulary import LoadedTokenizer
 
-Origin = tuple[str, str]
+FileKey = tuple[str, str]
 """A source and one of its files."""
 
 PART_BITS = 24
@@ -44,7 +44,7 @@ def example_numbers(table: pa.Table | pa.RecordBatch) -> Ints:
     return np.asarray(to_numpy(table["row"]) << PART_BITS | parts)
 
 
-def by_origin(provenance: pa.Table) -> Iterator[tuple[Origin, Ints]]:
+def by_origin(provenance: pa.Table) -> Iterator[tuple[FileKey, Ints]]:
     """Each source file, with the positions of its examples in a provenance table."""
     sources, files = (flat(provenance[name]).dictionary_encode() for name in ("source", "file"))
     group = to_numpy(sources.indices).astype(np.int64) << 32 | to_numpy(files.indices)
@@ -107,29 +107,29 @@ class BuildEvidence:
         return self.validator.damaged(self.folder, list(files.values()))
 
     @cached_property
-    def groups_by_origin(self) -> dict[Origin, list[ShardGroup]]:
-        found: dict[Origin, list[ShardGroup]] = {}
+    def groups_by_origin(self) -> dict[FileKey, list[ShardGroup]]:
+        found: dict[FileKey, list[ShardGroup]] = {}
         for group in self.groups:
             found.setdefault((group.source, group.file), []).append(group)
         return found
 
-    def records_of(self, origin: Origin, examples: Ints) -> Ints:
+    def records_of(self, origin: FileKey, examples: Ints) -> Ints:
         """Where the records of some examples stand among the valid conversations of their file."""
         shards = (group.conversations for group in self.groups_by_origin[origin])
         records = pa.concat_tables(map(self.runner.store.read, shards))
         lines = positions_of_parts(records, *np.divmod(examples, 1 << PART_BITS))
         return np.searchsorted(np.flatnonzero(to_numpy(records["reason"].is_null())), lines)
 
-    def row_keys(self, origin: Origin, name: str) -> Ints:
+    def row_keys(self, origin: FileKey, name: str) -> Ints:
         """One of the keys of each valid conversation of a file."""
         shards = (group.annotations[RowKeys.name] for group in self.groups_by_origin[origin])
         keys = [to_numpy(self.runner.store.read(shard)[name]) for shard in shards]
         return np.asarray(np.concatenate(keys).view(np.int64))
 
     @cached_property
-    def rejected(self) -> dict[tuple[str, Origin], Ints]:
+    def rejected(self) -> dict[tuple[str, FileKey], Ints]:
         """The examples that `rejected.jsonl` lists, by reason and file, in ascending order."""
-        found: dict[tuple[str, Origin], array[int]] = defaultdict(lambda: array("q"))
+        found: dict[tuple[str, FileKey], array[int]] = defaultdict(lambda: array("q"))
         for entry in read_rejects(self.folder / REJECTS):
             number = entry["row"] << PART_BITS | entry["part"]
             found[entry["reason"], (entry["source"], entry["file"])].append(number)
@@ -143,9 +143,9 @@ class BuildEvidence:
             return file.read(PROVENANCE_SCHEMA.names, use_threads=False).unify_dictionaries()
 
     @cached_property
-    def kept(self) -> dict[tuple[str, Origin], Ints]:
+    def kept(self) -> dict[tuple[str, FileKey], Ints]:
         """The examples that the provenance table lists, by split and file, in ascending order."""
-        found: dict[tuple[str, Origin], Ints] = {}
+        found: dict[tuple[str, FileKey], Ints] = {}
         for split in self.manifest.splits:
             listed = of_split(
                 self.provenance.select(["split", "source", "file", "row", "part"]), split

@@ -2,9 +2,9 @@
 
 from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
-from dataprep_assets.conversations.advice import as_setting, reading_of
+from dataprep_assets.conversations.advice import as_setting, read_as
 from dataprep_assets.conversations.record import ConversationsRecord
-from dataprep_assets.conversations.unread.judgement import Concern, Finding, findings
+from dataprep_assets.conversations.unread.judgement import Concern, Judgement, judgements
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 
 _KEYS_NAMED = 3
@@ -16,9 +16,9 @@ def unread_data(evidence: ShardEvidence[ConversationsRecord]) -> Verdict:
     found = [
         (file, finding)
         for file, unread in record.unread.items()
-        for finding in findings(unread, reading_of(evidence.source, record.formats[file]))
+        for finding in judgements(unread, read_as(evidence.source, record.formats[file]))
     ]
-    worst: dict[str, tuple[str, Finding]] = {}
+    worst: dict[str, tuple[str, Judgement]] = {}
     for file, finding in sorted(found, key=lambda pair: -pair[1].concern):
         worst.setdefault(finding.key.label, (file, finding))
     if not worst:
@@ -41,7 +41,7 @@ def unread_data(evidence: ShardEvidence[ConversationsRecord]) -> Verdict:
     )
 
 
-def _advice(found: list[Finding], ignored: tuple[str, ...]) -> str:
+def _advice(found: list[Judgement], ignored: tuple[str, ...]) -> str:
     mapped = [finding.advice for finding in found[:_KEYS_NAMED] if finding.advice]
     if any(ValueKind.TRANSCRIPT in finding.key.seen for finding in found):
         mapped.append("`format: text` says that raw text is meant.")

@@ -12,10 +12,10 @@ from dataprep_assets.conversations.column_paths import with_paths
 from dataprep_assets.conversations.conversion import collector_for
 from dataprep_assets.conversations.format_fit import voted_formats
 from dataprep_assets.conversations.formats import FORMATS, Converter
-from dataprep_assets.conversations.mapping_guesses import Settings, guesses, guesses_for_key
+from dataprep_assets.conversations.mapping_guesses import Guess, guesses, guesses_for_key
 from dataprep_assets.conversations.model import Conversation, Kind, as_json
 from dataprep_assets.conversations.unread.collector import Collector
-from dataprep_assets.conversations.unread.judgement import Concern, Reading, findings
+from dataprep_assets.conversations.unread.judgement import Concern, ReadAs, judgements
 from dataprep_assets.conversations.unread.model import Unread
 from dataprep_assets.reasons import Rejected, excerpt
 from dataprep_assets.recipe.source import Shape, Source
@@ -42,7 +42,7 @@ class _Trial:
     unread: Unread
 
 
-def reading_of(source: Shape, name: str) -> Reading:
+def read_as(source: Shape, name: str) -> ReadAs:
     """What the recipe has settled about a file's columns, so that it is not asked again."""
     format = FORMATS[name]
     usual = format.needs | format.reads
@@ -57,7 +57,7 @@ def reading_of(source: Shape, name: str) -> Reading:
     passed_over = {name for part in mapped for own in everywhere for name in own.get(part, ())}
     own_prompt = bool(source.columns.prompt)
     prompts = format.needs["prompt"][:1] if "prompt" in format.needs else _PROMPT_NAMES
-    return Reading(
+    return ReadAs(
         format.kind, chosen, own_prompt, frozenset(passed_over), frozenset(declined), prompts
     )
 
@@ -67,8 +67,8 @@ def advised_mapping(sample: Sequence[Record], source: Source) -> Advice | None:
     for settings in guesses(sample):
         trial = _try(settings, sample, source)
         if trial and len(trial.conversations) >= PLAUSIBLE_SHARE * len(sample):
-            reading = Reading(FORMATS[trial.format].kind)
-            if all(f.concern < Concern.SERIOUS for f in findings(trial.unread, reading)):
+            reading = ReadAs(FORMATS[trial.format].kind)
+            if all(f.concern < Concern.SERIOUS for f in judgements(trial.unread, reading)):
                 return Advice(list(_lines(settings, trial.source)), shown(trial.conversations[0]))
     return None
 
@@ -77,7 +77,7 @@ def with_mappings(collector: Collector, source: Source, name: str) -> Unread:
     """What was left unread, each key that matters with a setting that was seen to read it."""
     unread = collector.unread()
     known = {(key.place, key.path) for key in unread.keys}
-    matter = [finding.key for finding in findings(unread, reading_of(source, name))]
+    matter = [finding.key for finding in judgements(unread, read_as(source, name))]
     for key in (*matter, *(key for key in unread.keys if key.flags and key not in matter)):
         record = collector.records.get((key.place, key.path), {})
         prompt = [n for n in FORMATS[name].columns(source).get("prompt", ()) if n in record]
@@ -90,7 +90,7 @@ def with_mappings(collector: Collector, source: Source, name: str) -> Unread:
     return unread
 
 
-def _try(settings: Settings, sample: Sequence[Record], source: Source) -> _Trial | None:
+def _try(settings: Guess, sample: Sequence[Record], source: Source) -> _Trial | None:
     """Only conversations with something to train count."""
     merged = {
         key: getattr(source, key).model_dump(exclude_defaults=True) | value
@@ -121,7 +121,7 @@ def _teaches(conversation: Conversation, kind: Kind) -> bool:
     return bool(said) and (kind is Kind.TEXT or any(m.role == "assistant" for m in said))
 
 
-def _lines(settings: Settings, source: Source) -> Iterator[str]:
+def _lines(settings: Guess, source: Source) -> Iterator[str]:
     """With what the source has under the same keys, so that a line can replace the present one."""
     for key in settings:
         value = source.model_dump(mode="json", include={key}, exclude_defaults=True)[key]

@@ -13,7 +13,7 @@ BATCH_FORMAT = "api_batch"
 class Join(BaseModel, frozen=True):
     """It is part of a task's key, so it names other files by their content and not their path."""
 
-    plan: batches.Plan
+    plan: batches.Fates
     hashes: dict[str, str]
     files: dict[str, SourceFile] = Field(exclude=True)
 

@@ -30,7 +30,7 @@ def is_listed(result: object) -> bool:
     return isinstance(result, Rejected) and result.detail.startswith(_LISTED)
 
 
-def listed(why: str) -> Rejected:
+def listed_reject(why: str) -> Rejected:
     return Rejected(Reason.FILTERED, _LISTED + why)
 
 
@@ -47,7 +47,7 @@ class ColumnFilters:
         """The value is not named, since it may be what has to be deleted."""
         for column, values in self._lists.items():
             if (value := columns.get(column)) is not None and value in values:
-                raise listed(f"its `{column}` is in {self._filters.exclude_from[column]}")
+                raise listed_reject(f"its `{column}` is in {self._filters.exclude_from[column]}")
             if isinstance(maybe_structured(value), dict):
                 detail = f"`{column}` is a mapping. Give `exclude_from` a path, as in `{column}.id`"
                 raise Rejected(Reason.WRONG_TYPE, detail)

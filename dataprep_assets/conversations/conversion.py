@@ -14,7 +14,7 @@ from dataprep_assets.conversations.transform import transformed
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.functions import load_function
-from dataprep_assets.recipe.review import read_decisions, record_key, reject_detail
+from dataprep_assets.recipe.review import decision_key, read_decisions, reject_detail
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.recipe.time_limit import Overdue
 from dataprep_assets.sources.ids import id_text
@@ -88,7 +88,7 @@ def conversations_of(
             if isinstance(record, Rejected):
                 legible = with_paths(record.columns or {}, paths)
                 yield row, legible, rules.excuse(record, legible)
-            elif excluded and (key := record_key(record)) in excluded:
+            elif excluded and (key := decision_key(record)) in excluded:
                 yield row, with_paths(record, paths), Rejected(Reason.FILTERED, reject_detail(key))
             elif not reshapes:
                 yield one(row, record)

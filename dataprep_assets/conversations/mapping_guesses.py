@@ -14,7 +14,7 @@ from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import MessageKeys, Shape
 from dataprep_assets.sources.model import Record
 
-Settings = dict[str, Any]
+Guess = dict[str, Any]
 """Keys of a source, as a recipe writes them."""
 
 _MAX_DEPTH, _MAX_PATHS = 4, 200
@@ -38,7 +38,7 @@ def _first(part: str, paths: list[str]) -> dict[str, str]:
     return {part: paths[0]} if paths else {}
 
 
-def guesses(sample: Sequence[Record]) -> Iterator[Settings]:
+def guesses(sample: Sequence[Record]) -> Iterator[Guess]:
     columns: dict[str, list[Any]] = defaultdict(list)
     for record in sample:
         for path, value in (found for name in record for found in _values(record[name], name)):
@@ -48,7 +48,7 @@ def guesses(sample: Sequence[Record]) -> Iterator[Settings]:
     yield from _text_guesses(columns)
 
 
-def _chat_guesses(columns: dict[str, list[Any]]) -> Iterator[Settings]:
+def _chat_guesses(columns: dict[str, list[Any]]) -> Iterator[Guess]:
     firsts = {path: values[0] for path, values in columns.items()}
     kinds = {p: structure_kind(v) for p, v in firsts.items() if isinstance(v, list | dict)}
     beside = _first("tools", [path for path, kind in kinds.items() if kind is ValueKind.TOOLS])
@@ -76,7 +76,7 @@ def _converse(items: list[Any]) -> bool:
     return any(not isinstance(item, str) or scalar_kind(item) in _PROSE for item in items)
 
 
-def _speaker_settings(lists: list[Any]) -> Settings:
+def _speaker_settings(lists: list[Any]) -> Guess:
     """For messages with keys or roles of their own: the wordiest key is said, the rarest speaks."""
     messages = [m for some in lists if isinstance(some, list) for m in some if isinstance(m, dict)]
     texts: dict[str, list[str]] = defaultdict(list)
@@ -104,7 +104,7 @@ def _speaker_settings(lists: list[Any]) -> Settings:
     return {key: value for key, value in settings.items() if value}
 
 
-def _text_guesses(columns: dict[str, list[Any]]) -> Iterator[Settings]:
+def _text_guesses(columns: dict[str, list[Any]]) -> Iterator[Guess]:
     def says_something(path: str, values: list[Any]) -> bool:
         if not all(isinstance(value, str) for value in values) or len(set(values)) == 1 < len(
             values
@@ -136,7 +136,7 @@ def _text_guesses(columns: dict[str, list[Any]]) -> Iterator[Settings]:
         yield {"columns": {"text": texts[0]}}
 
 
-def guesses_for_key(key: UnreadKey, prompt: list[str], shape: Shape) -> Iterator[Settings]:
+def guesses_for_key(key: UnreadKey, prompt: list[str], shape: Shape) -> Iterator[Guess]:
     """What might read one unread key. `prompt` has the columns that make the prompt now."""
     name, path = path_named(key.path), key.path
     if key.place is not Place.ROW:

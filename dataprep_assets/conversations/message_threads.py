@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from dataprep_assets.conversations.column_filters import is_blank, is_listed, listed
+from dataprep_assets.conversations.column_filters import is_blank, is_listed, listed_reject
 from dataprep_assets.conversations.formats.message_rows import IDS, MESSAGE_ROWS, PARENTS
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.parent_chains import (
@@ -105,7 +105,7 @@ def _link_in_order(links: Sequence[Link], records: Sequence[Record], source: Sou
         if named := [link.row for _, link in members if is_listed(link.result)]:
             for _, link in members:
                 if not is_listed(link.result):
-                    link.result = listed(f"row {named[0]} of its chat is listed")
+                    link.result = listed_reject(f"row {named[0]} of its chat is listed")
             continue
         if doubt and thread not in owned:
             reject_all((link for _, link in members), doubt)

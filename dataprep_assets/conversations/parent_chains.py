@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dataprep_assets.conversations.column_filters import is_listed, listed
+from dataprep_assets.conversations.column_filters import is_listed, listed_reject
 from dataprep_assets.conversations.model import Conversation, as_json
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.reasons import Reason, Rejected, Repair
@@ -117,7 +117,7 @@ def _exclude_below_listed(links: Sequence[Link]) -> None:
             children[link.parent].append(link)
     for above, row in waiting:
         for link in children.pop(above.id, ()):
-            link.result = listed(f"its ancestor in row {row} is listed")
+            link.result = listed_reject(f"its ancestor in row {row} is listed")
             waiting.append((link, row))
 
 

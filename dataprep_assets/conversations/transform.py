@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from dataprep_assets.conversations.numbering import MAX_RECORDS
-from dataprep_assets.conversations.values import plain
+from dataprep_assets.conversations.values import json_value
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.time_limit import time_limited
@@ -16,10 +16,10 @@ from dataprep_assets.sources.model import Record
 def transformed(name: str, function: Callable[[Any], Any], record: Record) -> list[Record]:
     """The function may return a record, `None` or an iterable of records, or yield them."""
     try:
-        made = function(plain(record))  # A copy, since filters read the row afterwards.
+        made = function(json_value(record))  # A copy, since filters read the row afterwards.
         several = [] if made is None else [made] if isinstance(made, Mapping | str) else made
         # A generator may yield one object again and again, so each is copied at once.
-        records = [plain(one) for one in islice(several, MAX_RECORDS + 1)]
+        records = [json_value(one) for one in islice(several, MAX_RECORDS + 1)]
     except Rejected as rejected:
         raise Rejected(Reason.FUNCTION_ERROR, f"{name}: {rejected.detail}") from None
     except (Exception, SystemExit) as error:

@@ -38,6 +38,11 @@ def take(mapping: Mapping[str, Any], keys: Iterable[str], read: set[str]) -> Any
     return None
 
 
+def as_list(value: Any) -> list[Any]:
+    """One item may stand in place of a list of one, and a null in place of an empty one."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def filled(value: Any) -> bool:
     """Whether it holds anything. Zero and false do."""
     if isinstance(value, str):
@@ -77,7 +82,7 @@ def structured(value: Any, reason: Reason = Reason.INVALID_JSON) -> Any:
     except Rejected:
         if (literal := _python_literal(value.strip())) is None:
             raise
-        return plain(literal)
+        return json_value(literal)
 
 
 def maybe_structured(value: Any) -> Any:
@@ -103,7 +108,7 @@ def _python_literal(text: str) -> Any:
     return literal if isinstance(literal, list | dict) else None
 
 
-def plain(value: Any, depth: int = 0) -> Any:
+def json_value(value: Any, depth: int = 0) -> Any:
     """A value that Python code made, in the types that a file's record has."""
     if depth > MAX_DEPTH:
         raise Rejected(Reason.TOO_DEEP, f"a value is nested more than {MAX_DEPTH} levels deep")
@@ -112,11 +117,11 @@ def plain(value: Any, depth: int = 0) -> Any:
             raise Rejected(Reason.INVALID_ENCODING, f"{half[0]!a} is half of a character")
         return str.__str__(value)
     if isinstance(value, Mapping):
-        return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
+        return {json_value(str(key)): json_value(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item, depth + 1) for item in value]
+        return [json_value(item, depth + 1) for item in value]
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
-        return plain(value.tolist(), depth + 1)
+        return json_value(value.tolist(), depth + 1)
     if isinstance(value, float):
         return value if abs(value) < float("inf") else None
     if isinstance(value, int | bytes | None):

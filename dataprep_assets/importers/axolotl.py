@@ -4,7 +4,9 @@ from pathlib import Path
 
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers.axolotl_types import convert_type
-from dataprep_assets.importers.model import Draft, Mapping, Section, filled, one_or_more
+from dataprep_assets.importers.draft import REMOTE_CODE, Draft
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import one_or_more, without_empty
 from dataprep_assets.importers.splits import split_parts
 from dataprep_assets.recipe.tokenizer import SpecialTokens
 from dataprep_assets.sources.listing import suffixes
@@ -16,7 +18,7 @@ _LEFT = {
     "sample_packing": "axolotl packs prepared rows itself; for other trainers, see `packing`",
     "dataset_prepared_path": "builds are published under `output`",
     "push_dataset_to_hub": "builds are published under `output`",
-    "trust_remote_code": "allow a tokenizer's own code with `tokenizer.trust_remote_code`",
+    **REMOTE_CODE,
     "default_system_message": "set `system_prompt`",
     "eot_tokens": "each turn's terminator is found in the template",
     "added_tokens_overrides": "rename the tokens in a copy of the tokenizer",
@@ -32,7 +34,7 @@ _NO_EFFECT = (
 )
 
 
-def recognizes(config: Mapping) -> bool:
+def recognizes(config: Keys) -> bool:
     return isinstance(config.get("datasets"), list) or "pretraining_dataset" in config
 
 
@@ -89,7 +91,7 @@ def _tokenizer(config: Section, draft: Draft) -> None:
         for key in SpecialTokens.model_fields
     }
     draft.leave_unread(given)
-    if filled(special) and config.texts("tokens"):
+    if without_empty(special) and config.texts("tokens"):
         draft.notes["tokens"] = "they are added before new special tokens, so new ids may differ"
     arguments = {"legacy": config.raw("tokenizer_legacy")}
     draft.set_tokenizer(
@@ -97,7 +99,7 @@ def _tokenizer(config: Section, draft: Draft) -> None:
         config.get("revision_of_model", ""),
         arguments={key: value for key, value in arguments.items() if value is not None},
         added_tokens=config.texts("tokens"),
-        special_tokens=filled(special),
+        special_tokens=without_empty(special),
     )
 
 
@@ -116,7 +118,7 @@ def _add(entry: Section, config: Section, draft: Draft, side: str | None) -> Non
     draft.leave_unread(entry, ["shards_idx", "preprocess_shards"])
 
 
-def _location(entry: Section, draft: Draft, split: str, name: str) -> Mapping:
+def _location(entry: Section, draft: Draft, split: str, name: str) -> Keys:
     path, files = entry.get("path", ""), entry.texts("data_files")
     hub = {"split": split, "config": name, "revision": entry.get("revision", "")}
     found = draft.find(path) if path and "://" not in path else None

@@ -1,16 +1,11 @@
 """axolotl's conversation types: `chat_template`, and the older `sharegpt`."""
 
 from dataprep_assets.conversations.messages.roles import ROLES
-from dataprep_assets.importers.model import (
-    Draft,
-    Mapping,
-    Section,
-    filled,
-    message_keys,
-    role_names,
-)
+from dataprep_assets.importers.draft import Draft
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import message_keys, role_names, without_empty
 
-_CONVERSATIONS: dict[str, str | Mapping] = {
+_CONVERSATIONS: dict[str, str | Keys] = {
     "vicuna_v1.1": "vicuna",
     "chatml": {
         "default_system": "You are a helpful assistant.",
@@ -24,7 +19,7 @@ _CONVERSATIONS: dict[str, str | Mapping] = {
 }
 
 
-def sharegpt(entry: Section, config: Section, draft: Draft) -> Mapping | None:
+def sharegpt(entry: Section, config: Section, draft: Draft) -> Keys | None:
     style = entry.get("conversation", "vicuna_v1.1")
     if style not in _CONVERSATIONS:
         draft.notes[entry.name("conversation")] = f"the chat template stands in for `{style}`"
@@ -33,7 +28,7 @@ def sharegpt(entry: Section, config: Section, draft: Draft) -> Mapping | None:
     names |= dict.fromkeys([entry.get("field_model", ""), *speakers.texts("output")], "assistant")
     draft.leave_unread(speakers)
     columns = {"messages": entry.get("field_messages", "conversations"), "system": [], "tools": []}
-    return filled(
+    return without_empty(
         {
             "format": "sharegpt",
             "columns": columns,
@@ -44,7 +39,7 @@ def sharegpt(entry: Section, config: Section, draft: Draft) -> Mapping | None:
     )
 
 
-def _message_keys(entry: Section, draft: Draft) -> Mapping:
+def _message_keys(entry: Section, draft: Draft) -> Keys:
     properties = entry.section("message_property_mappings")
     keys = message_keys(
         role=properties.get("role", entry.get("message_field_role", "")),
@@ -59,7 +54,7 @@ def _message_keys(entry: Section, draft: Draft) -> Mapping:
     return keys
 
 
-def message_settings(entry: Section, config: Section, draft: Draft, parts: list[str]) -> Mapping:
+def message_settings(entry: Section, config: Section, draft: Draft, parts: list[str]) -> Keys:
     """What the types that render a chat template share."""
     speakers = entry.section("roles")
     names = {
@@ -80,7 +75,7 @@ def message_settings(entry: Section, config: Section, draft: Draft, parts: list[
     }
 
 
-def chat_template(entry: Section, config: Section, draft: Draft) -> Mapping:
+def chat_template(entry: Section, config: Section, draft: Draft) -> Keys:
     shape = message_settings(entry, config, draft, ["messages", "system", "tools"])
     known = ROLES | shape["roles"]
     wanted = entry.texts("roles_to_train") if "roles_to_train" in entry.values else ["assistant"]
@@ -90,7 +85,7 @@ def chat_template(entry: Section, config: Section, draft: Draft) -> Mapping:
     if config.get("train_on_inputs", False):
         roles = ["system", "developer", "user", "assistant", "tool"]
     terminators = entry.get("train_on_eot", entry.get("train_on_eos", "turn"))
-    train: Mapping = {"roles": list(dict.fromkeys(roles)), "terminators": terminators}
+    train: Keys = {"roles": list(dict.fromkeys(roles)), "terminators": terminators}
     usual = {"roles": ["assistant"], "terminators": "turn"}
     train = {key: value for key, value in train.items() if value != usual[key]}
     split_thinking = entry.get("split_thinking", False)

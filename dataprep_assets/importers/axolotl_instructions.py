@@ -4,15 +4,9 @@ from dataclasses import dataclass
 from string import Formatter
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.importers.model import (
-    Draft,
-    Mapping,
-    Section,
-    filled,
-    flat_rows,
-    literal,
-    placeholder,
-)
+from dataprep_assets.importers.draft import Draft
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import flat_rows, literal, placeholder, without_empty
 
 _ANSWER = "{content}{eos}"
 
@@ -108,7 +102,7 @@ _TYPES = _STYLED | {
 }
 
 
-def instruction_type(name: str, entry: Section) -> Mapping | None:
+def instruction_type(name: str, entry: Section) -> Keys | None:
     """The columns and layout of the type with this name, if it is an instruction type."""
     if name == "alpaca":
         return flat_rows(["instruction", "input"], "output") | {"format": name, "layout": name}
@@ -126,7 +120,7 @@ def instruction_type(name: str, entry: Section) -> Mapping | None:
     return shape | {"layout": _layout(kind, _ALL_STYLES[style or kind.style])}
 
 
-def _layout(kind: _Type, style: _Style) -> Mapping:
+def _layout(kind: _Type, style: _Style) -> Keys:
     """The whole prompt is encoded as one text, and the answer as another."""
     starts = [style.system.format(system=text) for text in kind.preambles or ()] or ["", ""]
     joined = {"joined": True} if kind.system else {}
@@ -138,14 +132,14 @@ def _layout(kind: _Type, style: _Style) -> Mapping:
         )
         user = [{"text": starts[0] + text, "when": more} | joined, user[0] | {"unless": more}]
     system = kind.system and style.system.format(system="{content}")
-    return filled({"system": system, "user": user, "assistant": kind.answer_start + _ANSWER})
+    return without_empty({"system": system, "user": user, "assistant": kind.answer_start + _ANSWER})
 
 
-def user_defined(kind: Section, draft: Draft) -> Mapping:
+def user_defined(kind: Section, draft: Draft) -> Keys:
     columns = {p: kind.get(f"field_{p}", p) for p in ("system", "instruction", "input", "output")}
     used: dict[str, None] = {}
 
-    def piece(key: str, default: str, allowed: Mapping) -> str:
+    def piece(key: str, default: str, allowed: Keys) -> str:
         try:
             parts = list(Formatter().parse(kind.get(key, default)))
         except ValueError as error:
@@ -169,7 +163,9 @@ def user_defined(kind: Section, draft: Draft) -> Mapping:
     shape = flat_rows(prompt, columns["output"], system=columns["system"] * ("system" in used))
     # A format without `{system}` writes nothing that depends on the row.
     default = kind.get("system_prompt", "")
-    layout = filled({"system": system * ("system" in used), "user": user, "assistant": _ANSWER})
+    layout = without_empty(
+        {"system": system * ("system" in used), "user": user, "assistant": _ANSWER}
+    )
     if "system" not in used and system:
         draft.notes[kind.name("system_format")] = "it has no {system}; put its text in the layout"
     draft.leave_unread(kind)

@@ -1,11 +1,12 @@
 """axolotl's types for DPO, ORPO, KTO and reward models."""
 
 from dataprep_assets.importers.axolotl_chats import message_settings, template_of
-from dataprep_assets.importers.model import Draft, Mapping, Section
+from dataprep_assets.importers.draft import Draft
+from dataprep_assets.importers.section import Keys, Section
 
 _PAIRED = ("dpo", "ipo", "orpo", "simpo")
-_NOTHING_ELSE: Mapping = {"messages": [], "history": [], "tools": []}
-_PAIRS: dict[str, Mapping] = {
+_NOTHING_ELSE: Keys = {"messages": [], "history": [], "tools": []}
+_PAIRS: dict[str, Keys] = {
     "default": {
         "system": "system",
         "chosen": ["chosen", "chosen_response"],
@@ -18,7 +19,7 @@ _PAIRS: dict[str, Mapping] = {
     "argilla_chat": {"system": []},
 }
 """The columns of each function of the modules `chatml` and `llama3`."""
-_LABELLED: dict[str, Mapping] = {
+_LABELLED: dict[str, Keys] = {
     "argilla": {"system": "system", "prompt": "instruction", "answer": "completion"},
     "intel": {"system": "system", "prompt": "question", "answer": "completion"},
     "prompt_pairs": {"system": "system", "prompt": "prompt", "answer": "completion"},
@@ -27,13 +28,13 @@ _LABELLED: dict[str, Mapping] = {
 }
 
 
-def preference_type(name: str, entry: Section, config: Section, draft: Draft) -> Mapping | None:
+def preference_type(name: str, entry: Section, config: Section, draft: Draft) -> Keys | None:
     """The format and columns of a type, if a build can hold what its method trains on."""
     method = config.get("rl", "dpo")
     if method not in (*_PAIRED, "kto"):
         return None
     labelled = method == "kto"
-    shape: Mapping = {"format": "labelled_completion" if labelled else "preference"}
+    shape: Keys = {"format": "labelled_completion" if labelled else "preference"}
     module, _, function = name.partition(".")
     if isinstance(entry.raw("type"), dict):
         columns = _user_defined(entry.section("type"), labelled, draft)
@@ -58,10 +59,10 @@ def preference_type(name: str, entry: Section, config: Section, draft: Draft) ->
     return shape | {"columns": _NOTHING_ELSE | columns, "chat_template": template}
 
 
-def _user_defined(kind: Section, labelled: bool, draft: Draft) -> Mapping:
+def _user_defined(kind: Section, labelled: bool, draft: Draft) -> Keys:
     parts = {"answer": "completion", "label": "label"} if labelled else {}
     parts = {"prompt": "prompt"} | (parts or {"chosen": "chosen", "rejected": "rejected"})
-    columns: Mapping = {part: kind.get(f"field_{own}", own) for part, own in parts.items()}
+    columns: Keys = {part: kind.get(f"field_{own}", own) for part, own in parts.items()}
     system = kind.get("field_system", "system")
     columns["system"] = system if "{system}" in kind.get("prompt_format", "") else []
     draft.notes[kind.place] = (

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataprep_assets.importers.axolotl_chats import chat_template, sharegpt
 from dataprep_assets.importers.axolotl_instructions import instruction_type, user_defined
 from dataprep_assets.importers.axolotl_preferences import preference_type
-from dataprep_assets.importers.model import Draft, Mapping, Section
+from dataprep_assets.importers.draft import Draft
+from dataprep_assets.importers.section import Keys, Section
 
 
-def convert_type(entry: Section, config: Section, draft: Draft) -> Mapping | None:
+def convert_type(entry: Section, config: Section, draft: Draft) -> Keys | None:
     """A data set's format, layout and labels, or `None` with a note if it has no counterpart."""
     kind = entry.raw("type")
     name = kind.removesuffix(".load") if isinstance(kind, str) else ""
@@ -28,18 +29,18 @@ def convert_type(entry: Section, config: Section, draft: Draft) -> Mapping | Non
     return shape
 
 
-def _completion(entry: Section, config: Section, draft: Draft) -> Mapping:
+def _completion(entry: Section, config: Section, draft: Draft) -> Keys:
     column = entry.get("field", entry.get("text_column", "text"))
     return {"format": "text", "columns": column != "text" and {"text": column}}
 
 
-def _input_output(entry: Section, config: Section, draft: Draft) -> Mapping:
+def _input_output(entry: Section, config: Section, draft: Draft) -> Keys:
     if config.get("train_on_inputs", False):
         draft.notes["train_on_inputs"] = "segments with `label: false` stay masked"
     return {"format": "input_output"}
 
 
-_TYPES: dict[str, Callable[[Section, Section, Draft], Mapping | None]] = {
+_TYPES: dict[str, Callable[[Section, Section, Draft], Keys | None]] = {
     "chat_template": chat_template,
     "completion": _completion,
     "pretrain": _completion,

@@ -4,21 +4,15 @@ from pathlib import Path
 
 from dataprep_assets.conversations.row_rules import CONVERTERS
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.importers.model import (
-    Draft,
-    Mapping,
-    Section,
-    flat_rows,
-    literal,
-    one_or_more,
-    placeholder,
-)
+from dataprep_assets.importers.draft import Draft
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import flat_rows, literal, one_or_more, placeholder
 from dataprep_assets.recipe.outside_files import read_outside_text
 
 _MOST_TOKENS = 1024
 
 
-def recognizes(config: Mapping) -> bool:
+def recognizes(config: Keys) -> bool:
     return "data_shape" in config or isinstance(config.get("task_config"), dict)
 
 
@@ -46,7 +40,7 @@ def convert(config: Section, draft: Draft) -> None:
     draft.set(max_length=limit, overlength="truncate", truncate="share_fields")
 
     shape = _shape(task, segments, draft)
-    include: Mapping = {column: [value] for column, value in task.section("include").values.items()}
+    include: Keys = {column: [value] for column, value in task.section("include").values.items()}
     shape |= {
         "filters": {"include": include} if include else None,
         "keep_columns": task.texts("extra_fields"),
@@ -73,7 +67,7 @@ def _listed_tokens(folder: Path | None) -> list[str]:
     return [line.strip() for line in read_outside_text(file).split("\n") if line.strip()]
 
 
-def _shape(task: Section, segments: list[Section], draft: Draft) -> Mapping:
+def _shape(task: Section, segments: list[Section], draft: Draft) -> Keys:
     """The last learned field is the answer. All before it is the user's turn."""
     fields = [s for s in segments if s.get("type", "") == "text"]
     learned = [s for s in fields if s.get("learn", False)]
@@ -102,7 +96,7 @@ def _shape(task: Section, segments: list[Section], draft: Draft) -> Mapping:
     }
 
 
-def _piece(segment: Section, in_answer: bool) -> Mapping:
+def _piece(segment: Section, in_answer: bool) -> Keys:
     kind, learn = segment.get("type", ""), segment.get("learn", False)
     train = {} if learn == in_answer else {"train": learn}
     if kind == "special_id":
@@ -116,5 +110,5 @@ def _piece(segment: Section, in_answer: bool) -> Mapping:
     return {"text": placeholder(segment.get("id", "")), "strip": True} | train
 
 
-def _brief(piece: Mapping) -> Mapping | str:
+def _brief(piece: Keys) -> Keys | str:
     return piece["text"] if set(piece) == {"text"} else piece

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from dataprep_assets.cache.store import Store
-from dataprep_assets.conversations.advice import as_setting, reading_of, with_mappings
+from dataprep_assets.conversations.advice import as_setting, read_as, with_mappings
 from dataprep_assets.conversations.conversion import collector_for, conversations_of
 from dataprep_assets.conversations.format_detection import (
     SAMPLE_ROWS,
@@ -16,7 +16,7 @@ from dataprep_assets.conversations.format_detection import (
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.tasks import reader_for
-from dataprep_assets.conversations.unread.judgement import Concern, findings
+from dataprep_assets.conversations.unread.judgement import Concern, judgements
 from dataprep_assets.conversations.unread.model import Unread
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import MALFORMED, Reason, Rejected
@@ -137,7 +137,7 @@ def _demanding(chat: Conversation) -> bool:
 
 def _add_unread(unread: Unread, source: Source, name: str, report: FileReport) -> None:
     unread.mask(source.screen.masked)
-    found = findings(unread, reading_of(source, name))
+    found = judgements(unread, read_as(source, name))
     for finding in found[:_NAMES_SHOWN]:
         line = f"Nothing reads this: {finding}. {finding.advice}".strip()
         (report.problems if finding.concern is Concern.SERIOUS else report.notes).append(line)

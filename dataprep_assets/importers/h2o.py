@@ -5,7 +5,9 @@ import json
 import re
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.importers.model import Draft, Mapping, Section, flat_rows, literal
+from dataprep_assets.importers.draft import REMOTE_CODE, Draft
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import flat_rows, literal
 
 _MARKERS = {
     "text_system_start": "<|system|>",
@@ -20,7 +22,7 @@ _AUGMENTATIONS = ("token_mask_probability", "skip_parent_probability", "random_p
 _ONLY_FOR_ITS_UI = ("chatbot_name", "chatbot_author", "data_sample_choice", "dataset_class")
 
 
-def recognizes(config: Mapping) -> bool:
+def recognizes(config: Keys) -> bool:
     dataset = config.get("dataset")
     own = {"prompt_column", "answer_column", "train_dataframe", *_MARKERS}
     return isinstance(dataset, dict) and not own.isdisjoint(dataset)
@@ -80,7 +82,7 @@ def _unless_none(dataset: Section, key: str, default: str) -> str:
     return "" if value == "None" else value
 
 
-def _rows(dataset: Section) -> Mapping:
+def _rows(dataset: Section) -> Keys:
     prompt = dataset.texts("prompt_column") or ["instruction", "input"]
     answers = dataset.texts("answer_column") or ["output"]
     if len(answers) > 1:
@@ -89,7 +91,7 @@ def _rows(dataset: Section) -> Mapping:
     separator = unescape(dataset.get("prompt_column_separator", "\\n\\n"))
     if len(prompt) > 1:
         shape |= {"separator": separator, "join_blank": True}
-    chain: Mapping = {
+    chain: Keys = {
         "id": _unless_none(dataset, "id_column", "id") or "id",
         "parent": _unless_none(dataset, "parent_id_column", "parent_id"),
         "leaves_only": dataset.get("limit_chained_samples", False),
@@ -97,7 +99,7 @@ def _rows(dataset: Section) -> Mapping:
     return shape | {"chain": chain["parent"] and chain}
 
 
-def _layout(dataset: Section, markers: list[str]) -> Mapping:
+def _layout(dataset: Section, markers: list[str]) -> Keys:
     system, prompt, answer = map(literal, markers)
     content = {
         part: "{content}" + "{eos}" * dataset.get(f"add_eos_token_to_{part}", True)
@@ -111,7 +113,7 @@ def _layout(dataset: Section, markers: list[str]) -> Mapping:
     }
 
 
-def _arguments(tokenizer: Section, draft: Draft) -> Mapping:
+def _arguments(tokenizer: Section, draft: Draft) -> Keys:
     """Only known arguments are copied, since any other may be a secret."""
     key = "tokenizer_kwargs"
     try:
@@ -138,5 +140,4 @@ def _note_the_rest(config: Section, dataset: Section, tokenizer: Section, draft:
     why = "it changes rows at random during training, and a build is fixed"
     draft.leave(config.section("augmentation"), dict.fromkeys(_AUGMENTATIONS, why))
     draft.leave_unknown(config, "")
-    remote = "allow a tokenizer's own code with `tokenizer.trust_remote_code`"
-    draft.leave(config.section("environment"), {"trust_remote_code": remote})
+    draft.leave(config.section("environment"), REMOTE_CODE)

@@ -5,16 +5,15 @@ from pathlib import Path
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers import llama_factory_v1
 from dataprep_assets.importers.config_files import read_config
+from dataprep_assets.importers.draft import REMOTE_CODE, Draft
 from dataprep_assets.importers.llama_factory_templates import convert_template, drops_reasoning
-from dataprep_assets.importers.model import (
-    Draft,
-    Mapping,
-    Section,
-    filled,
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import (
     flat_rows,
     message_keys,
     one_or_more,
     role_names,
+    without_empty,
 )
 from dataprep_assets.importers.splits import at_most, split_parts
 
@@ -40,7 +39,7 @@ _LEFT = {
     "tokenized_path": "builds are published under `output`",
     "packing": "LLaMA-Factory reads unpacked builds; for other trainers, see `packing`",
     "neat_packing": "LLaMA-Factory reads unpacked builds; for other trainers, see `packing`",
-    "trust_remote_code": "allow a tokenizer's own code with `tokenizer.trust_remote_code`",
+    **REMOTE_CODE,
     "split_special_tokens": "see `special_tokens_in_text`",
     "disable_shuffling": "a build is always shuffled",
     "media_dir": "only text is supported",
@@ -54,13 +53,13 @@ _NO_EFFECT = (
 )
 
 
-def recognizes(config: Mapping) -> bool:
+def recognizes(config: Keys) -> bool:
     entries = (entry for entry in config.values() if isinstance(entry, dict))
     lists_data = any(not set(entry).isdisjoint(_LOCATIONS) for entry in entries)
     return _is_training(config) or llama_factory_v1.recognizes(config) or lists_data
 
 
-def _is_training(config: Mapping) -> bool:
+def _is_training(config: Keys) -> bool:
     own = {"model_name_or_path", "template", "stage", "cutoff_len", "dataset_dir"}
     return isinstance(config.get("dataset"), str | list) and not own.isdisjoint(config)
 
@@ -166,7 +165,7 @@ def _settings(config: Section, draft: Draft, stage: str) -> None:
     draft.hold_out(config, "val_size")
 
 
-def _sources(entry: Section, folder: Path, draft: Draft, stage: str) -> list[Mapping]:
+def _sources(entry: Section, folder: Path, draft: Draft, stage: str) -> list[Keys]:
     """An entry as a source for each part of its split, or none, with a note."""
     columns = entry.section("columns")
     if any(columns.raw(key) for key in ("images", "videos", "audios")):
@@ -177,7 +176,7 @@ def _sources(entry: Section, folder: Path, draft: Draft, stage: str) -> list[Map
         inside = entry.get("folder", "")
         more = {"config": entry.get("subset", ""), "data_files": inside and f"{inside}/**"}
         locations = [
-            {"hub": filled({"id": hub, "split": split != "train" and split, **more})} | rows
+            {"hub": without_empty({"id": hub, "split": split != "train" and split, **more})} | rows
             for split, rows in parts
         ]
     elif name := entry.get("cloud_file_name", "") or entry.get("file_name", ""):
@@ -197,7 +196,7 @@ def _sources(entry: Section, folder: Path, draft: Draft, stage: str) -> list[Map
     return [location | shape for location in locations]
 
 
-def _shape(entry: Section, columns: Section, draft: Draft, stage: str) -> Mapping:
+def _shape(entry: Section, columns: Section, draft: Draft, stage: str) -> Keys:
     formatting = entry.get("formatting", "alpaca")
     if formatting not in ("alpaca", "sharegpt", "openai"):
         raise RecipeError(f"`{entry.name('formatting')}` should be alpaca, sharegpt or openai.")
@@ -208,7 +207,7 @@ def _shape(entry: Section, columns: Section, draft: Draft, stage: str) -> Mappin
         for key in (*_ALPACA, "system", "tools", "history")
     }
     prompt = [named[key] for key in ("prompt", "query") if named[key]] or ["instruction"]
-    shape: Mapping
+    shape: Keys
     answered = named["response"] or "chosen" in columns.values
     if formatting == "alpaca" and (stage == "pt" or not answered):
         shape = {"format": "text", "columns": {"text": prompt[0]}}
@@ -226,14 +225,14 @@ def _shape(entry: Section, columns: Section, draft: Draft, stage: str) -> Mappin
     return shape | {"cap": entry.get("num_samples", 0)}
 
 
-def _chat(entry: Section, columns: Section, named: dict[str, str], draft: Draft) -> Mapping:
+def _chat(entry: Section, columns: Section, named: dict[str, str], draft: Draft) -> Keys:
     tags = entry.section("tags")
     keys = message_keys(role=tags.get("role_tag", ""), content=tags.get("content_tag", ""))
     roles = role_names({tags.get(tag, ""): role for tag, role in _TAGS.items()})
     draft.leave_unread(tags)
     usual = ["messages"] if entry.raw("formatting") == "openai" else []
     messages = columns.get("messages", "") or one_or_more(["conversations", *usual])
-    read: Mapping = {
+    read: Keys = {
         "messages": messages,
         "system": named["system"] or [],
         "tools": named["tools"] or [],
@@ -241,6 +240,6 @@ def _chat(entry: Section, columns: Section, named: dict[str, str], draft: Draft)
     return {"format": "messages", "columns": read, "message_keys": keys, "roles": roles}
 
 
-def _as_preference(shape: Mapping, name: str, more: Mapping, unused: list[str]) -> Mapping:
+def _as_preference(shape: Keys, name: str, more: Keys, unused: list[str]) -> Keys:
     columns = {part: column for part, column in shape["columns"].items() if part not in unused}
     return shape | {"format": name, "columns": {"messages": []} | columns | more}

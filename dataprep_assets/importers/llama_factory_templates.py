@@ -1,9 +1,10 @@
 """What stands for LLaMA-Factory's `template`, which names prompt code of its own."""
 
-from dataprep_assets.importers.model import Draft, Mapping, Section
+from dataprep_assets.importers.draft import Draft
+from dataprep_assets.importers.section import Keys, Section
 
 _BUILT_IN = ("chatml", "llama3")
-_LAYOUTS: dict[str, Mapping] = {
+_LAYOUTS: dict[str, Keys] = {
     "default": {
         "system": ["System: {content}", "{eos}", "\n"],
         "user": ["Human: {content}", "{eos}", "\nAssistant:"],

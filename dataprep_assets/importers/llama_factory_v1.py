@@ -2,10 +2,12 @@
 
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers.config_files import read_config
-from dataprep_assets.importers.model import Draft, Mapping, Section, flat_rows
+from dataprep_assets.importers.draft import REMOTE_CODE, Draft
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import flat_rows
 from dataprep_assets.importers.splits import split_parts
 
-_CONVERTERS: dict[str, Mapping] = {
+_CONVERTERS: dict[str, Keys] = {
     "": {"format": "messages"},
     "alpaca": flat_rows(["instruction", "input"], "output", system="system")
     | {"format": "alpaca", "separator": ""},
@@ -14,7 +16,7 @@ _CONVERTERS: dict[str, Mapping] = {
 }
 
 
-def recognizes(config: Mapping) -> bool:
+def recognizes(config: Keys) -> bool:
     return isinstance(config.get("train_dataset"), str) and isinstance(config.get("model"), str)
 
 
@@ -35,8 +37,7 @@ def convert(config: Section, draft: Draft) -> None:
     _add_all(draft.given_data or training, "train_dataset", draft, None)
     if held_out := config.get("eval_dataset", ""):
         _add_all(held_out, "eval_dataset", draft, "validation")
-    remote = "allow a tokenizer's own code with `tokenizer.trust_remote_code`"
-    draft.leave(config, {"trust_remote_code": remote})
+    draft.leave(config, REMOTE_CODE)
     draft.leave_unknown(config, "sample_backend|max_new_tokens")
 
 

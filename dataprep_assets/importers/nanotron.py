@@ -1,13 +1,15 @@
 """nanotron's YAML config."""
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.importers.model import Draft, Mapping, Section, flat_rows
+from dataprep_assets.importers.draft import Draft
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import flat_rows
 from dataprep_assets.importers.splits import at_most, split_parts
 
 _TRAINING = ("dataset_processing_num_proc_per_process", "dataset_overwrite_cache", "sft_dataloader")
 
 
-def recognizes(config: Mapping) -> bool:
+def recognizes(config: Keys) -> bool:
     return "data_stages" in config or "trainer_sequence_length" in config
 
 

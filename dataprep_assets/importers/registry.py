@@ -8,13 +8,14 @@ from pydantic import BaseModel
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers import axolotl, datatuner, h2o, llama_factory, nanotron
 from dataprep_assets.importers.config_files import read_config
-from dataprep_assets.importers.model import Draft, Mapping, Section
+from dataprep_assets.importers.draft import Draft
 from dataprep_assets.importers.recipe_writer import as_yaml, comment, write_new
+from dataprep_assets.importers.section import Keys, Section
 from dataprep_assets.recipe.shared import Shared
 
 
 class Importer(Protocol):
-    def recognizes(self, config: Mapping) -> bool: ...
+    def recognizes(self, config: Keys) -> bool: ...
 
     def convert(self, config: Section, draft: Draft) -> None:
         """Fill in the draft. An importer writes settings, and never touches a token."""

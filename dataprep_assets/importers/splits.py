@@ -3,13 +3,13 @@
 import re
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.importers.model import Mapping, Section
+from dataprep_assets.importers.section import Keys, Section
 
 _BOUND = r"(-?\d[\d_]*)?(%?)"
 _PART = re.compile(rf"(\w+(?:\.\w+)*)(?:\[{_BOUND}:{_BOUND}\])?(?:\(closest\))?")
 
 
-def split_parts(section: Section, key: str, default: str = "train") -> list[tuple[str, Mapping]]:
+def split_parts(section: Section, key: str, default: str = "train") -> list[tuple[str, Keys]]:
     """Each split that a setting names, with the source's keys that select its rows.
 
     `train[:100]+test[50%:]` gives `train` with `{"limit": 100}`, and `test` with
@@ -19,7 +19,7 @@ def split_parts(section: Section, key: str, default: str = "train") -> list[tupl
     return [_part(part.strip(), section.name(key)) for part in parts]
 
 
-def _part(text: str, setting: str) -> tuple[str, Mapping]:
+def _part(text: str, setting: str) -> tuple[str, Keys]:
     if not (match := _PART.fullmatch(text)):
         raise RecipeError(f"`{setting}` should be a split, or a slice such as `train[:20%]`.")
     name, start, start_unit, stop, stop_unit = match.groups()
@@ -31,6 +31,6 @@ def _part(text: str, setting: str) -> tuple[str, Mapping]:
     return name, {"slice": bounds} if bounds else {}
 
 
-def at_most(rows: Mapping, limit: int) -> Mapping:
+def at_most(rows: Keys, limit: int) -> Keys:
     """Some rows of a split, cut to their first `limit` unless that is 0."""
     return rows | {"limit": min(limit, rows.get("limit") or limit)} if limit else rows

@@ -15,8 +15,8 @@ from dataprep_assets.pipeline.metadata.values import (
     COLUMN_DESCRIPTIONS,
     Markdown,
     Metadata,
-    Shape,
     Table,
+    TableShape,
 )
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.stage import AnyRecord, Asset
@@ -84,7 +84,7 @@ def _for_dagster(metadata: Metadata) -> dict[str, Any]:
     converted: dict[str, Any] = {}
     for name, value in metadata.items():
         match value:
-            case Shape(rows, types):
+            case TableShape(rows, types):
                 columns = [
                     dg.TableColumn(n, t, COLUMN_DESCRIPTIONS.get(n)) for n, t in types.items()
                 ]

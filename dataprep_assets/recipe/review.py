@@ -35,7 +35,7 @@ class Decision(BaseModel, frozen=True, extra="forbid"):
     """Where the row stood at the time. It is for people, and decides nothing."""
 
 
-def record_key(record: dict[str, Any]) -> str:
+def decision_key(record: dict[str, Any]) -> str:
     """Neither the order of the keys nor a column that is null counts."""
     filled = {name: value for name, value in record.items() if value is not None}
     try:

@@ -16,13 +16,13 @@ from dataprep_assets.reports.diff_examples import Surplus, read_examples, surplu
 from dataprep_assets.reports.named_builds import find_build
 from dataprep_assets.reports.rows.changes import RowChanges, row_changes
 
-Kind = Literal["input", "setting", "tokenizer", "library"]
+ChangeKind = Literal["input", "setting", "tokenizer", "library"]
 
 
 class Change(BaseModel, frozen=True):
     """`None` on one side means that it is not there."""
 
-    kind: Kind
+    kind: ChangeKind
     name: str
     before: Any
     after: Any
@@ -82,7 +82,7 @@ def diff(
 
 
 def recorded_changes(a: Manifest, b: Manifest) -> list[Change]:
-    views: dict[Kind, Callable[[Manifest], dict[str, Any]]] = {
+    views: dict[ChangeKind, Callable[[Manifest], dict[str, Any]]] = {
         "input": _inputs,
         "setting": _settings,
         "tokenizer": _tokenizer,
@@ -128,7 +128,9 @@ def _by_origin(changes: RowChanges, listed: int) -> RowsByOrigin:
     )
 
 
-def _changes(kind: Kind, a: dict[str, Any], b: dict[str, Any], at: str = "") -> Iterator[Change]:
+def _changes(
+    kind: ChangeKind, a: dict[str, Any], b: dict[str, Any], at: str = ""
+) -> Iterator[Change]:
     for key in a | b:
         before, after = a.get(key), b.get(key)
         if isinstance(before, dict) and isinstance(after, dict):

@@ -9,8 +9,14 @@ from dataprep_assets.cache.files import atomic
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.reports.rows.listing import ListedRow, listed
-from dataprep_assets.reports.rows.row_filter import CODED, NUMBERED, RowFilter, Selected, select
+from dataprep_assets.reports.rows.listing import ListedRow, listed_rows
+from dataprep_assets.reports.rows.row_filter import (
+    CODED,
+    NUMBERED,
+    RowFilter,
+    Selected,
+    matching_rows,
+)
 from dataprep_assets.reports.rows.run import BLOCKED, Run
 from dataprep_assets.reports.rows.run_lookup import build_ids, last_run, named_run
 from dataprep_assets.reports.rows.search import Search
@@ -50,7 +56,7 @@ def _selected(
     if "" in searched:
         raise RecipeError("The text to find is empty.")
     wanted = RowFilter.parse(own | {"texts": searched, "columns": columns, "to_fix": to_fix})
-    selected = select(run, Search(run), wanted)
+    selected = matching_rows(run, Search(run), wanted)
     known = ", ".join([*run.kept_columns, *_OWN_COLUMNS])
     notes = [
         f"`{name}` is no column here, so its term was searched as text. The columns are: {known}. "
@@ -91,7 +97,7 @@ def find(
         rows=selected.rows,
         rows_kept=len(set(run.entries.row_numbers[places[run.in_build[places]]].tolist())),
         examples=len(places),
-        matches=listed(run, places[:limit], searched),
+        matches=listed_rows(run, places[:limit], searched),
         notes=selected.notes,
     )
 

@@ -29,31 +29,31 @@ class FileFacts(BaseModel):
     rows: int = 0
 
 
-class Fault(BaseModel):
+class FaultCount(BaseModel):
     examples: int = 0
     first: list[str] = []
     """As `file[index]`, with the index counted from 0."""
 
 
-class Span(BaseModel, frozen=True):
+class TextSpan(BaseModel, frozen=True):
     text: str
     trained: bool
 
 
 class Sample(BaseModel, frozen=True):
     place: str
-    spans: list[Span] = []
+    spans: list[TextSpan] = []
     """One example's text, where there is a tokenizer."""
     values: dict[str, str] = {}
     """Otherwise, the start of each column's value."""
 
 
-class Tokens(BaseModel):
+class TokenTotals(BaseModel):
     examples: int = 0
     tokens: int = 0
     trained_tokens: int = 0
     padding: int = 0
-    faults: dict[str, Fault] = {name: Fault() for name in FAULTS}
+    faults: dict[str, FaultCount] = {name: FaultCount() for name in FAULTS}
 
 
 class Inspection(BaseModel):
@@ -66,7 +66,7 @@ class Inspection(BaseModel):
     problems: list[str] = []
     """Empty if the data is valid."""
     tokenizer: str | None = None
-    tokens: Tokens | None = None
+    tokens: TokenTotals | None = None
     """Over all rows, where there are `input_ids` and a tokenizer."""
     samples: list[Sample] = []
 
@@ -134,7 +134,7 @@ def _read(
 ) -> None:
     for index, row in enumerate(token_rows(batch) if auditor else (), file.rows):
         assert auditor
-        found.tokens = totals = found.tokens or Tokens()
+        found.tokens = totals = found.tokens or TokenTotals()
         place, examples = f"{file.name}[{index}]", list(auditor.examples(row))
         tokens = sum(len(example.ids) for example in examples)
         totals.examples += len(examples)
@@ -150,7 +150,7 @@ def _read(
                 runs = list(example.runs())
                 texts = mask_pieces([auditor.text(example.ids[a:b]) for a, b in runs])
                 spans = [
-                    Span(text=text, trained=bool(example.trained[start]))
+                    TextSpan(text=text, trained=bool(example.trained[start]))
                     for text, (start, _) in zip(texts, runs, strict=True)
                 ]
                 found.samples.append(Sample(place=place, spans=spans))

@@ -28,7 +28,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Example:
+class AuditedExample:
     """Without its padding."""
 
     ids: Ints
@@ -72,7 +72,7 @@ class Auditor:
             np.arange(self._size), [i for i in self._stops if i is not None]
         )
 
-    def examples(self, row: Row) -> Iterator[Example]:
+    def examples(self, row: Row) -> Iterator[AuditedExample]:
         """A row's examples: several if it is a pack."""
         ids = row["input_ids"]
         per_token = {name: values for name, values in row.items() if len(values) == len(ids)}
@@ -87,7 +87,7 @@ class Auditor:
             at = start + np.flatnonzero(real[start:end])
             if len(at) or not real.any():
                 aligned = not uneven and not (trained[at] & (labels[at] != ids[at])).any()
-                yield Example(ids[at], trained[at], aligned)
+                yield AuditedExample(ids[at], trained[at], aligned)
 
     def _real(self, ids: Ints, per_token: Row) -> Flags:
         """Which tokens are not padding: by position if a column tells, else by id."""
@@ -102,7 +102,7 @@ class Auditor:
             real[others[-1] + 1 + (self._pad in self._stops) :] = False
         return real
 
-    def faults(self, example: Example) -> Iterator[str]:
+    def faults(self, example: AuditedExample) -> Iterator[str]:
         ids, trained = example.ids, example.trained
         if not example.aligned:
             yield "misaligned_labels"

@@ -19,7 +19,7 @@ from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.reports.row_references import split_position
-from dataprep_assets.reports.source_rows import Peeked, files_of, rows_of, slices_of
+from dataprep_assets.reports.source_rows import SourceRow, files_of, rows_of, slices_of
 from dataprep_assets.reports.uncut_examples import cut_ranges, uncut_examples
 from dataprep_assets.screening.sensitive_values import mask, mask_pieces
 from dataprep_assets.tokenization.decoding import Segment, segments
@@ -104,7 +104,7 @@ def _masked(sample: Sample) -> Sample:
     return sample.model_copy(update={"segments": runs, "cuts": cuts, "inserted": inserted})
 
 
-def _first_rows(recipe: Recipe, source: Source, store: Store, count: int) -> Iterator[Peeked]:
+def _first_rows(recipe: Recipe, source: Source, store: Store, count: int) -> Iterator[SourceRow]:
     files = files_of(recipe, source, store)
     rows = (
         rows_of(recipe, source, file, None, store, sliced)
@@ -113,7 +113,7 @@ def _first_rows(recipe: Recipe, source: Source, store: Store, count: int) -> Ite
     return islice(chain.from_iterable(rows), min(count, source.limit or count))
 
 
-def _named_row(recipe: Recipe, sources: list[Source], store: Store, name: str) -> list[Peeked]:
+def _named_row(recipe: Recipe, sources: list[Source], store: Store, name: str) -> list[SourceRow]:
     label, number = split_position(name)
     if not number:
         raise RecipeError(f"`{name}` names no row. Write 12 or data.jsonl:12; rows count from 1.")
@@ -128,7 +128,7 @@ def _named_row(recipe: Recipe, sources: list[Source], store: Store, name: str) -
     if not chosen or len(labels) > 1:
         problem = "fits several files" if chosen else "is in no file of the recipe"
         raise RecipeError(f"Row `{name}` {problem}. Write FILE:ROW with: {', '.join(labels[:10])}.")
-    rows: list[Peeked] = []
+    rows: list[SourceRow] = []
     for source, file in chosen:
         own = [each for owner, each in files if owner is source]
         rows += rows_of(
@@ -140,7 +140,7 @@ def _named_row(recipe: Recipe, sources: list[Source], store: Store, name: str) -
 
 
 def _samples(
-    recipe: Recipe, store: Store, tokenizer: LoadedTokenizer, found: Peeked
+    recipe: Recipe, store: Store, tokenizer: LoadedTokenizer, found: SourceRow
 ) -> Iterator[Sample]:
     where = Sample(source=found.source.name, file=found.file, row=found.row, format=found.format)
     if isinstance(chat := found.result, Rejected):

@@ -27,7 +27,7 @@ from dataprep_assets.sources.readers import count_records, read_records
 
 
 @dataclass(frozen=True)
-class Peeked:
+class SourceRow:
     source: Source
     file: str
     row: int
@@ -61,7 +61,7 @@ def rows_of(
     only: int | None,
     store: Store,
     sliced: range | None,
-) -> Iterator[Peeked]:
+) -> Iterator[SourceRow]:
     """A file's rows from the start of its part of the slice, or only one of them."""
     if sliced is not None and not (sliced or only):
         return
@@ -82,7 +82,7 @@ def rows_of(
         for record, result in enumerate(results):
             if isinstance(result, Conversation):
                 result.record, result.records = record, len(results)
-            yield Peeked(source, file.label, row, record, name or "messages", result)
+            yield SourceRow(source, file.label, row, record, name or "messages", result)
 
 
 def _format_of(source: Source, file: SourceFile, folder: Path) -> str | None:

@@ -6,7 +6,7 @@ import yaml
 
 from dataprep_assets import RecipeError, load_recipe
 from dataprep_assets.pipeline.refresh import what_is_due
-from dataprep_assets.recipe.review import record_key
+from dataprep_assets.recipe.review import decision_key
 from dataprep_tests.browser.visiting import browsing
 from dataprep_tests.support import chat, numbered_chats
 
@@ -70,5 +70,5 @@ def test_a_damaged_file_stops_the_run(project, text, said):
 def test_keys_stay_what_they_were():
     """They are stored. The expected one is XXH3-64 of the record's sorted, compact JSON."""
     stored = xxhash.xxh3_64_hexdigest('{"a":[1,0.5,"é"],"b":{"x":null,"y":true}}'.encode())
-    assert record_key({"b": {"y": True, "x": None}, "c": None, "a": [1, 0.5, "é"]}) == stored
-    assert record_key({"a": 2**70}) != record_key({"a": 2**70 + 1})
+    assert decision_key({"b": {"y": True, "x": None}, "c": None, "a": [1, 0.5, "é"]}) == stored
+    assert decision_key({"a": 2**70}) != decision_key({"a": 2**70 + 1})

@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from dataprep_assets.conversations.advice import reading_of, with_mappings
+from dataprep_assets.conversations.advice import read_as, with_mappings
 from dataprep_assets.conversations.conversion import collector_for, conversations_of, record_maker
 from dataprep_assets.conversations.format_fit import voted_formats
-from dataprep_assets.conversations.unread.judgement import findings
+from dataprep_assets.conversations.unread.judgement import judgements
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import Source
@@ -57,5 +57,5 @@ def read(*rows, **settings):
         enumerate(records, 1), source, Path(), names[0], repairs, collector
     )
     results = [result for _, _, result in converted]
-    found = findings(with_mappings(collector, source, names[0]), reading_of(source, names[0]))
+    found = judgements(with_mappings(collector, source, names[0]), read_as(source, names[0]))
     return Read(names[0], results, found, dict(+repairs))

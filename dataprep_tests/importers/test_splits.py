@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dataprep_assets import RecipeError, load_recipe
-from dataprep_assets.importers.model import Section
+from dataprep_assets.importers.section import Section
 from dataprep_assets.importers.splits import split_parts
 from dataprep_assets.recipe.slices import Slice
 from dataprep_assets.reports.show import preview

@@ -35,7 +35,7 @@ _MAY_BE_STRUCTURED = re.compile(
 """Text in which a format may find reasoning, calls or further turns."""
 
 
-class Said(NamedTuple):
+class PlainTurn(NamedTuple):
     role: str
     content: str
     reasoning: str = ""
@@ -44,7 +44,7 @@ class Said(NamedTuple):
 
 
 class PlainRecord(NamedTuple):
-    turns: list[Said]
+    turns: list[PlainTurn]
     rejected: str
     tools: int
 
@@ -74,7 +74,7 @@ def plain_reading(record: Any, format: str, source: Source) -> PlainRecord | Non
         elif format in _PROMPTS:
             turns = _exchange(rest, format, source)
         else:
-            turns = [Said("text", rest.pop("text"))] if format == "text" else []
+            turns = [PlainTurn("text", rest.pop("text"))] if format == "text" else []
         texts = [rejected, *(turn.content for turn in turns if turn.role != "tool")]
         if rest or not turns or any(map(_MAY_BE_STRUCTURED.search, texts)):
             return None
@@ -98,26 +98,26 @@ def misread(record: PlainRecord, conversation: Conversation) -> str | None:
     return None
 
 
-def _in_order(turns: list[Said]) -> list[Said]:
+def _in_order(turns: list[PlainTurn]) -> list[PlainTurn]:
     """Results may be stored in the order of their calls, so theirs does not count."""
     results = sorted(turn for turn in turns if turn.role == "tool")
     return [turn for turn in turns if turn.role != "tool"] + results
 
 
-def _shown(turn: Said | None) -> str:
+def _shown(turn: PlainTurn | None) -> str:
     if turn is None:
         return "no further message"
     extras = "".join(f" with {excerpt(more)}" for more in (turn.reasoning, turn.calls) if more)
     return f"the {'masked ' * turn.masked}{turn.role} message {excerpt(turn.content)}{extras}"
 
 
-def _said(message: Message) -> Said:
+def _said(message: Message) -> PlainTurn:
     calls = tuple((call["name"], call["arguments"]) for call in message.tool_calls or ())
     masked = message.role == "assistant" and message.train is False
-    return Said(message.role, message.content, message.reasoning or "", calls, masked)
+    return PlainTurn(message.role, message.content, message.reasoning or "", calls, masked)
 
 
-def _chat(messages: Any) -> list[Said]:
+def _chat(messages: Any) -> list[PlainTurn]:
     turns = []
     for message in messages:
         own = {key: value for key, value in message.items() if value is not None}
@@ -132,7 +132,7 @@ def _chat(messages: Any) -> list[Said]:
             return []
         if not (content.strip() or calls) or reasoning.isspace() or weight not in (0, 1):
             return []
-        turns.append(Said(role, content, reasoning, calls, role == "assistant" and not weight))
+        turns.append(PlainTurn(role, content, reasoning, calls, role == "assistant" and not weight))
     roles = [turn.role for turn in turns]
     opens = roles[:1] == ["user"] or roles[:2] == ["system", "user"]
     return turns if opens and not any(a == b != "tool" for a, b in pairwise(roles)) else []
@@ -147,7 +147,7 @@ def _call(function: dict[str, Any]) -> tuple[str, Any]:
     return function["name"], arguments
 
 
-def _exchange(rest: dict[str, Any], format: str, source: Source) -> list[Said]:
+def _exchange(rest: dict[str, Any], format: str, source: Source) -> list[PlainTurn]:
     """Takes the columns that it reads out of `rest`."""
     prompts = source.columns.prompt or [name for name in _PROMPTS[format] if name in rest]
     answers = ("chosen",) if format == "preference" else source.columns.answer or _ANSWERS
@@ -156,5 +156,5 @@ def _exchange(rest: dict[str, Any], format: str, source: Source) -> list[Said]:
     if not texts or () in (source.columns.prompt, source.columns.answer):
         return []
     prompt = source.separator.join(text for text in texts if text.strip())
-    turns = [Said("user", prompt), Said("assistant", answer)]
-    return [Said("system", system), *turns] if system.strip() else turns
+    turns = [PlainTurn("user", prompt), PlainTurn("assistant", answer)]
+    return [PlainTurn("system", system), *turns] if system.strip() else turns

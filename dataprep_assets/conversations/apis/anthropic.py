@@ -1,13 +1,14 @@
 """Anthropic's Messages API, where calls and results are blocks of a message's content."""
 
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
-from dataprep_assets.conversations.apis.fields import Fields, Json, blocks_of, keys, listed, peek
+from dataprep_assets.conversations.apis.fields import Fields, Json, blocks_of, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
     check_finish,
     on_server,
     server_tool,
     unsupported,
 )
+from dataprep_assets.conversations.values import as_list
 
 _SETTINGS = keys(
     """model max_tokens temperature top_p top_k stop_sequences stream thinking metadata
@@ -89,8 +90,8 @@ def read_block(chat: Chat, turn: Turn, kind: str, block: Fields) -> None:
 
 def _is_request(body: Json) -> bool:
     return (blocks := blocks_of(body)) is not None and (
-        any(peek(block, "type") == "text" for block in listed(body.get("system")))
-        or any(peek(tool, "input_schema") is not None for tool in listed(body.get("tools")))
+        any(peek(block, "type") == "text" for block in as_list(body.get("system")))
+        or any(peek(tool, "input_schema") is not None for tool in as_list(body.get("tools")))
         or any(peek(block, "type") in _OWN_BLOCKS for block in blocks)
     )
 

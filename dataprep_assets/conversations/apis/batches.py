@@ -42,7 +42,7 @@ class Unjoined(NamedTuple):
     detail: str
 
 
-Plan = dict[int, Partner | Unjoined]
+Fates = dict[int, Partner | Unjoined]
 """What becomes of each batch line of one file, by its row."""
 _SAMPLED = 200
 _Placed = tuple[str, Line]
@@ -92,13 +92,13 @@ def _result(row: int, own_id: str, record: Json) -> Line:
     return Line(row, own_id, None, size=batch_sizes.prompt_tokens(response))
 
 
-def plan(files: Mapping[str, Sequence[Line]]) -> dict[str, Plan]:
+def plan(files: Mapping[str, Sequence[Line]]) -> dict[str, Fates]:
     """Match lines by their id: within a file first, then within a folder, then anywhere.
 
     The exchange stands at its request's row. With `a` asked in row 1 of `in` and answered in row 7
     of `out`, the plan of `in` is `{1: Partner("out", 7)}`, and row 7 of `out` is merged into it.
     """
-    plans: dict[str, Plan] = {file: {} for file in files}
+    plans: dict[str, Fates] = {file: {} for file in files}
     waiting = [(file, line) for file, lines in files.items() for line in lines]
     for scope in _SCOPES:
         places = {file: scope(file) for file in files}
@@ -122,7 +122,7 @@ def plan(files: Mapping[str, Sequence[Line]]) -> dict[str, Plan]:
     return plans
 
 
-def _part_strangers(files: Mapping[str, Sequence[Line]], plans: dict[str, Plan]) -> None:
+def _part_strangers(files: Mapping[str, Sequence[Line]], plans: dict[str, Fates]) -> None:
     """Undo the joins between two files if their sizes show that they are of different batches."""
     lines = {(file, line.row): line for file, own in files.items() for line in own}
     joins: dict[tuple[str, str], list[tuple[Line, Line]]] = defaultdict(list)
@@ -174,11 +174,11 @@ def _place(placed: _Placed) -> str:
     return f"{placed[0]}:{placed[1].row}"
 
 
-def partner_files(own: Plan) -> list[str]:
+def partner_files(own: Fates) -> list[str]:
     return sorted({fate.file for fate in own.values() if isinstance(fate, Partner)})
 
 
-def joined(records: Records, own: Plan, read: Callable[[str], Records]) -> Records:
+def joined(records: Records, own: Fates, read: Callable[[str], Records]) -> Records:
     """A file's records, each with its partner's keys. The partners are held in memory."""
     wanted = {fate for fate in own.values() if isinstance(fate, Partner)}
     partners = {

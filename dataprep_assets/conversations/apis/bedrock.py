@@ -1,7 +1,7 @@
 """Amazon Bedrock's Converse API, whose blocks are objects with one key that names their type."""
 
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
-from dataprep_assets.conversations.apis.fields import Fields, Json, blocks_of, keys, listed, peek
+from dataprep_assets.conversations.apis.fields import Fields, Json, blocks_of, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
     check_finish,
     on_server,
@@ -9,7 +9,7 @@ from dataprep_assets.conversations.apis.outcomes import (
     unsupported,
 )
 from dataprep_assets.conversations.model import as_json
-from dataprep_assets.conversations.values import structured
+from dataprep_assets.conversations.values import as_list, structured
 
 _SETTINGS = keys(
     """model_id schema_version inference_config guardrail_config performance_config service_tier
@@ -107,7 +107,7 @@ def _is_request(body: Json) -> bool:
     return (blocks := blocks_of(body)) is not None and (
         peek(body, "tool_config", "tools") is not None
         or any(
-            peek(block, "text") and not peek(block, "type") for block in listed(body.get("system"))
+            peek(block, "text") and not peek(block, "type") for block in as_list(body.get("system"))
         )
         or any(
             isinstance(block, dict) and "type" not in block and not _OWN_BLOCKS.isdisjoint(block)

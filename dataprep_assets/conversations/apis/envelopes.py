@@ -3,13 +3,13 @@
 from typing import Any
 
 from dataprep_assets.conversations.apis import langchain, streams
-from dataprep_assets.conversations.apis.fields import Json, decoded, keys, peek, spellings
+from dataprep_assets.conversations.apis.fields import Json, decoded, key_spellings, keys, peek
 from dataprep_assets.conversations.apis.outcomes import check_error
 from dataprep_assets.reasons import Reason, Rejected
 
 
 def _columns(names: str) -> tuple[str, ...]:
-    return tuple(column for name in names.split() for column in spellings(name))
+    return tuple(column for name in names.split() for column in key_spellings(name))
 
 
 _REQUESTS = _columns("request request_body body params model_input inputs input")

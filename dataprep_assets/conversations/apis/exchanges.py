@@ -16,9 +16,9 @@ from dataprep_assets.conversations.apis import (
     opentelemetry,
 )
 from dataprep_assets.conversations.apis.chat import Api, Chat
-from dataprep_assets.conversations.apis.fields import Fields, Json, listed, peek
+from dataprep_assets.conversations.apis.fields import Fields, Json, peek
 from dataprep_assets.conversations.apis.outcomes import check_error
-from dataprep_assets.conversations.values import maybe_structured
+from dataprep_assets.conversations.values import as_list, maybe_structured
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 
 APIS: tuple[Api, ...] = (
@@ -128,7 +128,7 @@ def _read_pair(chat: Chat, record: Json, row: Fields, request: Fields) -> None:
     row.take(envelopes.response_column(record) or "")
     if api is langchain.API and not request.has("tools"):
         # A trace keeps the tools with the model's other settings.
-        for tool in listed(peek(row.take("extra"), "invocation_params", "tools")):
+        for tool in as_list(peek(row.take("extra"), "invocation_params", "tools")):
             anthropic.read_tool(chat, Fields(tool, "a tool"))
     request.flatten("extra_body")  # The SDKs send these keys beside the others.
     response = Fields(body, "the response")

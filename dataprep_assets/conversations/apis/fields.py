@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+from dataprep_assets.conversations.values import as_list
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 from dataprep_assets.sources.readers.json_text import parse_exactly
 
@@ -10,7 +11,7 @@ Json = dict[str, Any]
 
 
 @cache
-def spellings(name: str) -> tuple[str, ...]:
+def key_spellings(name: str) -> tuple[str, ...]:
     """A key as Python's SDKs, the wire and a folded column spell it: `top_p`, `topP`, `topp`."""
     first, *others = name.split("_")
     camel = first + "".join(map(str.capitalize, others))
@@ -19,7 +20,7 @@ def spellings(name: str) -> tuple[str, ...]:
 
 def keys(names: str) -> frozenset[str]:
     """Every spelling of some names that are separated by spaces."""
-    return frozenset(key for name in names.split() for key in spellings(name))
+    return frozenset(key for name in names.split() for key in key_spellings(name))
 
 
 def peek(value: Any, *path: str) -> Any:
@@ -28,15 +29,10 @@ def peek(value: Any, *path: str) -> Any:
         if not isinstance(value, dict):
             return None
         holder = value
-        for key in spellings(name):
+        for key in key_spellings(name):
             if (value := holder.get(key)) is not None:
                 break
     return value
-
-
-def listed(value: Any) -> list[Any]:
-    """The APIs take one item in place of a list of one."""
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def decoded(value: Any) -> Any:
@@ -47,10 +43,10 @@ def decoded(value: Any) -> Any:
 
 def blocks_of(body: Json) -> list[Any] | None:
     """The blocks of all messages. `None` unless each has a `role` and keeps its calls in blocks."""
-    messages = listed(body.get("messages"))
+    messages = as_list(body.get("messages"))
     if not messages or not all(peek(m, "role") and not peek(m, "tool_calls") for m in messages):
         return None
-    return [block for message in messages for block in listed(message.get("content"))]
+    return [block for message in messages for block in as_list(message.get("content"))]
 
 
 class Fields:
@@ -67,12 +63,12 @@ class Fields:
         self._left = {key: item for key, item in value.items() if item is not None}
 
     def has(self, name: str) -> bool:
-        return not self._left.keys().isdisjoint(spellings(name))
+        return not self._left.keys().isdisjoint(key_spellings(name))
 
     def take(self, *names: str) -> Any:
         """The value of the first of some names that is there."""
         for name in names:
-            for key in spellings(name):
+            for key in key_spellings(name):
                 if key in self._left:
                     return self._left.pop(key)
         return None
@@ -87,7 +83,7 @@ class Fields:
         return Fields({} if value is None else value, f"`{names[0]}`")
 
     def children(self, *names: str) -> list["Fields"]:
-        return [Fields(item, f"an item of `{names[0]}`") for item in listed(self.take(*names))]
+        return [Fields(item, f"an item of `{names[0]}`") for item in as_list(self.take(*names))]
 
     def flatten(self, name: str) -> None:
         """Read the keys of a nested object as this one's own."""
@@ -97,7 +93,7 @@ class Fields:
         """Content, in which a bare string stands for a text block."""
         return [
             Fields({"text": item} if isinstance(item, str) else item, f"an item of `{names[0]}`")
-            for item in listed(self.take(*names))
+            for item in as_list(self.take(*names))
         ]
 
     def kind(self) -> str:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
-from dataprep_assets.conversations.apis.fields import Fields, Json, keys, listed, peek, spellings
+from dataprep_assets.conversations.apis.fields import Fields, Json, key_spellings, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
     check_finish,
     on_server,
@@ -11,7 +11,7 @@ from dataprep_assets.conversations.apis.outcomes import (
     server_tool,
     unsupported,
 )
-from dataprep_assets.conversations.values import checked_depth
+from dataprep_assets.conversations.values import as_list, checked_depth
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 
 _SETTINGS = keys(
@@ -84,7 +84,7 @@ def _candidate(response: Fields) -> Fields:
 
 def _contents(value: Any) -> list[Fields]:
     """The SDK also takes a text, or a list of parts, for one turn of the user."""
-    items = listed(value)
+    items = as_list(value)
     if items and all(peek(item, "parts") is None and not peek(item, "role") for item in items):
         items = [{"parts": items}]
     return [Fields({"parts": i} if isinstance(i, str) else i, "a content") for i in items]
@@ -107,7 +107,7 @@ def _turn(chat: Chat, role: str, content: Fields) -> Turn:
             known = _output(result.take("response")), result.take("id"), result.take("name")
             turn.result(*known, result.rest() | part.rest(_PART))
         elif kind := next(filter(part.has, _SERVER_PARTS), None):
-            raise server_tool(spellings(kind)[1])
+            raise server_tool(key_spellings(kind)[1])
         elif rest := part.rest(_PART):
             raise unsupported(next(iter(rest)))
     turn.rest |= content.rest()
@@ -140,7 +140,7 @@ def _json_schema(schema: Any) -> Any:
 
 
 _SCHEMA_KEYS = {
-    name: spellings(name)[1]
+    name: key_spellings(name)[1]
     for name in (
         *("any_of", "additional_properties", "property_ordering"),
         *(f"{end}_{what}" for end in ("min", "max") for what in ("items", "length", "properties")),
@@ -149,13 +149,13 @@ _SCHEMA_KEYS = {
 
 
 def _is_request(body: Json) -> bool:
-    return any(peek(content, "parts") is not None for content in listed(body.get("contents")))
+    return any(peek(content, "parts") is not None for content in as_list(body.get("contents")))
 
 
 def _is_response(body: Json) -> bool:
     return peek(body, "prompt_feedback") is not None or any(
         peek(candidate, "content", "parts") is not None or peek(candidate, "finish_reason")
-        for candidate in listed(body.get("candidates"))
+        for candidate in as_list(body.get("candidates"))
     )
 
 

@@ -4,8 +4,9 @@ from typing import Any
 
 from dataprep_assets.conversations.apis import anthropic, openai_chat, openai_responses
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
-from dataprep_assets.conversations.apis.fields import Fields, Json, keys, listed, peek
+from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
 from dataprep_assets.conversations.apis.outcomes import check_finish, check_refusal, only_answer
+from dataprep_assets.conversations.values import as_list
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 
 _ROLES = {
@@ -43,7 +44,7 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
 
 def batch_of_one(value: Any) -> list[Any]:
     """Callbacks and traces hold a list of prompts, and a list of answers for each."""
-    items = listed(value)
+    items = as_list(value)
     return items[0] if len(items) == 1 and isinstance(items[0], list) else items
 
 
@@ -55,7 +56,7 @@ def _check(metadata: Any) -> None:
 
 def _kind(raw: Any) -> str | None:
     """`ai` for an `AIMessage` in any spelling, and `None` for what is no message of LangChain."""
-    name = [None, *listed(peek(raw, "id"))][-1] if peek(raw, "lc") else peek(raw, "type")
+    name = [None, *as_list(peek(raw, "id"))][-1] if peek(raw, "lc") else peek(raw, "type")
     kind = str(name).lower().removesuffix("chunk").removesuffix("message")
     return kind if kind in _ROLES else None
 
@@ -70,13 +71,13 @@ def _message(chat: Chat, raw: Any) -> None:
     _check(message.take("response_metadata"))
     check_refusal(provider.take("refusal"))
     if broken := message.take("invalid_tool_calls"):
-        detail = f"LangChain could not parse the call {excerpt(listed(broken)[0])}"
+        detail = f"LangChain could not parse the call {excerpt(as_list(broken)[0])}"
         raise Rejected(Reason.INVALID_TOOL_CALL, detail)
     role = provider.text("__openai_role__") or message.text("role") or _ROLES[kind or "chat"]
     turn = Turn(role)
     _reasoning(chat, turn, provider)
     # One call may stand in three places. `tool_calls` is the one that LangChain itself uses.
-    calls = listed(message.take("tool_calls"))
+    calls = as_list(message.take("tool_calls"))
     for block in message.blocks("content"):
         block_kind, fields = block.kind(), block.rest()
         own_id = fields.get("call_id", fields.get("id"))
@@ -86,7 +87,7 @@ def _message(chat: Chat, raw: Any) -> None:
             _block(chat, turn, block_kind, block)
     for call in calls:
         _block(chat, turn, "tool_call", Fields(call, "a call"))
-    spares = listed(provider.take("tool_calls")), listed(provider.take("function_call"))
+    spares = as_list(provider.take("tool_calls")), as_list(provider.take("function_call"))
     for spare in () if turn.calls else spares[0] or spares[1]:
         openai_chat.read_call(turn, spare)
     if role == "tool":

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
-from dataprep_assets.conversations.apis.fields import Fields, Json, keys, listed, peek
+from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
     check_error,
     check_finish,
@@ -12,6 +12,7 @@ from dataprep_assets.conversations.apis.outcomes import (
     server_tool,
     unsupported,
 )
+from dataprep_assets.conversations.values import as_list
 
 SETTINGS = keys(
     """model temperature top_p top_k min_p seed stop n max_tokens max_completion_tokens
@@ -36,7 +37,7 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
     for message in request.children("messages"):
         prefilled = bool(message.take("prefix", "partial")) or prefilled
         _message(chat, message)
-    for tool in listed(request.take("tools", "functions")):
+    for tool in as_list(request.take("tools", "functions")):
         if (kind := peek(tool, "type")) not in (None, "function"):
             raise unsupported(f"{kind} tool")
         chat.tools.append(tool)
@@ -47,7 +48,7 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
     if choice:
         answer = choice.child("message")
         check_refusal(answer.take("refusal"))
-        if any(peek(note, "url_citation") for note in listed(answer.take("annotations"))):
+        if any(peek(note, "url_citation") for note in as_list(answer.take("annotations"))):
             raise server_tool("url_citation")
         _message(chat, answer, "assistant", continues=prefilled)
         chat.carry(choice.rest(_CHOICE))
@@ -73,7 +74,7 @@ def _message(chat: Chat, message: Fields, role: str = "", *, continues: bool = F
         turn.say(part.text(kind), part.rest(_PART))
     for thought in dict.fromkeys((message.text("reasoning_content"), message.text("reasoning"))):
         turn.think(thought, {})
-    for call in listed(message.take("tool_calls")) or listed(message.take("function_call")):
+    for call in as_list(message.take("tool_calls")) or as_list(message.take("function_call")):
         read_call(turn, call)
     turn.rest = message.rest(_MESSAGE)
     chat.add(turn, continues=continues)

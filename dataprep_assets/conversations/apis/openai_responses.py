@@ -5,7 +5,7 @@ from typing import Any
 
 from dataprep_assets.conversations.apis import openai_chat
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
-from dataprep_assets.conversations.apis.fields import Fields, Json, keys, listed, peek
+from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
     check_finish,
     check_refusal,
@@ -13,6 +13,7 @@ from dataprep_assets.conversations.apis.outcomes import (
     server_tool,
     unsupported,
 )
+from dataprep_assets.conversations.values import as_list
 
 _SETTINGS = openai_chat.SETTINGS | keys(
     """background background_options context_management include max_output_tokens max_tool_calls
@@ -46,12 +47,12 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
     chat.note_response_format(peek(request.take("text"), "format", "type"))
     if effort := peek(request.take("reasoning"), "effort"):
         chat.carry({"reasoning_effort": effort})  # Some templates write it.
-    asked = listed(request.take("input"))
+    asked = as_list(request.take("input"))
     _items(chat, [{"role": "user", "content": i} if isinstance(i, str) else i for i in asked])
-    output = listed(bodies[-1].take("output"))
+    output = as_list(bodies[-1].take("output"))
     for item in output:
         check_finish(peek(item, "status") if _is_answer(item) else None, "status")
-        for part in listed(peek(item, "content")):
+        for part in as_list(peek(item, "content")):
             check_refusal(peek(part, "refusal"))
     _items(chat, output)
 
@@ -118,7 +119,7 @@ def _parts(turn: Turn, parts: list[Fields]) -> None:
 
 
 def _is_request(body: Json) -> bool:
-    items = [*listed(body.get("input")), *listed(body.get("output"))]
+    items = [*as_list(body.get("input")), *as_list(body.get("output"))]
     return "input" in body and any(peek(item, "type") in _OWN_ITEMS for item in items)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dataprep_assets.conversations.apis import anthropic
 from dataprep_assets.conversations.apis.chat import Chat, Turn
-from dataprep_assets.conversations.apis.fields import Fields, Json, decoded, keys, listed, peek
+from dataprep_assets.conversations.apis.fields import Fields, Json, decoded, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
     check_error,
     check_finish,
@@ -14,7 +14,7 @@ from dataprep_assets.conversations.apis.outcomes import (
     server_tool,
     unsupported,
 )
-from dataprep_assets.conversations.values import maybe_structured
+from dataprep_assets.conversations.values import as_list, maybe_structured
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
@@ -42,8 +42,10 @@ def split(record: Json) -> list[Json]:
     """One span for each answer of each model call in a row."""
     spans = [record]
     if (resources := peek(record, "resource_spans")) is not None:
-        scopes = [scope for one in listed(resources) for scope in listed(peek(one, "scope_spans"))]
-        every = [span for scope in scopes for span in listed(peek(scope, "spans"))]
+        scopes = [
+            scope for one in as_list(resources) for scope in as_list(peek(one, "scope_spans"))
+        ]
+        every = [span for scope in scopes for span in as_list(peek(scope, "spans"))]
         spans = [span for span in every if _is_model_call(_attributes(span))] or spans
     return [one for span in spans for one in _per_answer(span)]
 
@@ -62,7 +64,7 @@ def _per_answer(span: Json) -> list[Json]:
 
 def _list(value: Any) -> list[Any]:
     """An attribute that a span holds as JSON text, and an event as it is."""
-    return listed(decoded(value))
+    return as_list(decoded(value))
 
 
 def _is_model_call(attributes: Json) -> bool:
@@ -132,13 +134,13 @@ def _attributes(span: Any) -> Json:
 
 
 def _pairs(pairs: Any) -> Json:
-    return {str(peek(pair, "key")): _value(peek(pair, "value")) for pair in listed(pairs)}
+    return {str(peek(pair, "key")): _value(peek(pair, "value")) for pair in as_list(pairs)}
 
 
 def _value(value: Any) -> Any:
     """OTLP wraps each value in its type: `{"arrayValue": {"values": [{"intValue": "1"}]}}`."""
     if (array := peek(value, "array_value")) is not None:
-        return [_value(item) for item in listed(peek(array, "values"))]
+        return [_value(item) for item in as_list(peek(array, "values"))]
     if (pairs := peek(value, "kvlist_value")) is not None:
         return _pairs(peek(pairs, "values"))
     if isinstance(digits := peek(value, "int_value"), str):

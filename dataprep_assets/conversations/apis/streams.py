@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dataprep_assets.conversations.apis.fields import Fields, Json, keys, listed, peek
+from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
 from dataprep_assets.conversations.apis.outcomes import check_error
+from dataprep_assets.conversations.values import as_list
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 from dataprep_assets.sources.readers.json_text import parse_exactly
 
@@ -55,7 +56,7 @@ def _several_streams() -> Rejected:
 
 
 def _assembler(event: Any) -> Callable[[list[Json]], Any] | None:
-    if any(peek(choice, "delta") is not None for choice in listed(peek(event, "choices"))):
+    if any(peek(choice, "delta") is not None for choice in as_list(peek(event, "choices"))):
         return _chat_completion
     if str(peek(event, "type")).startswith("response."):
         return _response
@@ -117,7 +118,7 @@ def _merged(events: list[Json], key: str, ending: str) -> Json:
 
 def _says_more(answer: Json) -> bool:
     """After its end, an answer may still get a chunk with usage or a signature."""
-    pieces = [answer.get("delta"), *listed(peek(answer, "content", "parts"))]
+    pieces = [answer.get("delta"), *as_list(peek(answer, "content", "parts"))]
     said = ("content", "text", "tool_calls", "function_call")
     return any(peek(piece, key) for piece in pieces for key in said)
 
@@ -132,7 +133,7 @@ def _chat_completion(events: list[Json]) -> Json:
 def _gemini(events: list[Json]) -> Json:
     whole = _merged(events, "candidates", "finish_reason")
     for candidate in whole["candidates"]:
-        if parts := listed(peek(candidate, "content", "parts")):
+        if parts := as_list(peek(candidate, "content", "parts")):
             candidate["content"]["parts"] = list(_whole_thoughts(parts))
     return whole
 
@@ -190,7 +191,7 @@ def _bedrock(events: list[Json]) -> Json:
 
 
 def _without_index(blocks: Any) -> list[Json]:
-    objects = [block for block in listed(blocks) if isinstance(block, dict)]
+    objects = [block for block in as_list(blocks) if isinstance(block, dict)]
     for block in objects:
         block.pop("index", None)
     return objects

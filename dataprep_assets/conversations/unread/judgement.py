@@ -36,7 +36,7 @@ class Concern(IntEnum):
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadAs:
     """How a file was read."""
 
     kind: Kind
@@ -53,7 +53,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Judgement:
     key: UnreadKey
     concern: Concern
     holds: str
@@ -77,7 +77,7 @@ _TEXTS = (ValueKind.TEXT, ValueKind.LONG_TEXT)
 _CONTENT = (Named.SYSTEM, Named.CONTEXT, Named.CHOICES, Named.REJECTED, Named.REASONING)
 
 
-def findings(unread: Unread, reading: Reading) -> list[Finding]:
+def judgements(unread: Unread, reading: ReadAs) -> list[Judgement]:
     """The worst that can be said of each key that is not harmless, serious ones first."""
     found = [
         max(weighed, key=lambda finding: finding.concern)
@@ -88,7 +88,7 @@ def findings(unread: Unread, reading: Reading) -> list[Finding]:
     return sorted(found, key=lambda finding: -finding.concern)
 
 
-def _weighed(key: UnreadKey, messages: Counter[str], reading: Reading) -> Iterator[Finding]:
+def _weighed(key: UnreadKey, messages: Counter[str], reading: ReadAs) -> Iterator[Judgement]:
     name = path_named(key.path)
     set_apart = any(map(holds_metadata, key.path.split(".")[:-1]))
     for kind in sorted(key.seen, key=lambda kind: kind is ValueKind.TRUE):
@@ -107,10 +107,10 @@ def _weighed(key: UnreadKey, messages: Counter[str], reading: Reading) -> Iterat
         if (set_apart and name is not Named.LOSS) or key.path in reading.passed_over:
             concern = min(concern, Concern.DOUBTFUL)
         if concern:
-            yield Finding(key, concern, holds, key.seen[kind])
+            yield Judgement(key, concern, holds, key.seen[kind])
 
 
-def _flag(key: UnreadKey, name: Named, messages: Counter[str], reading: Reading) -> Concern:
+def _flag(key: UnreadKey, name: Named, messages: Counter[str], reading: ReadAs) -> Concern:
     """0 and 1 are flags only where no other number stands beside them."""
     off, on = (kind in key.seen for kind in _FLAGS)
     if key.place is Place.MESSAGE and name is Named.METADATA and mentions(key.name, Named.LOSS):
@@ -139,7 +139,7 @@ def _flag(key: UnreadKey, name: Named, messages: Counter[str], reading: Reading)
     return Concern(on or name is not Named.UNKNOWN)
 
 
-def _words(key: UnreadKey, kind: ValueKind, name: Named, reading: Reading) -> Concern:
+def _words(key: UnreadKey, kind: ValueKind, name: Named, reading: ReadAs) -> Concern:
     """A number, a tag, a phrase or a text."""
     if name is Named.METADATA:
         # A `source` may be the passage and a `task` the instruction, though both are often tags.
@@ -170,17 +170,17 @@ def _words(key: UnreadKey, kind: ValueKind, name: Named, reading: Reading) -> Co
     return Concern.SERIOUS if needed and reading.kind is not Kind.TEXT else Concern.DOUBTFUL
 
 
-def _may_be_spare(key: UnreadKey, reading: Reading) -> bool:
+def _may_be_spare(key: UnreadKey, reading: ReadAs) -> bool:
     """Whether the prompt may well be whole without this context."""
     return reading.own_prompt or any(qualifies(key.name, name) for name in reading.prompts)
 
 
-def _lost_answer(name: Named, reading: Reading) -> bool:
+def _lost_answer(name: Named, reading: ReadAs) -> bool:
     """Beside an answer, `text` is probably its prompt and no document."""
     return name is Named.ANSWER and reading.kind is Kind.TEXT and not reading.chosen
 
 
-def _structure(key: UnreadKey, kind: ValueKind, name: Named, reading: Reading) -> Concern:
+def _structure(key: UnreadKey, kind: ValueKind, name: Named, reading: ReadAs) -> Concern:
     if kind is ValueKind.ROLE:
         lone_message = reading.kind is Kind.TEXT and not reading.chosen
         speaks = key.path in ("role", "from", "speaker", "sender")

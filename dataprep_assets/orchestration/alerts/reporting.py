@@ -9,7 +9,7 @@ import dagster as dg
 from filelock import Timeout
 
 from dataprep_assets.orchestration.alerts.outbox import Alert, Outbox, open_outbox, outbox_file
-from dataprep_assets.orchestration.alerts.run_failures import Findings, faults_of
+from dataprep_assets.orchestration.alerts.run_failures import Faults, faults_of
 from dataprep_assets.orchestration.local.ui_address import ui_url
 from dataprep_assets.orchestration.names import INTERRUPTED, asset_key, name_of, run_tags
 from dataprep_assets.pipeline.graph import assets_of
@@ -91,7 +91,7 @@ def _newly_ended(
 
 
 def report_run(
-    recipe: Recipe, run_id: str, found: Findings, outbox: Outbox, unsent: Sequence[Alert] = ()
+    recipe: Recipe, run_id: str, found: Faults, outbox: Outbox, unsent: Sequence[Alert] = ()
 ) -> None:
     """Reporting a run twice adds nothing, since its faults stand by then."""
     faults, news = [], False

@@ -30,11 +30,11 @@ class Fault:
     """The asset, if the check is on its files, so that the same data can pass in another run."""
 
 
-Findings = dict[str, Fault | None]
+Faults = dict[str, Fault | None]
 """Each check and step that a run has got to, with its fault or `None` if it is sound."""
 
 
-def faults_of(recipe: Recipe, instance: dg.DagsterInstance, run: dg.DagsterRun) -> Findings:
+def faults_of(recipe: Recipe, instance: dg.DagsterInstance, run: dg.DagsterRun) -> Faults:
     inputs = run.tags.get(inputs_tag(recipe))
     assets = {asset_key(recipe, asset): asset.key for asset in assets_of(recipe)}
     steps = {
@@ -42,7 +42,7 @@ def faults_of(recipe: Recipe, instance: dg.DagsterInstance, run: dg.DagsterRun) 
         for asset in assets_of(recipe)
         for checks in (False, True)
     }
-    found: Findings = {}
+    found: Faults = {}
     explained = False
     for record in instance.get_records_for_run(run.run_id, of_type=_EVENTS).records:
         event = record.event_log_entry.get_dagster_event()
@@ -88,7 +88,7 @@ def _step_fault(step: str, event: dg.DagsterEvent, inputs: str | None) -> Fault 
     return Fault((line,), digest(ascii(cause), inputs))
 
 
-def _without_echoes(found: Findings) -> Findings:
+def _without_echoes(found: Faults) -> Faults:
     """The training set's rates only warn of what its sources' rates have warned of."""
     echoes = {f"{TRAINING_SET.name} {check}" for check in ("truncation_rate", "empty_labels")}
     return {

@@ -5,7 +5,13 @@ from collections import Counter
 from dataprep_assets.builds.manifest import Amount, Manifest
 from dataprep_assets.pipeline.metadata.figures import funnel_chart
 from dataprep_assets.pipeline.metadata.findings import findings_metadata
-from dataprep_assets.pipeline.metadata.values import Markdown, Metadata, Shape, Table, counted
+from dataprep_assets.pipeline.metadata.values import (
+    Markdown,
+    Metadata,
+    Table,
+    TableShape,
+    totals_by_code,
+)
 from dataprep_assets.reasons import MALFORMED, Reason
 
 
@@ -29,7 +35,7 @@ def build_metadata(manifest: Manifest) -> Metadata:
         for own in [counts.splits.get("train") or Amount()]
     ]
     return {
-        "shape": Shape(sum(split.rows for split in splits.values()), manifest.columns),
+        "shape": TableShape(sum(split.rows for split in splits.values()), manifest.columns),
         "build": manifest.id,
         "kind": manifest.kind,
         "rows_read": read,
@@ -41,8 +47,8 @@ def build_metadata(manifest: Manifest) -> Metadata:
         "funnel": Markdown(funnel_chart(_funnel(read, rejected, kept))),
         "engines": ", ".join(manifest.engines),
         "mixture": Table(mixture),
-        **counted("rejected", rejected),
-        **counted("repairs", repairs),
+        **totals_by_code("rejected", rejected),
+        **totals_by_code("repairs", repairs),
         **findings_metadata([counts.findings for counts in sources.values()]),
     }
 

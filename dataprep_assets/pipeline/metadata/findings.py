@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from dataprep_assets.pipeline.metadata.values import Metadata, Table, counted
+from dataprep_assets.pipeline.metadata.values import Metadata, Table, totals_by_code
 from dataprep_assets.screening.model import Screen
 
 
@@ -17,4 +17,4 @@ def findings_metadata(sources: Sequence[Mapping[str, Mapping[str, int]]]) -> Met
     }
     totals = {screen: sum(actions.values()) for screen, actions in rows.items()}
     lines = [{"screen": screen, **actions} for screen, actions in rows.items() if totals[screen]]
-    return counted("findings", totals) | {"screened_rows": Table(lines)}
+    return totals_by_code("findings", totals) | {"screened_rows": Table(lines)}

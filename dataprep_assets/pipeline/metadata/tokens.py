@@ -9,7 +9,13 @@ from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.cache.store import Store
 from dataprep_assets.pipeline.metadata.figures import length_histogram
 from dataprep_assets.pipeline.metadata.samples import Sample, marked_samples
-from dataprep_assets.pipeline.metadata.values import Markdown, Metadata, Shape, Table, counted
+from dataprep_assets.pipeline.metadata.values import (
+    Markdown,
+    Metadata,
+    Table,
+    TableShape,
+    totals_by_code,
+)
 from dataprep_assets.tokenization.decoding import masked, segments
 from dataprep_assets.tokenization.record import TokensRecord
 from dataprep_assets.tokenization.token_table import SCHEMA
@@ -21,15 +27,15 @@ _SAMPLES = 3
 def token_counts(record: TokensRecord) -> Metadata:
     counts = record.counts
     return {
-        "shape": Shape.of(sum(shard.rows for _, shard in record.shards()), SCHEMA),
+        "shape": TableShape.of(sum(shard.rows for _, shard in record.shards()), SCHEMA),
         "tokens": counts["tokens"],
         "trained_tokens": counts["trained_tokens"],
         "trained_share": round(counts["trained_tokens"] / max(counts["tokens"], 1), 4),
         "rows_tokenized": record.fresh_rows,
         "rows_reused": counts["rows"] - record.fresh_rows,
         "engines": ", ".join(record.engines),
-        **counted("rejected", record.reasons),
-        **counted("repairs", record.repairs),
+        **totals_by_code("rejected", record.reasons),
+        **totals_by_code("repairs", record.repairs),
     }
 
 

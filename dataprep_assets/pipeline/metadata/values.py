@@ -23,21 +23,21 @@ class Markdown:
 
 
 @dataclass(frozen=True)
-class Shape:
+class TableShape:
     """An asset's number of rows, and its columns' types."""
 
     rows: int
     columns: Mapping[str, str]
 
     @classmethod
-    def of(cls, rows: int, schema: pa.Schema) -> "Shape":
+    def of(cls, rows: int, schema: pa.Schema) -> "TableShape":
         return cls(rows, {field.name: str(field.type) for field in schema})
 
 
-Metadata = dict[str, int | float | str | Path | Table | Markdown | Shape]
+Metadata = dict[str, int | float | str | Path | Table | Markdown | TableShape]
 
 
-def counted(title: str, counts: Mapping[str, int]) -> Metadata:
+def totals_by_code(title: str, counts: Mapping[str, int]) -> Metadata:
     """A total and a figure for each code, so that each plots over time."""
     return {title: sum(counts.values())} | {f"{title}: {code}": n for code, n in counts.items()}
 

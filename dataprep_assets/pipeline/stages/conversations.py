@@ -13,7 +13,7 @@ from dataprep_assets.conversations.row_count_audit import reconciled
 from dataprep_assets.conversations.shard_redaction import reading_originals
 from dataprep_assets.conversations.slicing import refuse_shares_of_a_batch, with_slice_counted
 from dataprep_assets.conversations.tasks import build_conversations, conversation_settings
-from dataprep_assets.pipeline.metadata.values import Metadata, Shape, counted
+from dataprep_assets.pipeline.metadata.values import Metadata, TableShape, totals_by_code
 from dataprep_assets.pipeline.stage import Run
 from dataprep_assets.pipeline.stages.base import ShardedStage, readable_files
 from dataprep_assets.pipeline.stages.source import SOURCE
@@ -52,13 +52,13 @@ class ConversationsStage(ShardedStage[ConversationsRecord]):
     def metadata(self, run: Run, name: str, record: ConversationsRecord) -> Metadata:
         rows = record.counts["rows"]
         return {
-            "shape": Shape.of(rows, SCHEMA),
+            "shape": TableShape.of(rows, SCHEMA),
             "format": ", ".join(record.format_names),
             "rows_parsed": record.fresh_rows,
             "rows_reused": rows - record.fresh_rows,
             "rows_unread": record.counts["unread"],
-            **counted("rejected", record.reasons),
-            **counted("repairs", record.repairs),
+            **totals_by_code("rejected", record.reasons),
+            **totals_by_code("repairs", record.repairs),
         }
 
 

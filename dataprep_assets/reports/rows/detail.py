@@ -22,7 +22,7 @@ _COPIES = (Reason.DUPLICATE, Reason.NEAR_DUPLICATE)
 
 
 @dataclass(frozen=True)
-class Turn:
+class ShownTurn:
     role: str
     text: str
     reasoning: str | None = None
@@ -33,10 +33,10 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Chat:
+class ShownChat:
     tools: list[Any]
-    turns: list[Turn]
-    answers: dict[str, list[Turn]]
+    turns: list[ShownTurn]
+    answers: dict[str, list[ShownTurn]]
     """In preference data, what follows the turns, under names such as `chosen`."""
 
 
@@ -46,7 +46,7 @@ class RowDetail:
     entries: list[dict[str, Any]]
     """One for each fate, and for each copy that the mixture made."""
     original: Original
-    chats: list[Chat]
+    chats: list[ShownChat]
     examples: list[ExampleTokens]
     tokens_missing: str
     columns: dict[str, Any]
@@ -82,10 +82,10 @@ def row_detail(run: Run, origin: Origin) -> RowDetail:
     )
 
 
-def _chat(chat: Conversation) -> Chat:
-    def turns(messages: list[Message]) -> list[Turn]:
+def _chat(chat: Conversation) -> ShownChat:
+    def turns(messages: list[Message]) -> list[ShownTurn]:
         return [
-            Turn(m.role, m.content, m.reasoning, m.tool_calls or [], m.name, m.train is False)
+            ShownTurn(m.role, m.content, m.reasoning, m.tool_calls or [], m.name, m.train is False)
             for m in messages
         ]
 
@@ -94,23 +94,23 @@ def _chat(chat: Conversation) -> Chat:
         answers = {"chosen": turns(chat.messages[at:]), "rejected": turns(chat.rejected)}
     elif at is not None and chat.label is not None:
         answers = {_labelled(chat.label): turns(chat.messages[at:])}
-    return Chat(chat.tools or [], turns(chat.messages[: at if answers else None]), answers)
+    return ShownChat(chat.tools or [], turns(chat.messages[: at if answers else None]), answers)
 
 
-def _written_chat(example: dict[str, Any]) -> Chat:
+def _written_chat(example: dict[str, Any]) -> ShownChat:
     """From a build that stores messages."""
 
-    def turn(message: dict[str, Any]) -> Turn:
+    def turn(message: dict[str, Any]) -> ShownTurn:
         content = message.get("content") or ""
         text = content if isinstance(content, str) else as_json(content)
         calls = [call.get("function", call) for call in message.get("tool_calls") or ()]
-        return Turn(message["role"], text, message.get("reasoning_content"), calls)
+        return ShownTurn(message["role"], text, message.get("reasoning_content"), calls)
 
     names = {name: name for name in ("chosen", "rejected")}
     names["completion"] = _labelled(bool(example.get("label")))
     answers = {name: list(map(turn, example[key])) for key, name in names.items() if key in example}
     tools = json.loads(example.get("tools") or "[]")
-    return Chat(tools, list(map(turn, example["prompt"])), answers)
+    return ShownChat(tools, list(map(turn, example["prompt"])), answers)
 
 
 def _labelled(label: bool) -> str:

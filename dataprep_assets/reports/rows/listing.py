@@ -12,7 +12,7 @@ from dataprep_assets.builds.reading.entries import Origin, origin_of
 from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.run import Run
-from dataprep_assets.reports.rows.texts import around, built_texts, one_line, texts_of
+from dataprep_assets.reports.rows.texts import around, built_texts, one_line, row_texts
 
 _MASKED = 8000
 """Of a long text, so much is masked for a preview: enough for any secret that starts within it."""
@@ -52,9 +52,9 @@ def findings_of(run: Run, origins: Sequence[Origin]) -> dict[Origin, list[dict[s
     return found
 
 
-def listed(run: Run, places: Ints, searched: str | None = None) -> list[ListedRow]:
+def listed_rows(run: Run, places: Ints, searched: str | None = None) -> list[ListedRow]:
     entries = run.entries.at(places)
-    texts, findings = texts_of(run, entries), findings_of(run, list(map(origin_of, entries)))
+    texts, findings = row_texts(run, entries), findings_of(run, list(map(origin_of, entries)))
     wholes = [text.whole for text in texts]
     if searched:
         kept = [at for at, entry in enumerate(entries) if entry["fate"] == "kept"]

@@ -16,8 +16,8 @@ from dataprep_assets.recipe.review import (
     REVIEW_FILE,
     Decision,
     as_yaml,
+    decision_key,
     read_decisions,
-    record_key,
     reject_detail,
 )
 from dataprep_assets.reports.rows.records import Unavailable
@@ -42,7 +42,7 @@ def exclude(run: Run, origin: Origin, shown_key: str, note: str) -> None:
     record = run.originals([origin])[origin]
     if isinstance(record, Unavailable):
         raise RecipeError(f"Nothing was excluded. {record.cause}")
-    if isinstance(record, str) or record_key(record) != shown_key:
+    if isinstance(record, str) or decision_key(record) != shown_key:
         raise RecipeError(f"Nothing was excluded: {origin} is no longer the row that was shown.")
     with _editing(run.recipe) as decisions:
         decisions[shown_key] = Decision(
@@ -68,5 +68,5 @@ def excluded_among(run: Run, origins: Sequence[Origin]) -> set[Origin]:
     seen = {decision.seen_at for decision in decisions.values()}
     records = run.originals(origin for origin in origins if str(origin) in seen)
     return {
-        o for o, own in records.items() if isinstance(own, dict) and record_key(own) in decisions
+        o for o, own in records.items() if isinstance(own, dict) and decision_key(own) in decisions
     }

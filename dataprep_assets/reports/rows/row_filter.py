@@ -76,7 +76,7 @@ def verdict_named(run: Run, asset: str | None, check: str) -> Verdict:
     raise RecipeError(f"This run has no verdict of `{check}` on `{asset}`.")
 
 
-def select(run: Run, search: Search, wanted: RowFilter) -> Selected:
+def matching_rows(run: Run, search: Search, wanted: RowFilter) -> Selected:
     entries, notes = run.entries, []
     chosen = entries.distinct.copy()
     for condition in _conditions(run, search, wanted):

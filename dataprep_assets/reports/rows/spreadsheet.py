@@ -12,7 +12,7 @@ from dataprep_assets.errors import RecipeError
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.listing import findings_of
 from dataprep_assets.reports.rows.run import Run
-from dataprep_assets.reports.rows.texts import texts_of
+from dataprep_assets.reports.rows.texts import row_texts
 
 _WIDTHS = {
     **{"source": 14, "file": 26, "row": 8, "ids": 22, "fate": 10},
@@ -39,7 +39,7 @@ def _lines(run: Run, places: Ints) -> Iterator[list[Any]]:
         entries = run.entries.at(places[start : start + _BATCH])
         origins = list(map(origin_of, entries))
         originals, findings = run.originals(origins), findings_of(run, origins)
-        for origin, entry, text in zip(origins, entries, texts_of(run, entries), strict=True):
+        for origin, entry, text in zip(origins, entries, row_texts(run, entries), strict=True):
             hide = Concealer(run.recipe, origin.source)
             record = hide(original) if isinstance(original := originals[origin], dict) else {}
             ids = [

@@ -24,7 +24,7 @@ class RowText:
     """Why there is no text, if there is none."""
 
 
-def texts_of(run: Run, entries: Sequence[dict[str, Any]]) -> list[RowText]:
+def row_texts(run: Run, entries: Sequence[dict[str, Any]]) -> list[RowText]:
     """From the conversation where the cache has it, else from the build, else from the source."""
     texts: dict[int, RowText] = {}
     for at, entry in enumerate(entries):

@@ -1,27 +1,27 @@
-"""What every importer is given and fills in."""
+"""The recipe that an importer fills in."""
 
 import glob
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from dataprep_assets.cache.saved_dataset import SPLITS_FILE, STATE_FILE
-from dataprep_assets.conversations.messages.roles import ROLES
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers.recipe_writer import distinct, relative, tokenizer_name
-from dataprep_assets.recipe.base import fold, user_path
-from dataprep_assets.recipe.layouts import COLUMN_PREFIX, OWN_PLACEHOLDERS
+from dataprep_assets.importers.section import Keys, Section
+from dataprep_assets.importers.source_keys import without_empty
+from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.secrets import without_credentials
-from dataprep_assets.recipe.source import MessageKeys, default_name
+from dataprep_assets.recipe.source import default_name
 from dataprep_assets.sources.listing import suffixes
 from dataprep_assets.sources.readers import READERS
 
-T = TypeVar("T")
-Mapping = dict[str, Any]
-
-_KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+REMOTE_CODE = {
+    "trust_remote_code": "allow a tokenizer's own code with `tokenizer.trust_remote_code`"
+}
+"""What to `leave` of a setting that most tools have."""
 _OTHER_SPLITS = re.compile(
     r"(?<![a-z])(test|testing|val|valid|validation|dev|eval|readme)(?![a-z])"
 )
@@ -32,54 +32,6 @@ _ABOUT_DATA = re.compile(
 )
 
 
-class Section:
-    """One mapping of a config. It checks each value's type, and knows which keys were read."""
-
-    def __init__(self, values: Any, place: str = "") -> None:
-        if not isinstance(values, dict):
-            raise RecipeError(f"`{place}` should be a mapping.")
-        self.place = place
-        self.values: Mapping = {str(k): v for k, v in values.items() if v is not None}
-        self._read: set[str] = set()
-
-    def name(self, key: str) -> str:
-        return f"{self.place}.{key}" if self.place else key
-
-    def raw(self, key: str) -> Any:
-        self._read.add(key)
-        return self.values.get(key)
-
-    def get(self, key: str, default: T) -> T:
-        """The key's value, which has to be of the default's type."""
-        if (value := self.raw(key)) is None:
-            return default
-        kind: Any = type(default)
-        if type(value) is not kind and not (type(value) is int and kind in (float, str)):
-            raise RecipeError(f"`{self.name(key)}` should be {_KINDS.get(kind, 'a mapping')}.")
-        converted: T = kind(value)
-        return converted
-
-    def items(self, key: str) -> list[Any]:
-        """A list, which may be written as its only item."""
-        value = self.raw(key)
-        return value if isinstance(value, list) else [] if value is None else [value]
-
-    def texts(self, key: str) -> list[str]:
-        if any(type(item) not in (str, int) for item in self.items(key)):
-            raise RecipeError(f"`{self.name(key)}` should be text, or a list of it.")
-        return [str(item) for item in self.items(key)]
-
-    def section(self, key: str) -> "Section":
-        return Section(self.raw(key) or {}, self.name(key))
-
-    def sections(self, key: str) -> list["Section"]:
-        return [Section(item, f"{self.name(key)}[{n}]") for n, item in enumerate(self.items(key))]
-
-    def unread(self) -> list[str]:
-        """The keys that ask for something, and that nothing has read."""
-        return [key for key, value in self.values.items() if value and key not in self._read]
-
-
 @dataclass
 class Draft:
     """A recipe in the making."""
@@ -88,15 +40,15 @@ class Draft:
     recipe: Path
     given_tokenizer: str | None = None
     given_data: str | None = None
-    settings: Mapping = field(default_factory=dict)
-    sources: list[Mapping] = field(default_factory=list)
+    settings: Keys = field(default_factory=dict)
+    sources: list[Keys] = field(default_factory=list)
     beside: dict[str, bytes] = field(default_factory=dict)
     """Files to write beside the recipe."""
     notes: dict[str, str] = field(default_factory=dict)
     """For each data setting that is not carried over, what to know. Never a secret's value."""
 
     def set(self, **settings: Any) -> None:
-        self.settings |= filled(settings)
+        self.settings |= without_empty(settings)
 
     def leave(self, section: Section, reasons: dict[str, str]) -> None:
         """Note those of some settings that are in use."""
@@ -124,16 +76,16 @@ class Draft:
             name = relative(folder, self.recipe) if folder and folder.is_dir() else configured
         else:
             raise RecipeError("it names no tokenizer. Give one with --tokenizer.")
-        settings = filled({"name": name, "revision": revision, **more})
+        settings = without_empty({"name": name, "revision": revision, **more})
         self.settings["tokenizer"] = settings if len(settings) > 1 else name
 
-    def add_source(self, settings: Mapping, name: str = "", qualifier: str = "") -> None:
+    def add_source(self, settings: Keys, name: str = "", qualifier: str = "") -> None:
         where = settings.get("path") or settings["hub"]
         where = where["id"] if isinstance(where, dict) else where
         name = name or default_name(where[0] if isinstance(where, list) else where)
         name = distinct(name, (source["name"] for source in self.sources), qualifier)
         empty = {"separator": ""} if settings.get("separator") == "" else {}
-        self.sources.append({"name": name} | filled(settings) | empty)
+        self.sources.append({"name": name} | without_empty(settings) | empty)
 
     def find(self, path: str) -> Path | None:
         """Tools read paths from where they run: here, or else the config's folder."""
@@ -155,13 +107,13 @@ class Draft:
             self.notes[setting] = f"there is nothing at {spelled}; correct the source's `path`"
         return spelled
 
-    def data(self, configured: str, setting: str, **hub: Any) -> Mapping:
+    def data(self, configured: str, setting: str, **hub: Any) -> Keys:
         """The keys that locate a file, a folder or a Hub data set, with its split."""
         if not configured:
             raise RecipeError(f"it has no `{setting}`. Say where the data is with --data.")
         found = None if "://" in configured else self.find(configured)
         split = hub.get("split") or "train"
-        hub = filled(hub | {"split": None if split == "train" else split})
+        hub = without_empty(hub | {"split": None if split == "train" else split})
         if found and (found / SPLITS_FILE).is_file():
             return {"path": relative(found / split, self.recipe)}
         if found and found.is_dir() and not (found / STATE_FILE).is_file():
@@ -174,7 +126,7 @@ class Draft:
             return {"hub": {"id": configured} | hub if hub else configured}
         return {"path": self.path(configured, setting)}
 
-    def by_line(self, location: Mapping) -> Mapping:
+    def by_line(self, location: Keys) -> Keys:
         """A location as `datasets` reads it, for which each line of a text file is a row."""
         paths = Section(location).texts("path")
         inside = [file.name for path in paths for file in (self.recipe.parent / path).glob("*.*")]
@@ -194,46 +146,3 @@ class Draft:
             self.notes[section.name(key)] = "`validation` takes a share, not a count of rows"
         else:
             self.set(validation=size)
-
-
-def filled(settings: Mapping) -> Mapping:
-    """The settings that have a value. The others are left to their defaults."""
-    return {key: value for key, value in settings.items() if value}
-
-
-def one_or_more(items: list[Any]) -> Any:
-    return items[0] if len(items) == 1 else items
-
-
-def literal(text: str) -> str:
-    """Text for a layout's piece, in which braces are only braces."""
-    return text.replace("{", "{{").replace("}", "}}")
-
-
-def placeholder(column: str) -> str:
-    """What stands for a column in a layout's piece."""
-    if re.search(r"[{}:!\[\]]", column):
-        raise RecipeError(f"a layout cannot name the column `{column}`. Rename it.")
-    own = fold(column) in OWN_PLACEHOLDERS or fold(column).startswith(COLUMN_PREFIX)
-    return f"{{{COLUMN_PREFIX * own}{column}}}"
-
-
-def flat_rows(prompt: list[str], answer: str, **more: str) -> Mapping:
-    """Rows of a prompt and an answer, of which only the columns that the tool reads are read."""
-    unread: Mapping = {
-        part: more.get(part) or [] for part in ("system", "history", "tools", "reasoning")
-    }
-    columns = {"prompt": one_or_more(prompt), "answer": answer} | unread
-    return {"format": "prompt_completion", "columns": columns}
-
-
-def message_keys(**keys: str) -> Mapping:
-    """Of some names for a message's keys, those that are not understood anyway."""
-    return {
-        part: key for part, key in filled(keys).items() if key not in getattr(MessageKeys(), part)
-    }
-
-
-def role_names(names: dict[str, str]) -> dict[str, str]:
-    """Of some names for roles, those that are not understood anyway."""
-    return {name: role for name, role in names.items() if name and ROLES.get(fold(name)) != role}

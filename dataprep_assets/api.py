@@ -4,7 +4,7 @@ import os
 
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.execution.tasks import Progress
-from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_assets.pipeline.head_start import HeadStart
 from dataprep_assets.pipeline.result import RunResult, result_of
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
@@ -27,14 +27,14 @@ def run(
 def execute(
     recipe: Recipe, workers: int | None, progress: Progress | None = None, *, verbose: bool = False
 ) -> RunResult:
-    pipeline = Pipeline(recipe, workers, progress)
+    pipeline = HeadStart(recipe, workers, progress)
     pipeline.runner.workers.fork()
     with pipeline:
         if progress:
             progress(STARTING, 0, 0)
         pipeline.output.require_own()
-        pipeline.start_tokenizer()
-        # Imported only now, so that the tokenizer loads in a worker meanwhile.
+        pipeline.start()
+        # Imported only now, so that the workers are busy meanwhile.
         from dataprep_assets.orchestration.local.run_in_process import run_in_dagster
 
         run_id, undelivered = run_in_dagster(pipeline, verbose=verbose)

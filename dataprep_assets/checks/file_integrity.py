@@ -9,6 +9,8 @@ from dataprep_assets.cache.files import hash_file
 from dataprep_assets.cache.store import ArrowFile
 
 Listed = ArrowFile | FileHash
+_WORTH_THREADS = 4 << 20
+"""Fewer bytes are read sooner than a thread starts."""
 
 
 class Validator:
@@ -24,7 +26,8 @@ class Validator:
         states = {file: _state(folder, file) for file in files}
         due = [file for file, state in states.items() if state not in self._whole]
         with ThreadPoolExecutor(self._threads) as threads:
-            damages = threads.map(lambda file: self._damage(folder, file), due)
+            each = threads.map if sum(file.size for file in due) > _WORTH_THREADS else map
+            damages = each(lambda file: self._damage(folder, file), due)
             found = dict(zip(due, damages, strict=True))
         self._whole.update(states[file] for file, damage in found.items() if not damage)
         return {file.name: damage for file, damage in found.items() if damage}

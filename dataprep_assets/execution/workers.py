@@ -34,7 +34,7 @@ class Workers:
         self.count = count or default_workers()
         self._cluster = cluster
         self._executor: Executor | None = None
-        self._cleanup = ExitStack()
+        self._cleanup, self._dismissed = ExitStack(), False
         self.deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
         """What a task raises when its worker is lost for good."""
 
@@ -59,6 +59,8 @@ class Workers:
             except Exception as error:  # It is raised by `result`, as with any executor.
                 done.set_exception(error)
             return done
+        if self._dismissed:
+            raise BrokenExecutor("The workers were dismissed.")
         if self._executor is None and self._cluster:
             self._executor = self._cleanup.enter_context(self._cluster.executor())
             self.deaths = self._cluster.deaths()
@@ -68,6 +70,11 @@ class Workers:
     def close(self) -> None:
         self._executor = None
         self._cleanup.close()
+
+    def dismiss(self) -> None:
+        """Close for good, so that another thread's tasks fail rather than start new workers."""
+        self._dismissed = True
+        self.close()
 
     def _pool(self, method: str) -> Executor:
         context = multiprocessing.get_context(method)

@@ -2,7 +2,7 @@
 
 # No `from __future__ import annotations`: Dagster reads the annotations of `context`.
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -30,9 +30,16 @@ from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe
 
 
-def asset_definitions(recipe: Recipe, open_pipeline: OpenPipeline) -> dg.Definitions:
-    """The assets, their checks, and the job `<name>_build` that makes them all."""
-    graph, versions = assets_of(recipe), code_versions(recipe)
+def asset_definitions(
+    recipe: Recipe, open_pipeline: OpenPipeline, due: Collection[Asset[Any]] | None = None
+) -> dg.Definitions:
+    """The assets, their checks, and the job `<name>_build` that makes them all.
+
+    With `due`, only those: it is for one run, which has seen that the UI shows the rest rightly.
+    """
+    whole = assets_of(recipe)
+    graph = whole if due is None else {asset: whole[asset] for asset in due}
+    versions, news = code_versions(recipe, graph), due is None
     job = dg.define_asset_job(
         name_of(recipe, "build"),
         dg.AssetSelection.assets(*(asset_key(recipe, asset) for asset in graph)),
@@ -41,7 +48,7 @@ def asset_definitions(recipe: Recipe, open_pipeline: OpenPipeline) -> dg.Definit
         executor_def=dg.in_process_executor,
     )
     return dg.Definitions(
-        assets=[_asset(recipe, asset, graph[asset], versions[asset]) for asset in graph],
+        assets=[_asset(recipe, asset, graph[asset], versions[asset], news) for asset in graph],
         asset_checks=[_checks(recipe, asset) for asset in graph if asset.stage.checks(recipe)],
         jobs=[job],
         resources={resource_key(recipe): pipeline_resource(open_pipeline)},
@@ -59,7 +66,7 @@ def _as_failure(pipeline: Pipeline, asset: Asset[Any]) -> Iterator[None]:
 
 
 def _asset(
-    recipe: Recipe, asset: Asset[Any], upstream: list[Asset[Any]], code_version: str
+    recipe: Recipe, asset: Asset[Any], upstream: list[Asset[Any]], code_version: str, news: bool
 ) -> dg.AssetsDefinition:
     hours = recipe.refresh.max_age_hours
     spec = dg.AssetSpec(
@@ -83,10 +90,10 @@ def _asset(
             try:
                 record = pipeline.materialize(asset)
             except Blocked as blocked:
-                log_gates(context, pipeline, asset, blocked.verdicts)
+                log_gates(context, pipeline, asset, blocked.verdicts, news=news)
                 raise
             if asset.stage.gated:
-                log_gates(context, pipeline, asset, [])
+                log_gates(context, pipeline, asset, [], news=news)
             metadata = asset_metadata(pipeline, asset, record)
         metadata |= vanished_counts(context.instance, spec.key, metadata)
         yield dg.MaterializeResult(

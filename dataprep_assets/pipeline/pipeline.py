@@ -1,9 +1,10 @@
 """One run's view of a recipe: materialize an asset, tell whether it is current, and check it."""
 
 import errno
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any, Self, cast
 
@@ -27,6 +28,11 @@ from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.outside_files import OutsideFiles
 from dataprep_assets.tokenization.tokenizer_loading import load_tokenizer
 from dataprep_assets.tokenization.vocabulary import LoadedTokenizer
+
+
+class _Turn(threading.local):
+    records: dict[Asset[Any], Record] | None = None
+    """Those found current since this thread took the recipe's lock. `None` without the lock."""
 
 
 class Pipeline:
@@ -56,6 +62,7 @@ class Pipeline:
         self._cleanup, self._outside = ExitStack(), OutsideFiles()
         self._tokenizer: Future[LoadedTokenizer] | None = None
         self._settings: dict[Asset[Any], str] = {}
+        self._turn = _Turn()
 
     def __enter__(self) -> Self:
         self._cleanup.enter_context(self.state.running())
@@ -67,7 +74,7 @@ class Pipeline:
         with self._cleanup:
             if self.blocked and interruption is not KeyboardInterrupt:
                 # A full disk has been reported already.
-                with suppress(OSError), self.state.lock(), self._outside.active():
+                with suppress(OSError), self.working():
                     verdicts = self.checks.verdicts.values()
                     self.report.write(verdicts, prepared_sources(self), self.validator)
 
@@ -95,18 +102,35 @@ class Pipeline:
             self.runner.workers.close()
             raise DataprepError("A worker died while loading the tokenizer.") from None
 
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Take the recipe's turn. No other run can replace a record then, so each is read once."""
+        if self._turn.records is not None:
+            yield
+            return
+        with self.state.lock(), self._outside.active():
+            self._turn.records = {}
+            try:
+                yield
+            finally:
+                self._turn.records = None
+
     def current(self, asset: Asset[AnyRecord]) -> AnyRecord:
         """An asset's record. Raises `Stale` unless it and all upstream of it are up to date."""
+        known = {} if self._turn.records is None else self._turn.records
+        if asset in known:
+            return cast(AnyRecord, known[asset])
         inputs, record = self._input_versions(asset), asset.stored(self.state)
         if not record or record.settings != self._settings_hash(asset):
             raise Stale(asset.key)
         if record.inputs != inputs | self._tokenizer_version(asset):
             raise Stale(asset.key)
+        known[asset] = record
         return record
 
     def materialize(self, asset: Asset[AnyRecord]) -> AnyRecord:
         try:
-            with self.state.lock(), self._outside.active():
+            with self.working():
                 return self._make(asset)
         except DataprepError as error:
             self.errors.append(error)
@@ -119,7 +143,7 @@ class Pipeline:
 
     def check(self, asset: Asset[Any], only: CheckNames = None) -> list[Verdict]:
         """Run some or all of an asset's checks on what is on disk now."""
-        with self.state.lock(), self._outside.active():
+        with self.working():
             return asset.stage.verdicts(self, asset.name, self.current(asset), only)
 
     def gates(self, asset: Asset[Any]) -> list[Verdict]:
@@ -157,6 +181,7 @@ class Pipeline:
         def saved(record: Record) -> AnyRecord:
             keys = sorted(tasks.union(record.cache_keys))
             self.made[asset] = record.model_copy(update=origin | {"cache_keys": keys})
+            (self._turn.records or {}).clear()
             self.state.save(asset.key, self.made[asset])
             return cast(AnyRecord, self.made[asset])
 

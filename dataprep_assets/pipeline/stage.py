@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
 from dataprep_assets.builds.output_folder import Output
@@ -113,7 +114,7 @@ class Asset(Generic[AnyRecord]):
     stage: Stage[AnyRecord, Any]
     name: str
 
-    @property
+    @cached_property
     def key(self) -> str:
         return f"{slug(self.name)}_{self.stage.name}" if self.name else self.stage.name
 

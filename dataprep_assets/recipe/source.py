@@ -84,6 +84,10 @@ class Files(Reading):
             self.__dict__["name"] = default_name(self.hub.id if self.hub else self.path[0])
         return self
 
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.hub) or any("://" in path for path in self.path)
+
 
 def default_name(location: str) -> str:
     """The stem of the last part of a path that has no wildcard."""

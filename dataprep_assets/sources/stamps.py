@@ -59,7 +59,7 @@ def stamps_of(recipe: Recipe, settings: Files) -> Stamps:
             return Stamps(commit)
         listing = find_files(settings, recipe.folder, recipe.output_folder)
     except (DataprepError, OSError) as error:
-        if settings.hub or any("://" in path for path in settings.path):
+        if settings.is_remote:
             raise Unreachable(str(error)) from None
         return Stamps("unlisted")
     # A server that tells nothing of a file's version leaves only its content to go by.

@@ -3,6 +3,8 @@
 import time
 
 import dagster as dg
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
 from dagster._core.remote_origin import (
     RegisteredCodeLocationOrigin,
     RemoteInstigatorOrigin,
@@ -28,6 +30,13 @@ def launch(project, instance, assets=None, tags=None):
         tags=tags,
         raise_on_error=False,
     )
+
+
+def unsynced_assets(project, instance):
+    graph = build_definitions(project.recipe).resolve_asset_graph()
+    resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
+    keys = graph.get_all_asset_keys()
+    return {key.path[-1] for key in keys if resolver.get_status(key).value != "FRESH"}
 
 
 def evaluate(instance, name, definitions, cursor=None):

@@ -1,19 +1,18 @@
 import runpy
 import shutil
 import socket
+from functools import partial
 
 import dagster as dg
 import pytest
 import yaml
-from dagster._core.definitions.data_version import CachingStaleStatusResolver
-from dagster._core.loader import LoadingContextForTest
 from dagster.components.testing import create_defs_folder_sandbox
 
 from dataprep_assets import DataprepError, RecipeError, build_definitions, load_recipe, run
 from dataprep_assets.orchestration import component
 from dataprep_assets.orchestration.local.ui_server import serve
 from dataprep_assets.pipeline.pipeline import Pipeline
-from dataprep_tests.orchestration.launching import key, launch
+from dataprep_tests.orchestration.launching import key, launch, unsynced_assets
 from dataprep_tests.support import ROOT, Build, Project, chat, numbered_chats
 
 
@@ -141,12 +140,7 @@ def test_odd_names_run(project, instance):
 
 
 def test_an_edit_unsyncs_the_assets_that_it_concerns(project, instance):
-    def unsynced():
-        graph = build_definitions(project.recipe).resolve_asset_graph()
-        resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
-        keys = graph.get_all_asset_keys()
-        return {key.path[-1] for key in keys if resolver.get_status(key).value != "FRESH"}
-
+    unsynced = partial(unsynced_assets, project, instance)
     run(project.configure(numbered_chats(3)).recipe)
     launch(project, instance, [key("data_source")])
     assert unsynced() == set()

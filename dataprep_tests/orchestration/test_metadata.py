@@ -39,9 +39,9 @@ def test_each_asset_shows_its_figures_and_no_data_as_markdown(project, instance)
     assets = ("data_source", "data_conversations", "data_tokens", "training_set")
     files, conversations, tokens, build = everything = [shown(instance, a) for a in assets]
 
-    assert [m["dagster/row_count"].value for m in everything[1:]] == [8, 7, 5]
-    assert all(m["dagster/column_schema"].schema.columns and m["path"] for m in everything[1:])
-    assert files["files"].value == 1 and "dagster/row_count" not in files
+    assert [m["dagster/row_count"].value for m in everything] == [1, 8, 7, 5]
+    assert all(m["dagster/column_schema"].schema.columns and m["path"] for m in everything)
+    assert files["files"].value == 1
     assert files["bytes"].value == (project.folder / source["path"]).stat().st_size
     assert (conversations["format"].value, conversations["rejected"].value) == ("messages", 1)
     assert (tokens["rows_tokenized"].value, tokens["rows_reused"].value) == (7, 0)
@@ -70,8 +70,8 @@ def test_each_asset_shows_its_figures_and_no_data_as_markdown(project, instance)
 
 
 def test_a_damaged_shard_fails_its_check_and_not_its_figures(project, instance, monkeypatch):
-    def write_to_a_bad_disk(store, key, table, index=0):
-        shard = write(store, key, table, index)
+    def write_to_a_bad_disk(store, key, table, index=0, **options):
+        shard = write(store, key, table, index, **options)
         if "trained_tokens" in table.column_names:
             (path := store.folder / shard.name).write_bytes(path.read_bytes()[:-300])
         return shard

@@ -13,11 +13,13 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.orchestration.alerts.reporting import send_alerts, start_watching
 from dataprep_assets.orchestration.assets import asset_definitions
 from dataprep_assets.orchestration.dead_runs import alive, fail_dead_runs, fail_unfinished
+from dataprep_assets.orchestration.local.due_assets import due_assets
 from dataprep_assets.orchestration.local.instance import open_instance
 from dataprep_assets.orchestration.local.storage import OpenEventLog
 from dataprep_assets.orchestration.local.ui_address import LOCATION
 from dataprep_assets.orchestration.names import INTERRUPTED, name_of
 from dataprep_assets.orchestration.run_tagging import announce_run
+from dataprep_assets.pipeline.head_start import HeadStart
 from dataprep_assets.pipeline.pipeline import Pipeline
 
 _UNDER_THE_JOB = {".dagster/repository": f"__repository__@{LOCATION}"}
@@ -25,7 +27,7 @@ _UNDER_THE_JOB = {".dagster/repository": f"__repository__@{LOCATION}"}
 _TERMINATED = (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
 
 
-def run_in_dagster(pipeline: Pipeline, *, verbose: bool = False) -> tuple[str, list[str]]:
+def run_in_dagster(pipeline: HeadStart, *, verbose: bool = False) -> tuple[str, list[str]]:
     """The run's id, and a note on each alert that is undelivered. The rest is in the pipeline.
 
     Ctrl-C, or Terminate in the UI, raises `KeyboardInterrupt` once the run's end is recorded.
@@ -38,11 +40,12 @@ def run_in_dagster(pipeline: Pipeline, *, verbose: bool = False) -> tuple[str, l
         announce_run(recipe, context.instance, run_id)
         return nullcontext(pipeline)
 
-    job = asset_definitions(recipe, started).resolve_job_def(name_of(recipe, "build"))
     console = {"log_level": "DEBUG" if verbose else "CRITICAL"}
     with open_instance(recipe) as instance:
         start_watching(recipe)
         fail_dead_runs(instance)
+        definitions = asset_definitions(recipe, started, due_assets(pipeline, instance))
+        job = definitions.resolve_job_def(name_of(recipe, "build"))
         if isinstance(events := instance.event_log_storage, OpenEventLog):
             events.add_run(run_id)
         with alive(instance, run_id):

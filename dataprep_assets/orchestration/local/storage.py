@@ -4,6 +4,7 @@ Dagster makes a new engine for every statement, so it compiles each anew, and SQ
 after each. That is most of what a small run costs. The files are the same either way.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -45,7 +46,7 @@ class OpenRunStorage(SqliteRunStorage):
 class OpenEventLog(SqliteEventLogStorage):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._engines: dict[str, sql.Engine] = {}
-        self._tables: set[str] = set()
+        self._present: set[tuple[str, str]] = set()
         super().__init__(*arguments, **options)
 
     @classmethod
@@ -78,9 +79,20 @@ class OpenEventLog(SqliteEventLogStorage):
         return self._engine(_INDEX).begin()
 
     def has_table(self, table_name: str) -> bool:
-        if table_name not in self._tables and super().has_table(table_name):
-            self._tables.add(table_name)
-        return table_name in self._tables
+        return self._has("table", table_name, super().has_table)
+
+    def has_secondary_index(self, name: str) -> bool:
+        return self._has("index", name, super().has_secondary_index)
+
+    def _has_asset_key_col_on_connection(self, conn: sql.Connection, column_name: str) -> bool:
+        ask = super()._has_asset_key_col_on_connection
+        return self._has("column", column_name, lambda name: ask(conn, name))
+
+    def _has(self, kind: str, name: str, ask: Callable[[str], bool]) -> bool:
+        """Dagster asks about the schema for each event, and nothing leaves it during a run."""
+        if (kind, name) not in self._present and ask(name):
+            self._present.add((kind, name))
+        return (kind, name) in self._present
 
     def dispose(self) -> None:
         while self._engines:

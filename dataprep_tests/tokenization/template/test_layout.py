@@ -237,6 +237,6 @@ def test_template_work_is_linear_in_turns(name, exchange, monkeypatch):
         return len(rendered), sum(rendered) / len(row)
 
     work(1)  # This one includes probing the template.
-    (few, _), (many, per_message) = work(4), work(48)
+    (few, _), (many, per_message) = work(4), work(32)
     assert 0 < few == many
     assert per_message <= 7

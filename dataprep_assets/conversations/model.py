@@ -1,7 +1,7 @@
 """The one message model that every format is read into, and its Arrow table."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep_assets.cache.arrow import flat, offsets_of, to_numpy
+from dataprep_assets.conversations.json_cache import cached_json
 from dataprep_assets.conversations.numbering import record_columns
 from dataprep_assets.reasons import Rejected
 
@@ -109,8 +110,7 @@ class Conversation:
     """The row's own variables for the chat template."""
 
 
-def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+as_json: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 _MESSAGE = pa.struct(
@@ -177,8 +177,17 @@ def _column(objects: list[Any], field: pa.Field) -> pa.Array:
     if values.count(None) == len(values):
         return pa.nulls(len(values), field.type)
     if field.name in _JSON_COLUMNS:
-        values = [None if value is None else as_json(value) for value in values]
+        spell = _tools_json if field.name == "tools" else as_json
+        values = [None if value is None else spell(value) for value in values]
     return pa.array(values, field.type)
+
+
+def _tools_json(tools: list[Tool]) -> str:
+    """Rows draw on few definitions, in many combinations."""
+    try:
+        return f"[{', '.join(map(cached_json, tools))}]"
+    except TypeError:  # A table's cell may hold a date.
+        return as_json(tools)
 
 
 def from_table(table: pa.Table) -> Iterator[tuple[int, Conversation]]:
@@ -215,4 +224,7 @@ def _values(array: pa.Array, name: str) -> list[Any]:
     if array.null_count == len(array):
         return [None] * len(array)
     values: list[Any] = array.to_pylist()
-    return [value and json.loads(value) for value in values] if name in _JSON_COLUMNS else values
+    if name not in _JSON_COLUMNS:
+        return values
+    # One call for all, since each costs more than a short text does.
+    return list(json.loads(f"[{','.join([value or 'null' for value in values])}]"))

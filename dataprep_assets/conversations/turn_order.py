@@ -76,6 +76,10 @@ def _sort_results(messages: list[Message], repairs: Counter[str]) -> None:
         end = start + len(results)
         if role == "tool":
             calls = _calls_of(messages[start - 1], len(results)) if start else []
+            if len(calls) == len(results) == 1 and not results[0].tool_call_id:
+                _answer(calls[0], results[0])  # The usual step of an agent leaves no choice.
+                start = end
+                continue
             by_id = all(result.tool_call_id for result in results)
             places = _places(results, calls, start + 1)
             skipped = [c for n, c in enumerate(calls) if n not in places and "id" in c]
@@ -109,7 +113,10 @@ def _places(results: list[Message], calls: list[ToolCall], first: int) -> list[i
         if not fit:
             raise Rejected(Reason.ROLE_ORDER, f"message {number} is a tool result without a call")
         places.append(next((n for n in fit if waiting[n]["name"] == result.name), fit[0]))
-        call = waiting.pop(places[-1])
-        result.name = result.name or call["name"] or None
-        result.tool_call_id = wanted or call.get("id")
+        _answer(waiting.pop(places[-1]), result)
     return places
+
+
+def _answer(call: ToolCall, result: Message) -> None:
+    result.name = result.name or call["name"] or None
+    result.tool_call_id = result.tool_call_id or call.get("id")

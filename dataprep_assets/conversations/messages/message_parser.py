@@ -95,12 +95,13 @@ class MessageParser:
         unanswered = None
         (role_key, content_key), roles = self._usual_keys, self._roles
         for number, raw in enumerate(value, 1):
+            role = None
             # Most messages are a role and its text, and this loop runs for each one of them.
             if type(raw) is dict and len(raw) == 2:
-                role, content = raw.get(role_key), raw.get(content_key)
-                if type(role) is str and type(content) is str:
-                    role = roles.get(role)
-                    if role == "user" or role == "system":
+                speaker, content = raw.get(role_key), raw.get(content_key)
+                if type(speaker) is str and type(content) is str:
+                    role = roles.get(speaker)
+                    if role == "user" or role == "system" or role == "tool":
                         messages.append(Message(role, content))
                         continue
                     if role == "assistant":
@@ -109,10 +110,10 @@ class MessageParser:
                 elif (keys := self._key_pairs.get(frozenset(raw))) is not None:
                     self._usual_keys = keys  # Later rows are likely to be spelled like this one.
             try:
-                if turns := unpaired(raw, self._keys):
+                if role != "function_call" and (turns := unpaired(raw, self._keys)):
                     messages += map(self.parse, turns)
                     continue
-                message = self.parse(raw)
+                message = self._call(content) if role == "function_call" else self.parse(raw)
                 if message.role == "function_call" and messages and _join(messages[-1], message):
                     continue
             except Rejected as error:

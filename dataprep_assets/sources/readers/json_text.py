@@ -79,14 +79,8 @@ def count_json(reader: Reader) -> int:
 
 
 def _parse(text: str | bytes, reader: Reader) -> Record | Rejected | None:
-    """orjson does the common case. Whatever it refuses or might alter is parsed again."""
-    try:
-        content = text if isinstance(text, bytes) else text.encode()
-        value = orjson.loads(content)
-        if type(value) is dict and _is_faithful(content, orjson.dumps(value)):
-            return value
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError, UnicodeEncodeError):
-        pass
+    if type(value := _parsed_quickly(text)) is dict:
+        return value
     if not (text := _decoded(text)).strip():
         return None
     try:
@@ -98,6 +92,16 @@ def _parse(text: str | bytes, reader: Reader) -> Record | Rejected | None:
     if isinstance(value, dict | Rejected):
         return value
     return Rejected(Reason.INVALID_ROW, f"expected a JSON object, found {excerpt(value)}")
+
+
+def _parsed_quickly(text: str | bytes) -> Any:
+    """orjson does the common case. `None` for whatever it refuses or might alter."""
+    try:
+        content = text if isinstance(text, bytes) else text.encode()
+        value = orjson.loads(content)
+        return value if _is_faithful(content, orjson.dumps(value)) else None
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError, UnicodeEncodeError):
+        return None
 
 
 def _despite_bad_bytes(text: str) -> Record | None:
@@ -125,6 +129,8 @@ def _is_faithful(read: bytes, rewritten: bytes) -> bool:
 
 def parse_exactly(text: str, reason: Reason = Reason.INVALID_JSON) -> Any:
     """Parse JSON keeping every number's value. NaN and the infinities count as missing."""
+    if (value := _parsed_quickly(text)) is not None:
+        return value
     try:
         value = _DECODER.decode(text)
         if text.count("[") + text.count("{") > MAX_NESTING and _nesting(value) > MAX_NESTING:

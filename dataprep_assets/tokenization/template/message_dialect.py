@@ -88,23 +88,27 @@ class Dialect:
                     [{"type": "text", "text": content}] if self.content_parts else content
                 )
             if message.tool_calls:
-                calls = enumerate(message.tool_calls)
-                raw["tool_calls"] = [self._call(call, f"c{index:05}{n:03}") for n, call in calls]
-                unanswered = [call.get("id") for call in raw["tool_calls"]]
-            call_id = message.tool_call_id or (
-                unanswered.pop(0) if role == "tool" and unanswered else None
-            )
-            raw |= {k: v for k, v in (("name", message.name), ("tool_call_id", call_id)) if v}
+                calls = raw["tool_calls"] = []
+                for number, call in enumerate(message.tool_calls):
+                    calls.append(self._call(call, index, number))
+                unanswered = [call.get("id") for call in calls]
+            if message.name:
+                raw["name"] = message.name
+            if call_id := message.tool_call_id or (
+                role == "tool" and unanswered and unanswered.pop(0)
+            ):
+                raw["tool_call_id"] = call_id
             shaped.append(raw)
         return shaped
 
-    def _call(self, call: ToolCall, spare_id: str) -> dict[str, Any]:
+    def _call(self, call: ToolCall, message: int, number: int) -> dict[str, Any]:
         arguments: object = call["arguments"]
         if self.string_arguments:
             arguments = json.dumps(arguments, ensure_ascii=False)
-        identity = {"id": call.get("id", spare_id)} if self.call_ids or "id" in call else {}
-        function = {"name": call["name"], "arguments": arguments}
-        return {**identity, "type": "function", "function": function}
+        shaped = {"type": "function", "function": {"name": call["name"], "arguments": arguments}}
+        if self.call_ids or "id" in call:
+            return {"id": call.get("id", f"c{message:05}{number:03}"), **shaped}
+        return shaped
 
 
 def try_render(

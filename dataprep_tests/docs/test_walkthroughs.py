@@ -7,9 +7,10 @@ from urllib.request import Request, urlopen
 import pytest
 
 from dataprep_tests.browser.visiting import Site
+from dataprep_tests.builds.test_trainers import tiny  # noqa: F401 (a fixture)
 from dataprep_tests.docs.walkthrough import agrees, reading
 from dataprep_tests.orchestration.servers import free_port
-from dataprep_tests.support import Build, Project, dataprep
+from dataprep_tests.support import SMOLLM2, Build, Project, dataprep
 
 
 @pytest.fixture
@@ -21,6 +22,16 @@ def shop(tmp_path):
 def files_holding(text, folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)) for path in files if text.encode() in path.read_bytes()}
+
+
+def schedules(port):
+    """As the running UI lists them."""
+    query = """{ repositoriesOrError { ... on RepositoryConnection {
+        nodes { schedules { cronSchedule state: scheduleState { status } } } } } }"""
+    body, kind = json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
+    with urlopen(Request(f"http://127.0.0.1:{port}/graphql", body, kind), timeout=300) as answer:
+        (repository,) = json.load(answer)["data"]["repositoriesOrError"]["nodes"]
+    return repository["schedules"]
 
 
 @pytest.mark.parametrize(
@@ -61,19 +72,7 @@ def test_the_agent_guide(shop, bucket):
     own = {"s3://my-bucket": bucket.url, "--port 3000": f"--port {port}"}
     with reading("docs/guide-agent.md", shop, own) as reader:
         reader.follow()
-        query = "{ workspaceOrError { ... on Workspace { locationEntries "
-        query += "{ locationOrLoadError { ... on RepositoryLocation { repositories { schedules "
-        query += "{ cronSchedule scheduleState { status } } } } } } } } }"
-        asked = Request(
-            f"http://127.0.0.1:{port}/graphql",
-            json.dumps({"query": query}).encode(),
-            {"Content-Type": "application/json"},
-        )
-        with urlopen(asked, timeout=300) as answer:
-            assert re.findall(r"0 3 \* \* \*|RUNNING", answer.read().decode()) == [
-                "0 3 * * *",
-                "RUNNING",
-            ]
+        assert schedules(port) == [{"cronSchedule": "0 3 * * *", "state": {"status": "RUNNING"}}]
     build = Build(shop.folder / "output/agent/latest")
     assert json.loads(bucket.get("agent/latest.json"))["id"] == build.manifest["id"]
     assert all("[EMAIL_1]" in text and "@" not in text for text in build.texts())
@@ -85,8 +84,10 @@ def test_the_agent_guide(shop, bucket):
 
 
 @pytest.mark.slow
-def test_the_open_mix_guide(shop):
-    with reading("docs/guide-open-mix.md", shop) as reader:
+def test_the_open_mix_guide(shop, tiny):  # noqa: F811
+    """Three trainers take a minute with the real weights, which the tutorial's test loads."""
+    own = {f'train("sft", "{SMOLLM2}"': f'train("sft", "{tiny}"'}
+    with reading("docs/guide-open-mix.md", shop, own) as reader:
         reader.follow()
     sft, rl = (Build(shop.folder / f"output/{name}/latest") for name in ("sft", "rl"))
     seen = {place["row"] for place in sft.provenance if place["source"] == "maths"}

@@ -4,7 +4,10 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 from dataprep_assets.sources.readers.json_text import parse_exactly
@@ -133,6 +136,10 @@ def json_value(value: Any, depth: int = 0) -> Any:
 
 def checked_depth(value: Any) -> Any:
     """The value itself, once it is known to be JSON of a sane depth."""
+    with suppress(TypeError):  # orjson refuses bytes. Few brackets cannot nest deeply.
+        written = orjson.dumps(value)
+        if written.count(b"{") + written.count(b"[") < MAX_DEPTH:
+            return value
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         if any(isinstance(item, bytes) for item in level):

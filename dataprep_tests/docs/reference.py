@@ -31,7 +31,7 @@ def model_of(field):
 def row(key, field, note=""):
     literals = [t for t in within(field.annotation) if get_origin(t) is Literal]
     choices = [f"`{choice}`" for literal in literals for choice in get_args(literal)]
-    meaning = " ".join(field.description.split())
+    meaning = " ".join(field.description.split()).replace("|", r"\|")
     if not all(choice in meaning for choice in choices):
         meaning += f" Values: {', '.join(choices)}."
     default = None if field.is_required() else to_jsonable_python(field.default)

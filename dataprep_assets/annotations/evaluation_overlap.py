@@ -19,7 +19,7 @@ from dataprep_assets.annotations.record import EvaluationRecord, NgramIndex
 from dataprep_assets.cache.arrow import offsets_of, to_numpy
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.store import Receipt, Store
-from dataprep_assets.conversations.format_fit import known_columns
+from dataprep_assets.conversations.detection.format_fit import known_columns
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Rejected

@@ -49,12 +49,12 @@ def ngrams(hashes: Hashes, size: int) -> Hashes:
     size = min(size, len(hashes))
     if not size:
         return hashes
-    return np.correlate(hashes, _weights(size), "valid").astype(np.uint64, copy=False)
+    return np.correlate(hashes, _weights(size), "valid")
 
 
 @cache
 def _weights(size: int) -> Hashes:
-    return np.cumprod(np.full(size, 0x9E3779B97F4A7C15, np.uint64))[::-1].copy()
+    return np.cumprod(np.full(size, 0x9E3779B97F4A7C15, np.uint64))[::-1].astype(np.uint64)
 
 
 def layout_columns(source: Source) -> list[str]:

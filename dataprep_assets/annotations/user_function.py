@@ -15,8 +15,8 @@ from dataprep_assets.annotations.annotator import Annotator, ConversationShard
 from dataprep_assets.annotations.ngrams import layout_columns
 from dataprep_assets.annotations.saved_results import FILE_NAME, SavedResults
 from dataprep_assets.cache.arrow import to_numpy
-from dataprep_assets.conversations.column_filters import ColumnFilters, is_blank
 from dataprep_assets.conversations.model import Conversation, Message, as_json
+from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank
 from dataprep_assets.conversations.shard_texts import texts_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import Rejected, excerpt

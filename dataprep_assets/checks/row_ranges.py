@@ -10,8 +10,8 @@ from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.store import Store
 from dataprep_assets.checks.row_rates import first_of_rows
 from dataprep_assets.checks.verdicts import Offender
-from dataprep_assets.conversations.batch_joins import BATCH_FORMAT
 from dataprep_assets.conversations.conversion import needs_whole_file
+from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT
 from dataprep_assets.recipe.slices import Slice
 
 

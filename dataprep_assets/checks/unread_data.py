@@ -2,7 +2,7 @@
 
 from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
-from dataprep_assets.conversations.advice import as_setting, read_as
+from dataprep_assets.conversations.detection.advice import as_setting, read_as
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.conversations.unread.judgement import Concern, Judgement, judgements
 from dataprep_assets.conversations.unread.value_kinds import ValueKind

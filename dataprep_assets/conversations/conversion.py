@@ -6,11 +6,11 @@ from pathlib import Path
 
 from dataprep_assets.conversations.column_paths import with_paths
 from dataprep_assets.conversations.formats import FORMATS, Converter, Format
-from dataprep_assets.conversations.message_threads import Converted, follow_threads
+from dataprep_assets.conversations.linking.message_threads import Converted, follow_threads
+from dataprep_assets.conversations.linking.parent_chains import Link, follow_chains
 from dataprep_assets.conversations.model import Conversation
-from dataprep_assets.conversations.parent_chains import Link, follow_chains
-from dataprep_assets.conversations.row_rules import Rules
-from dataprep_assets.conversations.transform import transformed
+from dataprep_assets.conversations.rules.row_rules import Rules
+from dataprep_assets.conversations.rules.transform import transformed
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.functions import load_function

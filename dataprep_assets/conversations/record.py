@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from dataprep_assets.cache.records import ShardedRecord
-from dataprep_assets.conversations.row_rules import FILTERED_ON
+from dataprep_assets.conversations.rules.row_rules import FILTERED_ON
 from dataprep_assets.conversations.unread.model import Unread
 
 

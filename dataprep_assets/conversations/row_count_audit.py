@@ -9,7 +9,7 @@ from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.store import Receipt, Shard, Store
-from dataprep_assets.conversations.format_fit import header_names
+from dataprep_assets.conversations.detection.format_fit import header_names
 from dataprep_assets.conversations.record import ConversationsRecord, Unaccounted
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.recipe.source import Reading, Source, settings_of

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.store import Receipt, Store
-from dataprep_assets.conversations.batch_joins import BATCH_FORMAT
-from dataprep_assets.conversations.format_fit import header_names
+from dataprep_assets.conversations.detection.format_fit import header_names
+from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Reason, Rejected

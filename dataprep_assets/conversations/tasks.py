@@ -11,21 +11,21 @@ from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.records import TaskOutput
 from dataprep_assets.cache.store import AnyReceipt, Receipt, Shard, Store
-from dataprep_assets.conversations.advice import with_mappings
 from dataprep_assets.conversations.apis.batches import Line, lines_of
-from dataprep_assets.conversations.batch_joins import BATCH_FORMAT, Join, joins
 from dataprep_assets.conversations.conversion import (
     collector_for,
     conversations_of,
     needs_whole_file,
 )
-from dataprep_assets.conversations.exclusion_lists import exclusion_hashes
-from dataprep_assets.conversations.format_detection import detect_format
-from dataprep_assets.conversations.format_fit import header_names
+from dataprep_assets.conversations.detection.advice import with_mappings
+from dataprep_assets.conversations.detection.format_detection import detect_format
+from dataprep_assets.conversations.detection.format_fit import header_names
 from dataprep_assets.conversations.formats import FORMATS
+from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT, Join, joins
 from dataprep_assets.conversations.model import Conversation, to_table
 from dataprep_assets.conversations.record import ConversationsRecord
-from dataprep_assets.conversations.row_rules import function_sources
+from dataprep_assets.conversations.rules.exclusion_lists import exclusion_hashes
+from dataprep_assets.conversations.rules.row_rules import function_sources
 from dataprep_assets.conversations.shard_redaction import redact_shard, redaction_settings
 from dataprep_assets.conversations.slicing import from_the_slices_start
 from dataprep_assets.conversations.unread.model import Unread

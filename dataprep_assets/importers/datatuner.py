@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dataprep_assets.conversations.row_rules import CONVERTERS
+from dataprep_assets.conversations.rules.row_rules import CONVERTERS
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers.draft import Draft
 from dataprep_assets.importers.section import Keys, Section

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import islice
 
 from dataprep_assets.cache.store import Store
-from dataprep_assets.conversations.advice import as_setting, read_as, with_mappings
 from dataprep_assets.conversations.conversion import collector_for, conversations_of
-from dataprep_assets.conversations.format_detection import (
+from dataprep_assets.conversations.detection.advice import as_setting, read_as, with_mappings
+from dataprep_assets.conversations.detection.format_detection import (
     SAMPLE_ROWS,
     UndecidedFormat,
     detect_format,

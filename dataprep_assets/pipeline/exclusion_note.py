@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from dataprep_assets.cache.files import write_atomically
-from dataprep_assets.conversations.exclusion_lists import exclusion_hashes
+from dataprep_assets.conversations.rules.exclusion_lists import exclusion_hashes
 from dataprep_assets.recipe.model import Recipe
 
 _FILE_NAME = "exclusions.json"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from dataprep_assets.cache.store import Store
 from dataprep_assets.conversations.apis.batches import lines_of
-from dataprep_assets.conversations.batch_joins import BATCH_FORMAT, joins
 from dataprep_assets.conversations.conversion import conversations_of, needs_whole_file
-from dataprep_assets.conversations.format_detection import detect_format
+from dataprep_assets.conversations.detection.format_detection import detect_format
+from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT, joins
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.shard_redaction import redact
 from dataprep_assets.conversations.slicing import sliced_rows, within

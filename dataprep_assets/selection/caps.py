@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.annotations.hashing import Hashes
 from dataprep_assets.cache.arrow import Flags, Ints
-from dataprep_assets.conversations.column_filters import is_blank, number_in
+from dataprep_assets.conversations.rules.column_filters import is_blank, number_in
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reasons import excerpt
 from dataprep_assets.recipe.source import Source

@@ -8,7 +8,7 @@ import numpy as np
 from dataprep_assets.annotations.evaluation_overlap import EvaluationOverlap
 from dataprep_assets.annotations.row_keys import RowKeys
 from dataprep_assets.cache.arrow import Flags, Ints
-from dataprep_assets.conversations.row_rules import outside
+from dataprep_assets.conversations.rules.row_rules import outside
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from dataprep_assets.conversations.advice import read_as, with_mappings
 from dataprep_assets.conversations.conversion import collector_for, conversations_of, record_maker
-from dataprep_assets.conversations.format_fit import voted_formats
+from dataprep_assets.conversations.detection.advice import read_as, with_mappings
+from dataprep_assets.conversations.detection.format_fit import voted_formats
 from dataprep_assets.conversations.unread.judgement import judgements
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.base import fold

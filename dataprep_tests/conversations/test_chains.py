@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dataprep_assets.conversations import parent_chains
+from dataprep_assets.conversations.linking import parent_chains
 from dataprep_tests.sources.support import conversations, said
 from dataprep_tests.tokenization.labelling import TOOLS
 

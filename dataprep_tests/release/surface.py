@@ -19,7 +19,7 @@ from dataprep_assets.builds.kinds import KINDS
 from dataprep_assets.builds.manifest import Manifest
 from dataprep_assets.cli import app
 from dataprep_assets.conversations.formats import FORMATS
-from dataprep_assets.conversations.row_rules import CONVERTERS
+from dataprep_assets.conversations.rules.row_rules import CONVERTERS
 from dataprep_assets.reasons import Reason, Repair
 from dataprep_assets.recipe.layouts import PRESETS
 from dataprep_assets.sources.readers import READERS

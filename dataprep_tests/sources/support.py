@@ -5,7 +5,7 @@ from collections import Counter
 from dataprep_assets import DataprepError, load_recipe
 from dataprep_assets.cache.store import Store
 from dataprep_assets.conversations.conversion import conversations_of
-from dataprep_assets.conversations.format_detection import detect_format
+from dataprep_assets.conversations.detection.format_detection import detect_format
 from dataprep_assets.conversations.tasks import reader_for
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.sources.fingerprint import fingerprint

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dataprep_assets.builds.exports.staged_build import StagedBuild
+from dataprep_assets.builds.exports.staged_build import StagedBuild, chosen_conversations
 from dataprep_assets.cache.arrow import Flags
-from dataprep_assets.conversations.model import Conversation, Kind, Message, as_json, from_table
+from dataprep_assets.conversations.model import Conversation, Kind, Message, as_json
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.conversations.turn_order import with_system
 from dataprep_assets.conversations.values import filled, is_switch
@@ -122,20 +122,9 @@ def _rows(
     may lose others. It has several where the template splits it into one for each turn."""
     for number, group in enumerate(pool.groups):
         assert group.tokens
-        source, own = recipe.source(group.source), pool.span(number)
-        examples, keys = (
-            own.start + np.flatnonzero(chosen[own]),
-            pool.record_keys(number)[chosen[own]],
-        )
-        kept: dict[int, list[int]] = {}
-        for example, key in zip(examples.tolist(), keys.tolist(), strict=True):
-            kept.setdefault(key, []).append(example)
+        source = recipe.source(group.source)
         made = Counter(record_keys(pool.store.read(group.tokens)).tolist())
         filtered = bool(source.filters.tokens or source.filters.trained_tokens)
-        table = pool.store.read(group.conversations)
-        stored = from_table(table.filter(np.isin(record_keys(table), keys))) if kept else ()
-        for (key, own_examples), (_, conversation) in zip(
-            sorted(kept.items()), stored, strict=True
-        ):
-            partial = made[key] > (1 if filtered else len(own_examples))
-            yield source, own_examples, with_system(conversation, source.system_prompt), partial
+        for key, examples, conversation in chosen_conversations(pool, number, chosen):
+            partial = made[key] > (1 if filtered else len(examples))
+            yield source, examples, with_system(conversation, source.system_prompt), partial

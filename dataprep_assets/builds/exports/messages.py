@@ -1,6 +1,5 @@
 """The kept conversations as JSON Lines, in the form that `format: auto` reads back."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -8,34 +7,24 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.annotations.ngrams import layout_columns
-from dataprep_assets.builds.exports.staged_build import StagedBuild
-from dataprep_assets.conversations.model import Conversation, Message, as_json, from_table
-from dataprep_assets.conversations.numbering import record_keys
+from dataprep_assets.builds.exports.staged_build import StagedBuild, chosen_conversations
+from dataprep_assets.conversations.model import Conversation, Message, as_json
 from dataprep_assets.conversations.turn_order import with_system
 from dataprep_assets.recipe.source import Source
-from dataprep_assets.selection.arrangement import Arrangement
-from dataprep_assets.selection.example_pool import ExamplePool
 from dataprep_assets.tokenization.template.message_dialect import Dialect
 
 
 def write_messages(build: StagedBuild, folder: Path) -> None:
     """Each kept row once, whole and in its source's order."""
+    pool = build.pool
     for split, arranged in build.splits.items():
+        chosen = np.zeros(len(pool.row), bool)
+        chosen[arranged.examples] = True
         with (folder / f"{split}.messages.jsonl").open("w", encoding="utf-8", newline="\n") as file:
-            for name, conversation in _conversations(build.pool, arranged):
-                file.write(as_json(_row(conversation, build.recipe.source(name))) + "\n")
-
-
-def _conversations(pool: ExamplePool, arranged: Arrangement) -> Iterator[tuple[str, Conversation]]:
-    """Each with its source's name."""
-    chosen = np.zeros(len(pool.row), bool)
-    chosen[arranged.examples] = True
-    for number, group in enumerate(pool.groups):
-        own = pool.span(number)
-        if len(keys := pool.record_keys(number)[chosen[own]]):
-            table = pool.store.read(group.conversations)
-            stored = from_table(table.filter(np.isin(record_keys(table), keys)))
-            yield from ((group.source, said) for _, said in stored)
+            for number, group in enumerate(pool.groups):
+                source = build.recipe.source(group.source)
+                for *_, conversation in chosen_conversations(pool, number, chosen):
+                    file.write(as_json(_row(conversation, source)) + "\n")
 
 
 def _row(conversation: Conversation, source: Source) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 
 from dataprep_assets.builds.example_batch import ExampleBatch, TokenShard
@@ -32,9 +31,6 @@ class WrittenTokens:
     """Where each example starts, and where the last one ends."""
     rows: Ints
     """The same for the rows."""
-
-    def row_of(self, positions: Ints) -> Ints:
-        return np.asarray(np.searchsorted(self.rows[:-1], positions, "right") - 1)
 
 
 class BuildKind(ABC):

@@ -9,7 +9,7 @@ import re
 from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
-from dataprep_assets.conversations.format_fit import known_columns
+from dataprep_assets.conversations.detection.format_fit import known_columns
 from dataprep_assets.conversations.model import Conversation, Message
 from dataprep_assets.reasons import excerpt
 from dataprep_assets.recipe.base import fold

@@ -42,13 +42,13 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
         raise on_server("cachedContent")
     for content in _contents(request.take("system_instruction")):
         content.take("role")
-        chat.instruct(_turn(chat, "system", content))
+        chat.instruct(_turn("system", content))
     # Where the SDK ran the functions itself, the response has the longer history.
     history = response and response.take("automatic_function_calling_history")
     asked = request.take("contents")
     for content in _contents(history or asked):
         role = content.text("role") or "user"
-        chat.add(_turn(chat, "assistant" if role == "model" else role, content))
+        chat.add(_turn("assistant" if role == "model" else role, content))
     for tool in request.children("tools"):
         for function in tool.children("function_declarations"):
             schema = _json_schema(checked_depth(function.take("parameters")))
@@ -64,7 +64,7 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
     if candidate:
         content = candidate.child("content")
         content.take("role")
-        chat.add(_turn(chat, "assistant", content), continues=True)
+        chat.add(_turn("assistant", content), continues=True)
         chat.carry(candidate.rest(_CANDIDATE))
 
 
@@ -90,7 +90,7 @@ def _contents(value: Any) -> list[Fields]:
     return [Fields({"parts": i} if isinstance(i, str) else i, "a content") for i in items]
 
 
-def _turn(chat: Chat, role: str, content: Fields) -> Turn:
+def _turn(role: str, content: Fields) -> Turn:
     turn = Turn(role)
     for part in content.blocks("parts"):
         thought = part.take("thought")

@@ -94,11 +94,11 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit and len(text) <= 8 * limit else f"{line[: limit - 1]}…"
 
 
-def around(text: str, wanted: str, margin: int = 60) -> tuple[str, str, str] | None:
+def around(text: str, wanted: str) -> tuple[str, str, str] | None:
     """The first match, with what stands before and after it, on one line."""
     if not (match := re.search(re.escape(wanted), text, re.IGNORECASE)):
         return None
-    start, end = max(match.start() - margin, 0), match.end() + 2 * margin
+    start, end = max(match.start() - 60, 0), match.end() + 120
     before = "…" * (start > 0) + text[start : match.start()]
     after = text[match.end() : end] + "…" * (end < len(text))
     before, found, after = (re.sub(r"\s+", " ", part) for part in (before, match[0], after))

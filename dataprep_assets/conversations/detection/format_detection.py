@@ -5,9 +5,9 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from dataprep_assets.conversations.advice import advised_mapping
 from dataprep_assets.conversations.conversion import record_maker
-from dataprep_assets.conversations.format_fit import known_columns, voted_formats
+from dataprep_assets.conversations.detection.advice import advised_mapping
+from dataprep_assets.conversations.detection.format_fit import known_columns, voted_formats
 from dataprep_assets.conversations.formats import FORMATS, Format, without_ignored
 from dataprep_assets.conversations.model import Kind, as_json
 from dataprep_assets.conversations.values import truth

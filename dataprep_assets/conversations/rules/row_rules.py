@@ -7,10 +7,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from dataprep_assets.conversations.column_filters import ColumnFilters, is_blank
-from dataprep_assets.conversations.exclusion_lists import exclusion_lists
 from dataprep_assets.conversations.model import Conversation, as_json
-from dataprep_assets.conversations.reasoning import rework_reasoning
+from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank
+from dataprep_assets.conversations.rules.exclusion_lists import exclusion_lists
+from dataprep_assets.conversations.rules.reasoning import rework_reasoning
 from dataprep_assets.conversations.unread.value_kinds import texts_of
 from dataprep_assets.conversations.values import checked_depth
 from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt

@@ -10,9 +10,9 @@ import yaml
 
 from dataprep_assets.conversations.column_paths import with_paths
 from dataprep_assets.conversations.conversion import collector_for
-from dataprep_assets.conversations.format_fit import voted_formats
+from dataprep_assets.conversations.detection.format_fit import voted_formats
+from dataprep_assets.conversations.detection.mapping_guesses import Guess, guesses, guesses_for_key
 from dataprep_assets.conversations.formats import FORMATS, Converter
-from dataprep_assets.conversations.mapping_guesses import Guess, guesses, guesses_for_key
 from dataprep_assets.conversations.model import Conversation, Kind, as_json
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.judgement import Concern, ReadAs, judgements

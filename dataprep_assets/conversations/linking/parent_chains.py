@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dataprep_assets.conversations.column_filters import is_listed, listed_reject
 from dataprep_assets.conversations.model import Conversation, as_json
+from dataprep_assets.conversations.rules.column_filters import is_listed, listed_reject
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.shared import Filters

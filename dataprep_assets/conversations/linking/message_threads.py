@@ -9,16 +9,16 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from dataprep_assets.conversations.column_filters import is_blank, is_listed, listed_reject
 from dataprep_assets.conversations.formats.message_rows import IDS, MESSAGE_ROWS, PARENTS
-from dataprep_assets.conversations.model import Conversation
-from dataprep_assets.conversations.parent_chains import (
+from dataprep_assets.conversations.linking.parent_chains import (
     Forest,
     Link,
     joined,
     maybe_listed,
     reject_all,
 )
+from dataprep_assets.conversations.model import Conversation
+from dataprep_assets.conversations.rules.column_filters import is_blank, is_listed, listed_reject
 from dataprep_assets.conversations.turn_order import merge_repeated, put_in_order
 from dataprep_assets.conversations.values import pick
 from dataprep_assets.reasons import Reason, Rejected, excerpt

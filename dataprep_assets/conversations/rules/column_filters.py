@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from dataprep_assets.conversations.listed_values import ListedValues
+from dataprep_assets.conversations.rules.listed_values import ListedValues
 from dataprep_assets.conversations.values import maybe_structured
 from dataprep_assets.reasons import Reason, Rejected, excerpt
 from dataprep_assets.recipe.shared import Filters

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from dataprep_assets.cache.files import digest
-from dataprep_assets.conversations.listed_values import ListedValues
+from dataprep_assets.conversations.rules.listed_values import ListedValues
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.base import fold, user_path
 from dataprep_assets.recipe.outside_files import read_outside_text

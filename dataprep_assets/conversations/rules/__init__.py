@@ -1,0 +1,1 @@
+"""What a recipe does to single rows: its transform, converters and filters."""

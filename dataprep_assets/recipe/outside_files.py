@@ -15,8 +15,9 @@ import errno
 import io
 import os
 import stat
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from hashlib import file_digest
@@ -27,6 +28,7 @@ import xxhash
 from dataprep_assets.errors import DataprepError, RecipeError
 
 MAX_OUTSIDE_BYTES = 256 << 20
+_RESTED_NS = 3 * 10**9
 
 Watched = tuple[tuple[Path, str], ...]
 """Files that the user's code opens for itself, with their hashes."""
@@ -36,6 +38,7 @@ Watched = tuple[tuple[Path, str], ...]
 class _Copy:
     content: bytes
     hash: str
+    times: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,23 @@ class OutsideFiles:
     watched: dict[Path, tuple[str, tuple[int, int]]] = field(default_factory=dict)
     """The hash and times of each file that the user's code opens for itself."""
     sealed: bool = False
+    started_ns: int = field(default_factory=time.time_ns)
+
+    def next_look(self) -> "OutsideFiles":
+        """For one who polls: it keeps what was read of each file that has not been written since.
+
+        A file system's clock is coarse, so a file that was new when it was read is read again.
+        """
+
+        def has_rested(path: Path, times: tuple[int, int]) -> bool:
+            with suppress(OSError):
+                return _times(path.stat()) == times and times[1] < self.started_ns - _RESTED_NS
+            return False
+
+        return OutsideFiles(
+            {path: copy for path, copy in self.copies.items() if has_rested(path, copy.times)},
+            {path: seen for path, seen in self.watched.items() if has_rested(path, seen[1])},
+        )
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -101,10 +121,10 @@ def _copy(path: Path) -> _Copy:
     if path not in files.copies:
         if files.sealed:
             raise RuntimeError(f"A task reads {path}, which is no part of its key.")
-        if _regular(path).st_size > MAX_OUTSIDE_BYTES:
+        if (status := _regular(path)).st_size > MAX_OUTSIDE_BYTES:
             raise RecipeError(f"{path} is larger than {MAX_OUTSIDE_BYTES >> 20} MiB.")
         content = path.read_bytes()
-        files.copies[path] = _Copy(content, xxhash.xxh3_128_hexdigest(content))
+        files.copies[path] = _Copy(content, xxhash.xxh3_128_hexdigest(content), _times(status))
     return files.copies[path]
 
 

@@ -1,6 +1,7 @@
 """A run reads each template and function once, and those bytes are both the key and the input."""
 
 import os
+import time
 
 import pytest
 
@@ -99,3 +100,18 @@ def test_a_source_that_is_written_again_while_it_is_read_stops_the_run(project):
     os.utime(path, (0, 0))
     with pytest.raises(DataprepError, match="changed after"), unchanged(file, file.chunks[0]):
         path.write_bytes(path.read_bytes())
+
+
+@pytest.mark.parametrize("read", [read_outside, watched_hash])
+def test_one_who_polls_reads_a_file_again_only_if_it_is_new_or_was_written(tmp_path, read):
+    def carried(files):
+        return [*files.next_look().copies, *files.next_look().watched]
+
+    (path := tmp_path / "list.txt").write_text("one")
+    at_once, later = OutsideFiles(), OutsideFiles(started_ns=time.time_ns() + 10**10)
+    for files in (at_once, later):
+        with files.active():
+            read(path)
+    assert (carried(at_once), carried(later)) == ([], [path])
+    os.utime(path, (1, 1))
+    assert carried(later) == []

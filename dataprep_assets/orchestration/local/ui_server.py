@@ -28,6 +28,7 @@ from dataprep_assets.pipeline.graph import assets_of, code_versions
 from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.outside_files import OutsideFiles
 from dataprep_assets.recipe.secrets import without_credentials
 
 _POLL_SECONDS, _STOP_SECONDS = 1, 30
@@ -44,7 +45,8 @@ def serve(recipe: Recipe, port: int, say: Callable[[str], None]) -> None:
     _require_free(port)
     with open_instance(recipe):  # Its tables are made once, before several processes want them.
         pass
-    log, loaded = recipe.state_folder / "ui" / f"{port}.log", _edition(recipe.file)
+    log, files = recipe.state_folder / "ui" / f"{port}.log", OutsideFiles()
+    loaded = _edition(recipe.file, files)
     lineage = f"locations/{LOCATION}/asset-groups/{slug(recipe.name)}"
     address = f"http://{HOST}:{port}"
     with (
@@ -60,7 +62,8 @@ def serve(recipe: Recipe, port: int, say: Callable[[str], None]) -> None:
                     _query(port, "{ version }")
                     say(f"Ready at {address}/{lineage}")
                     ready = True
-                if (edition := _edition(recipe.file)) != loaded:
+                files = files.next_look()
+                if (edition := _edition(recipe.file, files)) != loaded:
                     say(_reload(recipe.file, port))
                     loaded = edition
             time.sleep(_POLL_SECONDS)
@@ -81,14 +84,15 @@ def _require_free(port: int) -> None:
         ) from None
 
 
-def _edition(file: Path) -> str:
+def _edition(file: Path, files: OutsideFiles) -> str:
     """Changes with the recipe, and with the templates and functions that it names."""
     try:
         recipe = load_recipe(file)
     except RecipeError as error:
         return str(error)
     urls = [url.get_secret_value() for url in recipe.alerts.urls]
-    return digest(list(code_versions(recipe).values()), recipe.refresh, urls)
+    with files.active():
+        return digest(list(code_versions(recipe).values()), recipe.refresh, urls)
 
 
 def _reload(file: Path, port: int) -> str:

@@ -52,7 +52,11 @@ def verify(
     `path` is a folder or any fsspec URL. An output folder, or a URL that was pushed to, stands for
     its latest build. Raises `DataprepError` where there is no readable manifest.
     """
-    build = BuildFiles(locate(path, storage_options))
+    return verify_at(locate(path, storage_options))
+
+
+def verify_at(location: Location) -> Verification:
+    build = BuildFiles(location)
     manifest = build.manifest
     problems = list(_manifest_problems(build.location, manifest)) or _file_problems(build)
     return Verification(

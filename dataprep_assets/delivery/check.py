@@ -1,10 +1,13 @@
 """The check on `remote_copy`. It reads what is there, as a trainer's machine would."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 
+from dataprep_assets.builds.reading.location import locate
 from dataprep_assets.checks.verdicts import Offender, Verdict, proof
-from dataprep_assets.checks.verify import verify
-from dataprep_assets.delivery.push import explained
+from dataprep_assets.checks.verify import verify_at
+from dataprep_assets.delivery.push import Pushed, explained
 from dataprep_assets.delivery.remotes import remote_for
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.recipe.destination import Destination
@@ -15,22 +18,30 @@ from dataprep_assets.recipe.model import Recipe
 class CopyEvidence:
     recipe: Recipe
     build_id: str
+    pushed: Sequence[Pushed] = ()
+    """What this very run sent to each destination, and read back. All else is downloaded."""
 
 
 def copy_integrity(evidence: CopyEvidence) -> Verdict:
     """Each destination's `latest.json` names the build, and the copy there is whole."""
-    faults = [fault for each in evidence.recipe.push for fault in _faults(evidence, each)]
+    pairs = zip_longest(evidence.recipe.push, evidence.pushed)
+    faults = [fault for each, pushed in pairs for fault in _faults(evidence, each, pushed)]
     holds = f"each destination has all of build {evidence.build_id}"
     return proof(
         faults, holds, "faults in the copies", "Run again, or `dataprep push`, to mend it."
     )
 
 
-def _faults(evidence: CopyEvidence, destination: Destination) -> list[Offender]:
+def _faults(
+    evidence: CopyEvidence, destination: Destination, pushed: Pushed | None
+) -> list[Offender]:
     try:
         with explained(destination, "read"):
             remote = remote_for(destination, evidence.recipe.folder)
-            found = verify(remote.url, storage_options=remote.options)
+            location = locate(remote.url, remote.options)
+            if pushed and location.root.endswith(f"/{pushed.id}"):
+                location = replace(location, read_back=pushed.read_back)
+            found = verify_at(location)
     except DataprepError as error:
         return [Offender(file=destination.label, detail=str(error))]
     if found.id != evidence.build_id:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from dataprep_assets.builds.manifest import POINTER
 from dataprep_assets.builds.output_folder import Output
@@ -30,6 +30,8 @@ class Pushed(BaseModel, frozen=True):
     files_sent: int
     bytes_sent: int
     withheld: list[str]
+    read_back: dict[str, Path] = Field({}, exclude=True)
+    """The build's own files that the copy was seen to have, byte for byte. It is never stored."""
 
     @property
     def summary(self) -> str:
@@ -102,6 +104,11 @@ def push(recipe: Recipe, destination: Destination) -> Pushed:
             files_sent=len(sent),
             bytes_sent=sum(copy.files[name].stat().st_size for name in sent),
             withheld=copy.withheld,
+            read_back={
+                name: path
+                for name, path in copy.files.items()
+                if remote.reads_back and not path.is_relative_to(scratch)
+            },
         )
 
 

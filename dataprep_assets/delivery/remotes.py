@@ -35,6 +35,9 @@ class Pointer(BaseModel, frozen=True):
 class Remote(ABC):
     """A place with whole copies under `builds/<id>/`, and a pointer to the newest."""
 
+    reads_back = False
+    """Whether `send` downloads each file of the copy, and compares it."""
+
     def __init__(self, destination: Destination, folder: Path) -> None:
         self.destination = destination
         self.options = {k: v.get_secret_value() for k, v in destination.storage_options.items()}
@@ -61,6 +64,8 @@ class Remote(ABC):
 
 
 class FileSystemRemote(Remote):
+    reads_back = True
+
     def send(self, copy: OutgoingCopy, pointer: Path) -> list[str]:
         files, root = self._open()
         folder = f"{root}/{copy.folder}"

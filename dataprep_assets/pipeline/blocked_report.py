@@ -2,9 +2,10 @@
 
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from dataprep_assets.builds.findings import write_findings
 from dataprep_assets.builds.inputs import PreparedSource
@@ -17,6 +18,13 @@ from dataprep_assets.pipeline.state import State
 from dataprep_assets.selection.example_pool import ShardGroup
 
 VERDICTS = "verdicts.json"
+
+
+def last_verdicts(state: State) -> list[Verdict] | None:
+    """Those of the last run, while it stands blocked."""
+    with suppress(FileNotFoundError, ValidationError):
+        return TypeAdapter(list[Verdict]).validate_json((state.blocked / VERDICTS).read_bytes())
+    return None
 
 
 class BlockedReport:

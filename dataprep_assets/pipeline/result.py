@@ -9,11 +9,15 @@ from dataprep_assets.builds.manifest import REJECTS, Manifest, SourceCounts
 from dataprep_assets.builds.rejects import read_rejects
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.pipeline.blocked_report import last_verdicts
+from dataprep_assets.pipeline.check_runner import fails
 from dataprep_assets.pipeline.errors import Blocked
 from dataprep_assets.pipeline.graph import assets_of
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.stages.remote_copy import REMOTE_COPY, CopyRecord
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET, BuildRecord, prepared_sources
+from dataprep_assets.pipeline.state import State
+from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.review import REVIEW_FILE, read_decisions, reject_detail
 from dataprep_assets.tokenization.record import TokensRecord
 
@@ -111,3 +115,11 @@ def _manifest_names_other_inputs(pipeline: Pipeline, manifest: Manifest) -> bool
     """Whether the stored manifest, which never changes, names other inputs than this run's."""
     stored = pipeline.output.manifest(manifest.id) or manifest
     return any(getattr(stored, key) != getattr(manifest, key) for key in ("recipe", "sources"))
+
+
+def last_run_fell_short(recipe: Recipe) -> bool:
+    """Whether it published nothing, so that `latest` is older. A failed push alone is not that."""
+    if (verdicts := last_verdicts(State(recipe))) is None:
+        return False
+    before_push = [verdict for verdict in verdicts if verdict.asset != REMOTE_COPY.name]
+    return fails(before_push) or all(verdict.asset != TRAINING_SET.name for verdict in before_push)

@@ -146,6 +146,7 @@ class Run(Protocol):
     runner: Runner
     checks: CheckRunner
     report: BlockedReport
+    made: dict[Asset[Any], Record]
 
     @property
     def validator(self) -> Validator: ...

@@ -3,15 +3,20 @@
 import json
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.memory import MemoryFileSystem
 
 from dataprep_assets import DataprepError, RecipeError, load_recipe, open_build
 from dataprep_assets.checks.verify import verify
+from dataprep_assets.cli.commands.push import command
 from dataprep_assets.delivery.push import destinations_for, push_to_each
+from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_assets.pipeline.stages.remote_copy import REMOTE_COPY
 from dataprep_tests.builds.samples import snippets
 from dataprep_tests.support import Build, Project, chat, numbered_chats, verdict
 
@@ -209,3 +214,43 @@ def test_a_run_ends_in_each_destination_and_a_blocked_one_in_none(project):
     assert [path.name for path in (project.folder / "one" / "builds").iterdir()] == [
         first.folder.name
     ]
+
+
+def test_a_run_downloads_its_data_once_and_the_check_alone_again(project, monkeypatch):
+    reads, open_file, cat_file = Counter(), MemoryFileSystem._open, MemoryFileSystem.cat_file
+
+    def counting(read):
+        def counted(files, path, *arguments, **options):
+            if "w" not in options.get("mode", "r") and files.exists(path):
+                reads[Path(path).name] += 1
+            return read(files, path, *arguments, **options)
+
+        return counted
+
+    monkeypatch.setattr(MemoryFileSystem, "_open", counting(open_file))
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", counting(cat_file))
+    url, data = f"memory://{project.folder.name}", "data-00000-of-00001.arrow"
+    built = project.build(ROWS, push=url)
+    assert (verdict(built.result, "remote_copy", "copy_integrity").status, reads[data]) == (
+        "pass",
+        1,
+    )
+    assert project.run().pushed and reads[data] == 2
+
+    MemoryFileSystem().pipe_file(f"{url}/builds/{built.folder.name}/train/{data}", b"?")
+    with Pipeline(load_recipe(project.recipe), 1) as pipeline:
+        assert [found.status for found in pipeline.check(REMOTE_COPY.of())] == ["fail"]
+
+
+def test_a_push_after_a_blocked_run_says_that_its_build_is_older(project, capsys):
+    def warning():
+        command(str(project.folder / "remote"), recipe=project.recipe)
+        return capsys.readouterr().err
+
+    first = project.build(ROWS)
+    assert warning() == ""
+    assert not project.configure([ROWS[0], BAD_ROW]).run().published
+    assert f"the older build {first.folder.name}" in warning()
+    project.write("taken", "A file, where a folder is needed.")
+    result = project.configure(ROWS[:7], push="taken").run()
+    assert result.published and result.errors and warning() == ""

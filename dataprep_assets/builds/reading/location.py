@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ class Location:
     """The folder, as messages name it. It holds no credentials."""
     filesystem: Any = None
     """`None` on this machine."""
+    read_back: Mapping[str, Path] = field(default_factory=dict, compare=False)
+    """Files that were just fetched and seen to equal one here, so they need no second download."""
 
     @classmethod
     def local(cls, folder: Path) -> "Location":
@@ -40,9 +42,10 @@ class Location:
     def buffer(self, name: str) -> pa.Buffer:
         """A file's bytes: mapped into memory if it is local, else fetched."""
         with self.reading(name):
-            if self.filesystem:
+            twin = self.read_back.get(name) if self.filesystem else None
+            if self.filesystem and not twin:
                 return pa.py_buffer(self.filesystem.cat_file(f"{self.root}/{name}"))
-            with pa.memory_map(f"{self.root}/{name}") as mapped:
+            with pa.memory_map(str(twin or f"{self.root}/{name}")) as mapped:
                 return mapped.read_buffer()
 
     @contextmanager

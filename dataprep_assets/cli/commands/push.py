@@ -24,12 +24,20 @@ def command(
 ) -> None:
     """Copy the latest build to a bucket, a folder or the Hugging Face Hub."""
     import json
+    import sys
 
     from dataprep_assets.delivery.push import destinations_for, push_to_each
+    from dataprep_assets.pipeline.result import last_run_fell_short
     from dataprep_assets.recipe.loading import load_recipe
 
     loaded = load_recipe(recipe)
     results = push_to_each(loaded, destinations_for(loaded, url, Path.cwd(), include or [], public))
+    if last_run_fell_short(loaded):
+        print(
+            f"Warning: the last run published nothing, so this is the older build {results[0].id}. "
+            "`dataprep run` says what stops a newer one.",
+            file=sys.stderr,
+        )
     if as_json:
         print(json.dumps([pushed.model_dump() for pushed in results], indent=2))
         return

@@ -38,7 +38,9 @@ class RemoteCopyStage(Stage[CopyRecord, CopyEvidence]):
         return checks_from(copy_integrity)
 
     def evidence(self, run: Run, name: str, record: CopyRecord) -> CopyEvidence:
-        return CopyEvidence(run.recipe, run.current(TRAINING_SET.of()).version)
+        made = run.made.get(self.of())
+        pushed = made.copies if isinstance(made, CopyRecord) else []
+        return CopyEvidence(run.recipe, run.current(TRAINING_SET.of()).version, pushed)
 
     def metadata(self, run: Run, name: str, record: CopyRecord) -> Metadata:
         copies = record.copies

@@ -85,7 +85,7 @@ class Pipeline:
     @cached_property
     def validator(self) -> Validator:
         last = TRAINING_SET.of().stored(self.state)
-        return Validator(self.runner.workers.count, last.validated_files() if last else ())
+        return Validator(self.runner, last.validated_files() if last else ())
 
     def start_tokenizer(self) -> Future[LoadedTokenizer]:
         """Loading it takes seconds, which can pass in a worker while other things are done."""

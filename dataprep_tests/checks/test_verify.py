@@ -152,3 +152,11 @@ def test_the_exit_status(copy):
     (copy / "manifest.json").write_text("")
     with pytest.raises(DataprepError, match="is not a build"):
         verify(copy)
+
+
+def test_a_run_writes_a_deleted_manifest_again(project):
+    folder = project.build(numbered_chats(2)).folder
+    edit_manifest(folder, partial(dict.update, kind="packed"))
+    assert "delete its manifest.json" in CliRunner().invoke(app, ["verify", str(folder)]).output
+    (folder / "manifest.json").unlink()
+    assert problems(project.build().folder) == []

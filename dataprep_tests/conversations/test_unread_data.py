@@ -74,6 +74,7 @@ def calling(**call):
         (QA | {"attachment": "scans/7.png"}, "attachment", ""),
         (HI | {"documents": [{"text": PASSAGE}]}, "documents.text", ""),
         ({"question": "Oak?", "option1": "tin", "answer": 1}, "option1", ""),
+        (QA | {"options": ["billing", "late"]}, "options", "columns: {choices: options}"),
         (HI | {"label": -1}, "label", ""),
         (HI | {"label": 0}, "label", "format: labelled_completion"),
         ({"text": "Hi there", "role": "user"}, "role", ""),

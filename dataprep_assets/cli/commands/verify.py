@@ -19,6 +19,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Prove that a build is whole and agrees with its manifest, wherever it is."""
+    from dataprep_assets.builds.manifest import MANIFEST
     from dataprep_assets.checks.verify import verify
 
     found = verify(location)
@@ -32,4 +33,6 @@ def command(
         for problem in found.problems:
             print(" ", visible(f"{problem.position}: {problem.detail}").replace("\n", " "))
         print("Copy it again. Where it was built, `dataprep run` mends it.")
+        if any(problem.file == MANIFEST for problem in found.problems):
+            print(f"Before that run, delete its {MANIFEST}.")
     raise typer.Exit(0 if found.passed else 1)

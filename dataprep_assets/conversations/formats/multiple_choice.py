@@ -71,9 +71,20 @@ def _recognizes(record: Record) -> bool:
     operands = names[0] == "a" and all(_NUMBER.fullmatch(str(choice)) for choice in choices)
     if operands and str(pick(record, _ANSWERS)).strip("(). ").lower() not in names:
         return False
+    # `options` may also be tags, which the answer has nothing to do with.
+    if names == ["options"] and not _refers_to_one(str(pick(record, _ANSWERS)), labelled):
+        return False
     asked = " ".join(str(record.get(name, "")) for name in _QUESTIONS)
     spelled_out = all(str(choice) in asked for choice in choices)
     return not spelled_out or type(pick(record, _ANSWERS)) is int
+
+
+def _refers_to_one(answer: str, choices: dict[str, Any]) -> bool:
+    """By a number, a label or a choice's text, alone or in a sentence."""
+    if _NUMBER.fullmatch(answer.strip()) or len(answer.strip("(). ")) == 1:
+        return True
+    words = re.findall(r"\w+", answer, re.ASCII)
+    return any(k in words or str(v).lower() in answer.lower() for k, v in choices.items())
 
 
 def _index(

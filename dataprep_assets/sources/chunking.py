@@ -1,14 +1,16 @@
 """Dividing a large file, so that several tasks can read it and an edit redoes little of it."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
+from dataprep_assets.cache.files import hash_file
 from dataprep_assets.recipe.source import Reading
 from dataprep_assets.sources.model import Chunk, Reader, RowRange, SourceFile
 from dataprep_assets.sources.readers import READERS, row_groups
@@ -18,7 +20,6 @@ CHUNK_BYTES = 8 << 20
 MOST_RANGES = 4
 """How many tasks share what unpacks only from its start. Each unpacks all before its own rows."""
 
-_FRAGMENT = 1 << 20
 _SAMPLE = 2 << 20
 
 
@@ -28,44 +29,50 @@ def seekable_by_line(file: SourceFile, settings: Reading) -> bool:
 
 def first_lines(file: SourceFile) -> Chunk | None:
     """The first `CHUNK_BYTES` and the rest of that line, if the file is longer."""
-    return next(_line_chunks(file, CHUNK_BYTES, CHUNK_BYTES)) if file.size > CHUNK_BYTES else None
+    return _cut(file, 0, least=CHUNK_BYTES) if file.size > CHUNK_BYTES else None
 
 
-def line_chunks(file: SourceFile) -> list[Chunk]:
-    """Runs of whole lines, cut where the lines themselves say.
+def line_chunks(file: SourceFile, old: Sequence[Chunk]) -> list[Chunk]:
+    """Runs of whole lines that change as little as possible from those of an older version.
 
-    Past half of `CHUNK_BYTES`, a chunk ends at the first line whose hash is small. The same lines
-    end chunks after an edit or an insertion above them, so the chunks that follow stay the same.
+    Old chunks are kept while they still hold, so appended lines are chunks of their own. After a
+    changed line, `_cut` soon ends a chunk where an old one ended, and the old ones hold again.
     """
-    return list(_line_chunks(file, CHUNK_BYTES // 2, CHUNK_BYTES))
+    following = {earlier.hash: later for earlier, later in pairwise(old)}
+    chunks, start, row, expected = [], 0, 1, next(iter(old), None)
+    while start < file.size:
+        if not (expected and _stands_at(file, start, expected)):
+            expected = _cut(file, start, least=CHUNK_BYTES // 2)
+        chunks.append(expected.model_copy(update={"start": start, "first_row": row}))
+        start, row = start + expected.size, row + expected.lines
+        expected = following.get(expected.hash)
+    return chunks
 
 
-def _line_chunks(file: SourceFile, least: int, most: int) -> Iterator[Chunk]:
-    start, row, spacing = 0, 1, max(least // 4, 1)
-    with file.path.open("rb", buffering=_FRAGMENT) as stream:
-        # Never past `file.size`, since the file may be growing.
-        while block := stream.read(min(least, file.size - start)):
-            hasher, size = xxhash.xxh3_128(block), len(block)
-            lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            ended = block.endswith(b"\n")
-            while not (ended and size >= most):
-                if not (line := stream.readline(min(_FRAGMENT, file.size - start - size))):
-                    break
-                hasher.update(line)
-                whole, ended = ended, line.endswith(b"\n")
-                size, lines = size + len(line), lines + ended
-                if whole and ended and xxhash.xxh3_64_intdigest(line) % spacing < len(line):
-                    break
-            lines += not ended
-            yield Chunk(
-                start=start,
-                size=size,
-                hash=hasher.hexdigest(),
-                first_row=row,
-                lines=lines,
-                ends_line=ended,
-            )
-            start, row = start + size, row + lines
+def _stands_at(file: SourceFile, start: int, chunk: Chunk) -> bool:
+    fits = chunk.ends_line and start + chunk.size <= file.size
+    return fits and hash_file(file.path, start, chunk.size) == chunk.hash
+
+
+def _cut(file: SourceFile, start: int, least: int) -> Chunk:
+    """Past `least` bytes, a chunk ends at a line whose hash is small, wherever that line stands."""
+    left, spacing = file.size - start, max(least // 4, 1)  # No further: the file may be growing.
+    with file.path.open("rb", buffering=1 << 16) as stream:
+        stream.seek(start)
+        if not (block := stream.read(min(least, left))):
+            raise OSError("it became shorter while it was read")
+        hasher, size, ended = xxhash.xxh3_128(block), len(block), block.endswith(b"\n")
+        lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        while not (ended and size >= CHUNK_BYTES):
+            if not (line := stream.readline(min(1 << 20, left - size))):
+                break
+            hasher.update(line)
+            whole, ended = ended, line.endswith(b"\n")
+            size, lines = size + len(line), lines + ended
+            if whole and ended and xxhash.xxh3_64_intdigest(line) % spacing < len(line):
+                break
+    lines += not ended
+    return Chunk(start=start, size=size, hash=hasher.hexdigest(), lines=lines, ends_line=ended)
 
 
 def row_ranges(reader: Reader) -> list[RowRange]:

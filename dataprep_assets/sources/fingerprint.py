@@ -23,6 +23,9 @@ from dataprep_assets.sources.readers.json_text import holds_lines
 
 
 class _Chunks(Receipt, frozen=True):
+    """Where a file was last cut. Every recipe that reads it cuts it there, and so shares shards."""
+
+    file_hash: str
     chunks: list[Chunk]
 
 
@@ -90,7 +93,7 @@ def _reading(label: str) -> Iterator[None]:
 
 
 def _chunks_key(file: SourceFile) -> str:
-    return cache_key(__name__, file.hash)
+    return cache_key(__name__, file.label)
 
 
 def _hashed(file: SourceFile, settings: Files, store: Store) -> SourceFile:
@@ -98,12 +101,14 @@ def _hashed(file: SourceFile, settings: Files, store: Store) -> SourceFile:
         file = file.model_copy(update={"hash": hash_file(file.path, 0, file.size)})
         if not (file.size and seekable_by_line(file, settings)):
             return file.model_copy(update={"chunks": [file.whole]})
-        known = store.get(_chunks_key(file), _Chunks)
-        chunks = known.chunks if known else line_chunks(file)
-        # They are stored under the file's hash, so they have to be of the same bytes.
-        lasting = not known and hash_file(file.path, 0, file.size) == file.hash
+        old = store.get(_chunks_key(file), _Chunks)
+        if old and old.file_hash == file.hash:
+            return file.model_copy(update={"chunks": old.chunks})
+        chunks = line_chunks(file, old.chunks if old else [])
+        # They are stored with the file's hash, so they have to be of the same bytes.
+        lasting = hash_file(file.path, 0, file.size) == file.hash
     if lasting:
-        store.put(_Chunks(key=_chunks_key(file), chunks=chunks))
+        store.put(_Chunks(key=_chunks_key(file), file_hash=file.hash, chunks=chunks))
     return file.model_copy(update={"chunks": chunks})
 
 

@@ -23,9 +23,11 @@ def record(project, stage):
 def messy_lines(count):
     """Every 50th line is broken, a copy, blank or a row with an address."""
     odd = ["{", json.dumps(chat("Hi", "Yo")), "", json.dumps(chat("Mail?", "jo@mailbox.org"))]
-    lines = [json.dumps(row) for row in numbered_chats(count)]
+    rows = numbered_chats(count)
+    for number in range(count // 2, count, 3):
+        rows[number]["remark"] = f"Nothing reads this sentence about {number}."
+    lines = [json.dumps(row) for row in rows]
     lines[7::50] = [odd[n % 4] for n in range(len(lines[7::50]))]
-    lines[-1] = json.dumps(chat("Last?", "Yes.") | {"remark": "A sentence that nothing reads."})
     return lines
 
 
@@ -43,9 +45,9 @@ def test_a_change_in_mid_file_redoes_only_the_lines_near_it(tmp_path, monkeypatc
     assert again.manifest["files"] == whole.manifest["files"]
     for stage in (CONVERSATIONS, TOKENS, ANNOTATIONS):
         assert 0 < record(changed, stage).fresh_rows < 200
-    for project in (changed, fresh):
-        (key,) = record(project, CONVERSATIONS).unread["data.jsonl"].keys
-        assert [seen.row for seen in key.seen.values()] == [len(lines)]
+    (key,), (same,) = (record(p, CONVERSATIONS).unread["data.jsonl"].keys for p in (changed, fresh))
+    assert key.drawn_on == same.drawn_on
+    assert [seen.row for seen in key.seen.values()] == [501 + added - removed]
     broken = verdict(again.result, "data_conversations", "rejected_rows").offenders
     assert [each.row for each in broken] == [n for n, x in enumerate(lines, 1) if x == "{"]
 

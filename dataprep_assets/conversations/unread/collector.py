@@ -195,10 +195,8 @@ class Collector:
             key.flags[f"{role}:{kind is ValueKind.TRUE}"] += 1
         elif kind is ValueKind.PHRASE and len(key.phrases) < PHRASES_KEPT:
             key.phrases += {value} - set(key.phrases)
-        # Not by the row's number, which changes when lines are inserted above its chunk.
-        if kind in _TEXTS and (key.compared < 200 or key.seen[kind].count % 64 == 0):
-            key.compared += 1
-            key.drawn_on += said.draws_on(value)
+        if kind in _TEXTS:
+            key.compare(said.hash_with(value), lambda: said.draws_on(value))
         if name is Named.METADATA and kind is not ValueKind.ROLE and not _may_signal(path):
             self._metadata.add((place, path))
         elif kind is ValueKind.NUMBER and name is Named.UNKNOWN:

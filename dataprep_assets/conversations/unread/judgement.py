@@ -143,7 +143,7 @@ def _words(key: UnreadKey, kind: ValueKind, name: Named, reading: ReadAs) -> Con
     """A number, a tag, a phrase or a text."""
     if name is Named.METADATA:
         # A `source` may be the passage and a `task` the instruction, though both are often tags.
-        needed = key.drawn_on * 2 > key.compared or key.name == "task"
+        needed = key.informs_answers or key.name == "task"
         return Concern(kind is ValueKind.LONG_TEXT or (kind is ValueKind.TEXT and needed))
     if name is Named.LOSS and key.place is not Place.TOOL and kind not in _TEXTS:
         scales = key.place is not Place.ROW and key.name != "loss"
@@ -164,7 +164,7 @@ def _words(key: UnreadKey, kind: ValueKind, name: Named, reading: ReadAs) -> Con
     if name is Named.REJECTED:
         needed = not reading.chosen
     elif name is Named.UNKNOWN or (name is Named.CONTEXT and _may_be_spare(key, reading)):
-        needed = key.drawn_on * 2 > key.compared
+        needed = key.informs_answers
     else:
         needed = name in (Named.SYSTEM, Named.CONTEXT, Named.CHOICES)
     return Concern.SERIOUS if needed and reading.kind is not Kind.TEXT else Concern.DOUBTFUL

@@ -1,7 +1,7 @@
 """What is recorded of a key that nothing read."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import StrEnum
 
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.screening.sensitive_values import mask, mask_pieces
 
 PHRASES_KEPT = 8
+TEXTS_COMPARED = 64
 
 
 class Place(StrEnum):
@@ -38,9 +39,11 @@ class UnreadKey(BaseModel):
     """How often it is a flag, by role and value: `assistant:False`."""
     phrases: list[str] = []
     """The first few different ones. Tags repeat, and what people say does not."""
-    compared: int = 0
-    drawn_on: int = 0
-    """Of the `compared` texts, how many hold what the answer says and the prompt does not."""
+    drawn_on: dict[int, bool] = {}
+    """For some texts, whether each holds what the answer says and the prompt does not.
+
+    They are those with the least hashes, so the sample is the same however a file is divided.
+    """
     mapping: str = ""
     """A line for the recipe that was seen to read the key."""
 
@@ -52,14 +55,25 @@ class UnreadKey(BaseModel):
     def label(self) -> str:
         return self.path if self.place is Place.ROW else f"{self.path} (in {self.place})"
 
+    @property
+    def informs_answers(self) -> bool:
+        return sum(self.drawn_on.values()) * 2 > len(self.drawn_on)
+
+    def compare(self, rank: int, draws_on: Callable[[], bool]) -> None:
+        """Take a text into the sample, if its hash is among the least so far."""
+        sample = self.drawn_on
+        if rank not in sample and (len(sample) < TEXTS_COMPARED or rank < max(sample)):
+            sample[rank] = draws_on()
+            if len(sample) > TEXTS_COMPARED:
+                del sample[max(sample)]
+
     def add(self, later: "UnreadKey") -> None:
         for kind, sighting in later.seen.items():
             first = self.seen.setdefault(kind, sighting.model_copy(update={"count": 0}))
             first.count += sighting.count
         self.flags += later.flags
         self.phrases = list(dict.fromkeys(self.phrases + later.phrases))[:PHRASES_KEPT]
-        self.compared += later.compared
-        self.drawn_on += later.drawn_on
+        self.drawn_on = dict(sorted((later.drawn_on | self.drawn_on).items())[:TEXTS_COMPARED])
         self.mapping = self.mapping or later.mapping
 
 

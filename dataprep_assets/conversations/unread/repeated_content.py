@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 from typing import Any
+from zlib import crc32
 
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.unread.value_kinds import texts_of
@@ -64,6 +65,9 @@ class Said:
         asked = " ".join(m.content for m in self._messages if m.role != "assistant")
         added = _distinctive(self._last("assistant")) - _distinctive(asked)
         return len(added & _distinctive(text)) * 2 > len(added)
+
+    def hash_with(self, text: str) -> int:
+        return crc32((text + self._last("assistant")).encode(errors="replace"))
 
     def answers_with(self, word: Any) -> bool:
         """Whether the answer is this word, or begins with it."""

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep_assets.cache.arrow import flat, offsets_of, to_numpy
-from dataprep_assets.conversations.json_cache import cached_json
 from dataprep_assets.conversations.numbering import record_columns
+from dataprep_assets.conversations.quick_json import cached_json, parse_stored
 from dataprep_assets.reasons import Rejected
 
 
@@ -227,4 +227,4 @@ def _values(array: pa.Array, name: str) -> list[Any]:
     if name not in _JSON_COLUMNS:
         return values
     # One call for all, since each costs more than a short text does.
-    return list(json.loads(f"[{','.join([value or 'null' for value in values])}]"))
+    return list(parse_stored(f"[{','.join([value or 'null' for value in values])}]"))

@@ -89,9 +89,10 @@ class Encoder:
         if self.engine == REFERENCE_ENCODER or not texts:
             return True
         ids, offsets = _encode_or_skip(self._encode, texts)
-        rows = np.split(ids, offsets[1:-1])
+        reference = reference_encoder(self._reference)
         return all(
-            not len(row) or row.tolist() == self.ids(t) for row, t in zip(rows, texts, strict=True)
+            not len(row) or np.array_equal(row, reference([text])[0])
+            for row, text in zip(np.split(ids, offsets[1:-1]), texts, strict=True)
         )
 
     def ids(self, text: str) -> list[int]:

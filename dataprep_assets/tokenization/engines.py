@@ -10,7 +10,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from dataprep_assets.cache.arrow import Ints, offsets_of
-from dataprep_assets.conversations.json_cache import cached_json
+from dataprep_assets.conversations.quick_json import cached_json
 from dataprep_assets.recipe.time_limit import time_limited
 
 Encode = Callable[[list[str]], tuple[Ints, Ints]]

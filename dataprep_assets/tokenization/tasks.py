@@ -32,6 +32,8 @@ from dataprep_assets.tokenization.vocabulary import LoadedTokenizer, Vocabulary
 BATCH_BYTES = 1 << 20
 SAMPLE_ROWS = 5
 """How many rows of each shard the fast engines are verified on."""
+SAMPLE_CHARACTERS = 12_000
+"""Once the sampled rows say this much, there are no more: the reference is fifty times slower."""
 
 
 class _Tokenized(Receipt, frozen=True):
@@ -162,7 +164,11 @@ def _engines_agree(labeller: Labeller, conversations: pa.Table) -> bool:
     """Tried on valid rows from all over a shard."""
     valid = np.flatnonzero(to_numpy(conversations["reason"].is_null()))
     chosen = valid[:: max(-(-len(valid) // SAMPLE_ROWS), 1)]
+    characters = 0
     for row, conversation in from_table(conversations.take(chosen)):
+        if characters > SAMPLE_CHARACTERS:
+            break
+        characters += sum(len(text) for m in conversation.messages for text in m.texts())
         try:
             if not labeller.agrees([conversation]):
                 return False

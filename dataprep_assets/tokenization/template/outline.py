@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from dataprep_assets.conversations.json_cache import cached_json
 from dataprep_assets.conversations.model import Conversation, Message, Tool, ToolCall
+from dataprep_assets.conversations.quick_json import cached_json
 from dataprep_assets.tokenization.engines import Render
 from dataprep_assets.tokenization.template.message_dialect import (
     CALL,
@@ -75,6 +75,8 @@ def take_apart(conversation: Conversation, spelling: Spelling) -> tuple[Outline,
         if not text or not (core := text.strip()):
             return text
         data.append(core)
+        if core == text:
+            return "", ""
         start = text.index(core[0])
         return text[:start], text[start + len(core) :]
 

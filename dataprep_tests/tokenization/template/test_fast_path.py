@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from dataprep_assets.conversations.json_cache import cached_json
+from dataprep_assets.conversations.quick_json import cached_json, parse_stored
 from dataprep_tests.support import trl_template
 from dataprep_tests.tokenization.labelling import (
     TOOLS,
@@ -111,7 +111,7 @@ def test_a_generation_prompt_that_reacts_to_one_question_is_noticed():
     assert found.trained == [["Yes:A<|im_end|>"], ["A<|im_end|>"]]
 
 
-def test_cached_json_tells_equal_values_apart():
+def test_quick_json_tells_equal_values_apart():
     values = [
         *VALUES,
         0,
@@ -124,3 +124,4 @@ def test_cached_json_tells_equal_values_apart():
     ]
     for value in values * 2:
         assert cached_json([value]) == json.dumps([value], ensure_ascii=False)
+        assert repr(parse_stored(json.dumps(value))) == repr(value)

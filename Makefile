@@ -32,7 +32,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 $(BIN)/python:
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON")'
+	$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed: set PYTHON")'
 	$(PYTHON) -m venv .venv
 
 .venv/.product: pyproject.toml | $(BIN)/python

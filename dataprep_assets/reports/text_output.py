@@ -126,10 +126,12 @@ def gc_lines(done: "Collection") -> Iterator[str]:
     if len(done.left_alone) > _LISTED:
         yield f"Left alone: {len(done.left_alone) - _LISTED:,} more"
     if deletion := done.deletion:
-        if deletion.runs_removed or deletion.annotate_results_removed:
-            runs = counted(deletion.runs_removed, "run")
-            results = counted(deletion.annotate_results_removed, "`annotate` result")
-            yield f"{removed} {runs} and {results} from before the last exclusion."
+        gone = {
+            "run": deletion.runs_removed,
+            "`annotate` result": deletion.annotate_results_removed,
+        }
+        if counts := [counted(number, noun) for noun, number in gone.items() if number]:
+            yield f"{removed} {' and '.join(counts)} from before the last exclusion."
         yield "Rows that `exclude_from` lists may still be in:"
         yield from (f"  {place}" for place in deletion.remains)
     if done.run_is_live:

@@ -120,7 +120,10 @@ def test_a_file_that_is_no_json_says_why(project, content, hint):
 
 @pytest.mark.parametrize(
     ("text", "problem"),
-    [('{"a": "\t"}', "Invalid control character"), ('{"a": "b', "Unterminated string starting")],
+    [
+        ('{"a": "\t"}', "Invalid control character"),
+        *((cut + end, "it breaks off") for cut in ('{"a": "b', '{"a": [1') for end in ("", "\r\n")),
+    ],
 )
 def test_broken_json_is_described_in_a_sentence(text, problem):
     with pytest.raises(Rejected) as raised:

@@ -143,6 +143,9 @@ def parse_exactly(text: str, reason: Reason = Reason.INVALID_JSON) -> Any:
         if text[: error.pos].endswith("\r"):
             hint = ". Lines have to end in LF or CRLF, not in CR alone"
         problem = error.msg.removesuffix(" at")
+        if problem.startswith("Unterminated") or not text[error.pos :].strip():
+            near = excerpt_around(text.rstrip(), len(text.rstrip()))
+            problem = "it breaks off" if text.strip() else problem
         raise Rejected(reason, f"not valid JSON: {problem} near {near}{hint}") from None
     except _RepeatedKey as error:
         detail = f"the key {excerpt(error.args[0])} is given twice, with different values"

@@ -25,6 +25,7 @@ from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.model import Evaluation, Recipe
 from dataprep_assets.recipe.source import Shape, Source
+from dataprep_assets.screening.sensitive_values import mask, unnumbered
 from dataprep_assets.sources.fingerprint import unchanged
 from dataprep_assets.sources.model import Reader, SourceFile, SourceRecord
 from dataprep_assets.sources.readers import read_records
@@ -36,11 +37,19 @@ _TABLES = ("csv", "tsv", "xlsx")
 _NONE = np.zeros(0, np.uint64)
 
 
-def index_evaluation(settings: Evaluation, files: SourceRecord, runner: Runner) -> list[NgramIndex]:
-    tasks = [
-        Task(f.label, cache_key(__name__, settings, f.file_type, f.hash), _index, (settings, f))
-        for f in files.files
-    ]
+def redactions_of(recipe: Recipe) -> list[list[str]]:
+    """Each set of screens that some source redacts."""
+    distinct = {tuple(source.screen.redacted) for source in recipe.sources}
+    return sorted(list(screens) for screens in distinct if screens)
+
+
+def index_evaluation(
+    settings: Evaluation, redactions: list[list[str]], files: SourceRecord, runner: Runner
+) -> list[NgramIndex]:
+    tasks = []
+    for file in files.files:
+        key = cache_key(__name__, settings, redactions, file.file_type, file.hash)
+        tasks.append(Task(file.label, key, _index, (settings, redactions, file)))
     receipts = runner.cached(f"{settings.name}: indexing", tasks, Receipt)
     return [NgramIndex(shard=receipt.shards[0], ngram=settings.ngram) for receipt in receipts]
 
@@ -57,8 +66,13 @@ def _grams(texts: Iterable[str], size: int) -> Hashes:
     return np.concatenate([_NONE, *(ngrams(run, size) for run in runs if len(run) >= fewest)])
 
 
-def _index(store: Store, key: str, settings: Evaluation, file: SourceFile) -> Receipt:
-    """Each distinct n-gram, in order, with the first row that has it."""
+def _index(
+    store: Store, key: str, settings: Evaluation, redactions: list[list[str]], file: SourceFile
+) -> Receipt:
+    """Each distinct n-gram, in order, with the first row that has it.
+
+    A source that redacts stores placeholders, so a row also counts as that source would store it.
+    """
     grams: list[Hashes] = []
     rows: list[int] = []
     unseen = set(settings.columns)
@@ -76,8 +90,9 @@ def _index(store: Store, key: str, settings: Evaluation, file: SourceFile) -> Re
                     f"({', '.join(record)}). Name its `columns`."
                 )
             unseen.difference_update(record)
-            texts = texts_in([record.get(name) for name in settings.columns] or record)
-            grams.append(_grams(texts, settings.ngram))
+            texts = tuple(texts_in([record.get(name) for name in settings.columns] or record))
+            masked = (tuple(unnumbered(mask(t, screens)) for t in texts) for screens in redactions)
+            grams.append(np.concatenate([_grams(own, settings.ngram) for own in {texts, *masked}]))
             rows.append(row)
     if unseen:
         raise DataprepError(
@@ -101,11 +116,14 @@ class EvaluationOverlap(Annotator, frozen=True):
 
     name = "overlap"
     layout_columns: list[str]
+    redacts: bool
     indexes: list[NgramIndex] = []
 
     @classmethod
     def for_source(cls, recipe: Recipe, source: Source) -> Self | None:
-        return cls(layout_columns=layout_columns(source)) if recipe.decontaminate else None
+        if not recipe.decontaminate:
+            return None
+        return cls(layout_columns=layout_columns(source), redacts=bool(source.screen.redacted))
 
     def with_evaluations(self, evaluations: Sequence[EvaluationRecord]) -> Self:
         return self.model_copy(update={"indexes": [i for e in evaluations for i in e.indexes]})
@@ -114,6 +132,8 @@ class EvaluationOverlap(Annotator, frozen=True):
         files = np.full(len(shard.rows), -1, np.int32)
         matches, best = np.zeros((2, len(shard.rows)), np.int64)
         texts = [compared_texts(row, self.layout_columns) for row in shard.conversations]
+        if self.redacts:
+            texts = [list(map(unnumbered, own)) for own in texts]
         sizes = {index.ngram for index in self.indexes}
         grams = {size: [_grams(own, size) for own in texts] for size in sizes}
         for number, index in enumerate(self.indexes):

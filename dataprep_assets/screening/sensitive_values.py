@@ -10,7 +10,8 @@ from dataprep_assets.screening.unescaping import PlainText
 SENSITIVE = {Screen.SECRETS: secrets.DETECTORS, Screen.PERSONAL_DATA: personal_data.DETECTORS}
 """The screens whose findings are values that can be replaced."""
 SCREEN_OF = {detector.kind: screen for screen, some in SENSITIVE.items() for detector in some}
-PLACEHOLDER = rf"\[(?:{'|'.join(SCREEN_OF).upper()})(?:_[0-9a-f]+)?\]"
+_KINDS = "|".join(SCREEN_OF).upper()
+PLACEHOLDER = rf"\[(?:{_KINDS})(?:_[0-9a-f]+)?\]"
 
 
 class Value(NamedTuple):
@@ -55,6 +56,11 @@ def mask(text: str, screens: Collection[str] = (Screen.SECRETS,)) -> str:
     Mask before shortening a text, since half a key is no longer recognized.
     """
     return mask_pieces([text], screens)[0]
+
+
+def unnumbered(text: str) -> str:
+    """A redacted text as `mask` spells it: `[EMAIL_2]` becomes `[EMAIL]`."""
+    return compiled(rf"(\[(?:{_KINDS}))_[0-9a-f]+\]").sub(r"\1]", text)
 
 
 def mask_pieces(pieces: list[str], screens: Collection[str] = (Screen.SECRETS,)) -> list[str]:

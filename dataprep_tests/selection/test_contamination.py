@@ -130,3 +130,19 @@ def test_a_table_whose_header_is_in_doubt_asks_for_its_columns(project):
     project.write("eval.csv", f"task\n{QUESTION}\nOne; two\nThree; four\n")
     result = project.configure([chat(QUESTION, "Yes")], decontaminate="eval.csv").run()
     assert not result.published and "Name its `columns`" in result.errors[0]
+
+
+@pytest.mark.parametrize("address", ["ann@acme.org", "[EMAIL_7]"], ids=["raw", "redacted"])
+def test_redaction_hides_no_overlap(project, address):
+    asked = "Please find the last order that {} placed, and tell me where the parcel is now."
+    leaked = asked.format("ann@acme.org")
+    project.write("eval.jsonl", [{"question": asked.format(address)}])
+    rows = [
+        chat(leaked, "In Oslo."),
+        chat(leaked, "In Rome.", system="Escalate to help@shop.org."),  # Now it is `[EMAIL_2]`.
+        chat("Please send the invoice to ann@acme.org today.", "Done."),
+    ]
+    settings = {"decontaminate": "eval.jsonl", "checks": {"contamination_rate": {"fail": 1}}}
+    project.build(rows, **settings)  # Its index of the evaluation file must not be reused.
+    build = project.build(rows, screen={"personal_data": "redact"}, **settings)
+    assert build.reasons() == {1: "contaminated", 2: "contaminated"}

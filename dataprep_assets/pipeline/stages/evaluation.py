@@ -1,6 +1,6 @@
 """The stage `<name>_evaluation`."""
 
-from dataprep_assets.annotations.evaluation_overlap import index_evaluation
+from dataprep_assets.annotations.evaluation_overlap import index_evaluation, redactions_of
 from dataprep_assets.annotations.record import EvaluationRecord
 from dataprep_assets.pipeline.stage import EACH_EVALUATION, Run
 from dataprep_assets.pipeline.stages.base import FilesStage
@@ -19,12 +19,14 @@ class EvaluationStage(FilesStage[EvaluationRecord]):
         return next(files for files in recipe.decontaminate if files.name == name)
 
     def settings(self, recipe: Recipe, name: str) -> object:
-        return self.files(recipe, name)
+        return self.files(recipe, name), redactions_of(recipe)
 
     def make(self, run: Run, name: str) -> EvaluationRecord:
-        settings = self.files(run.recipe, name)
+        settings, redactions = self.files(run.recipe, name), redactions_of(run.recipe)
         found = fingerprint(run.recipe, settings, run.state.store)
-        indexes = [] if found.problems else index_evaluation(settings, found, run.runner)
+        indexes = (
+            [] if found.problems else index_evaluation(settings, redactions, found, run.runner)
+        )
         return EvaluationRecord(**dict(found), indexes=indexes)
 
 

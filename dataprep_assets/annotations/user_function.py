@@ -19,7 +19,8 @@ from dataprep_assets.conversations.model import Conversation, Message, as_json
 from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank
 from dataprep_assets.conversations.shard_texts import texts_of
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.reasons import Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.functions import dependency_hashes, function_source, load_function
 from dataprep_assets.recipe.model import Recipe

@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse
 from dataprep_assets.browser.loaded_runs import Opened, Workspace
 from dataprep_assets.builds.reading.entries import Origin
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import visible
+from dataprep_assets.quoting import visible
 from dataprep_assets.reports.rows.row_filter import RowFilter
 from dataprep_assets.reports.rows.tokens import compared
 from dataprep_assets.reports.text_output import counted, setting_text

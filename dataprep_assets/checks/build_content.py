@@ -76,7 +76,7 @@ def _due(evidence: BuildEvidence) -> dict[FileKey, Ints]:
 
 def _checksums(shard: pa.Table, manifest: Manifest) -> tuple[Ints, Ints]:
     if not kind_of(manifest).tokenized:
-        rows = (json.loads(text or "{}") for text in shard["preference"].to_pylist())
+        rows = (json.loads(text or "{}") for text in shard["trainer_columns"].to_pylist())
         content = np.fromiter(
             (message_checksum(row, manifest) for row in rows), np.int64, len(shard)
         )

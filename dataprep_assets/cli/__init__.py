@@ -10,7 +10,7 @@ import typer
 
 from dataprep_assets.cli import commands
 from dataprep_assets.errors import DataprepError, RecipeError
-from dataprep_assets.reasons import visible
+from dataprep_assets.quoting import visible
 
 app = typer.Typer(
     add_completion=False,

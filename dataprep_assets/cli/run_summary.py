@@ -16,7 +16,7 @@ from dataprep_assets.cli.common import console
 from dataprep_assets.execution import tasks
 from dataprep_assets.pipeline.result import RunResult
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
-from dataprep_assets.reasons import printable, visible
+from dataprep_assets.quoting import printable, visible
 
 STYLES = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "bold red"}
 _ROWS_SHOWN = 3

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from dataprep_assets.cli.common import console
-from dataprep_assets.reasons import visible
+from dataprep_assets.quoting import visible
 from dataprep_assets.reports.show import CLOSING, OPENING, Cut, Sample
 
 _QUOTED = 160

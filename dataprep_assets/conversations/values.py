@@ -9,7 +9,8 @@ from typing import Any
 
 import orjson
 
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.sources.readers.json_text import parse_exactly
 
 MAX_DEPTH = 64

@@ -11,7 +11,7 @@ import xxhash
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.base import Settings, user_path
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.shared import Shared

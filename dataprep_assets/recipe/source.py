@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.base import Column, Count, Name, OneOrMore, Settings, or_just
 from dataprep_assets.recipe.secrets import public_location
 from dataprep_assets.recipe.shared import Shared

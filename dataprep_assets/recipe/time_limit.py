@@ -28,7 +28,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple, Self, TypeVar
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from dataprep_assets.builds.output_folder import is_intact
 from dataprep_assets.cache.store import Store
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.reasons import excerpt
+from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
 from dataprep_assets.reports.arrow_containers import batches, build_around, container, identify

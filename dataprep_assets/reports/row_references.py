@@ -2,7 +2,7 @@
 
 import re
 
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 
 
 def split_position(position: str) -> tuple[str, int | None]:

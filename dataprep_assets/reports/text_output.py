@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 
 if TYPE_CHECKING:  # Each command should load only its own report.
     from dataprep_assets.reports.diff import Difference, Figure, RowsByOrigin

@@ -11,7 +11,7 @@ from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest, hash_file, hash_once, partial_name
 from dataprep_assets.cache.store import Receipt, Store, key_of
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import first_line, without_credentials
 from dataprep_assets.recipe.source import Files, Source

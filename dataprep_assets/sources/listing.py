@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from dataprep_assets.cache.files import digest
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.secrets import public_location, without_credentials
 from dataprep_assets.recipe.source import Files, Hub

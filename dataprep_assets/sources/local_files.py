@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dataprep_assets.cache.saved_dataset import INFO_FILE, SPLITS_FILE, STATE_FILE, listed_names
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 
 
 def is_hidden(path: str | Path, pattern: str | Path = "") -> bool:

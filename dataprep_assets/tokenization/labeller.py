@@ -233,4 +233,4 @@ class Labeller:
         assert isinstance(layout, TemplateLayout)
         columns = preference.trainer_columns(conversation, layout)
         ending = max(examples[index].ending for index in indexes)
-        return Outcome(row, 0, kept[0], length, ending, preference=columns)
+        return Outcome(row, 0, kept[0], length, ending, trainer_columns=columns)

@@ -8,7 +8,8 @@ from typing import Any
 from dataprep_assets.conversations.model import Conversation, Kind, Message, as_json
 from dataprep_assets.conversations.turn_order import with_system
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.layouts import COLUMN_PREFIX, Piece, PiecewiseSettings
 from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.tokenization.examples import (

@@ -80,7 +80,7 @@ class PromptLabeller(Labeller):
                 prompt.fields or {}
             ),  # As text, so that no key passes for a message's.
         }
-        return Outcome(row, 0, tokens, length, preference=as_json(columns))
+        return Outcome(row, 0, tokens, length, trainer_columns=as_json(columns))
 
     def _fitted(self, prompt: Conversation, tokens: Tokens) -> tuple[Conversation, Tokens]:
         """Within `max_length`, less as few old exchanges as that takes. The system prompt stays."""

@@ -26,7 +26,7 @@ SCHEMA = pa.schema(
         "trained_tokens": pa.int32(),
         "ending": pa.int8(),
         "checksum": pa.uint64(),  # Taken when the ids were seen to spell the text.
-        "preference": pa.string(),  # TRL's columns, as JSON.
+        "trainer_columns": pa.string(),  # Of a prompt or of preference data, as JSON.
         "reason": pa.string(),
         "detail": pa.string(),
     }
@@ -44,7 +44,7 @@ class Outcome:
     result: Tokens | Rejected
     length: int = 0
     ending: int = Ending.CLOSED
-    preference: str | None = None
+    trainer_columns: str | None = None
 
 
 def batch_table(batch: TokenBatch, **columns: Any) -> pa.Table:
@@ -72,7 +72,7 @@ def batch_table(batch: TokenBatch, **columns: Any) -> pa.Table:
 def outcome_table(outcomes: Sequence[Outcome]) -> pa.Table:
     results = [outcome.result for outcome in outcomes]
     rejections = [result if isinstance(result, Rejected) else None for result in results]
-    names = ("row", "part", "length", "ending", "preference")
+    names = ("row", "part", "length", "ending", "trainer_columns")
     return batch_table(
         TokenBatch.of([result if isinstance(result, Tokens) else _NO_TOKENS for result in results]),
         reason=[rejected and rejected.reason.value for rejected in rejections],

@@ -8,7 +8,8 @@ import pytest
 from dataprep_assets import RecipeError, load_recipe
 from dataprep_assets.conversations import shard_redaction
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.reports.inspect import inspect
 from dataprep_assets.reports.show import preview
 from dataprep_assets.screening.model import Screen

@@ -10,7 +10,8 @@ from decimal import Decimal
 from typing import Any
 
 from dataprep_assets.conversations.model import as_json
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 
 _MOST_DIGITS = 18
 """More could overflow the parser's integers."""

@@ -56,7 +56,9 @@ class MessagesKind(BuildKind):
         for number, group in enumerate(pool.groups if names else ()):
             assert group.tokens
             own = pool.span(number)
-            texts = pool.store.read(group.tokens)["preference"].take(pool.index[own]).to_pylist()
+            texts = (
+                pool.store.read(group.tokens)["trainer_columns"].take(pool.index[own]).to_pylist()
+            )
             for example, row in enumerate(map(self.parsed, texts), own.start):
                 try:
                     exact_json([row.get(name) for name in names])
@@ -66,7 +68,7 @@ class MessagesKind(BuildKind):
 
     def columns(self, batch: ExampleBatch, schema: pa.Schema) -> dict[str, pa.Array]:
         rows = [
-            self.parsed(batch.shards[shard].table["preference"][index].as_py())
+            self.parsed(batch.shards[shard].table["trainer_columns"][index].as_py())
             for shard, index in zip(batch.shard.tolist(), batch.index.tolist(), strict=True)
         ]
         for row, shard in zip(rows, batch.shard.tolist(), strict=True):
@@ -95,7 +97,9 @@ def template_columns(recipe: Recipe, shards: Sequence[TokenShard]) -> dict[str, 
 
 
 def _anywhere(shards: Sequence[TokenShard], pattern: str) -> bool:
-    matches = (pc.match_substring_regex(shard.table["preference"], pattern) for shard in shards)
+    matches = (
+        pc.match_substring_regex(shard.table["trainer_columns"], pattern) for shard in shards
+    )
     return any(pc.any(some).as_py() for some in matches)
 
 

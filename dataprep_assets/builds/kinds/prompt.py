@@ -57,7 +57,7 @@ class Prompt(MessagesKind):
         kept = [column_name(name) for source in recipe.sources for name in source.keep_columns]
         types = dict.fromkeys(kept, pa.null())
         for shard in shards if kept else ():
-            for text in shard.table["preference"].drop_null().to_pylist():
+            for text in shard.table["trainer_columns"].drop_null().to_pylist():
                 for name, value in self.parsed(text).items():
                     if name in types:
                         types[name] = widened(types[name], value)

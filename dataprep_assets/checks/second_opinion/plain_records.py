@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dataprep_assets.conversations.detection.format_fit import known_columns
 from dataprep_assets.conversations.model import Conversation, Message
-from dataprep_assets.reasons import excerpt
+from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import Shape, Source
 

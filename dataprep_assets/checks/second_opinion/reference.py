@@ -19,7 +19,7 @@ from dataprep_assets.checks.second_opinion.trained_text import (
     turns_of,
 )
 from dataprep_assets.conversations.model import Conversation
-from dataprep_assets.reasons import excerpt
+from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.tokenization.template.message_dialect import (
     Dialect,

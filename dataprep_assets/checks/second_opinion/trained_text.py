@@ -7,7 +7,7 @@ from itertools import groupby, product
 from typing import Any, NamedTuple
 
 from dataprep_assets.conversations.model import Conversation, Message
-from dataprep_assets.reasons import excerpt
+from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.layouts import PiecewiseSettings
 from dataprep_assets.recipe.shared import Labelling
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dataprep_assets.cli.common import DEFAULT_RECIPE, RecipeArgument
-from dataprep_assets.reasons import visible
+from dataprep_assets.quoting import visible
 
 
 def command(

@@ -7,7 +7,7 @@ import typer
 
 from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 
 _LISTED = 20
 

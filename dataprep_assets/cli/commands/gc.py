@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument
-from dataprep_assets.reasons import visible
+from dataprep_assets.quoting import visible
 
 if TYPE_CHECKING:
     from dataprep_assets.recipe.model import Recipe

@@ -12,7 +12,8 @@ from dataprep_assets.conversations.apis import batch_sizes, envelopes
 from dataprep_assets.conversations.apis.exchanges import has_response
 from dataprep_assets.conversations.apis.fields import Json, peek
 from dataprep_assets.conversations.model import as_json
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.sources.model import Records
 
 

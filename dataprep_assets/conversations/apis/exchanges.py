@@ -19,7 +19,8 @@ from dataprep_assets.conversations.apis.chat import Api, Chat
 from dataprep_assets.conversations.apis.fields import Fields, Json, peek
 from dataprep_assets.conversations.apis.outcomes import check_error
 from dataprep_assets.conversations.values import as_list, maybe_structured
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 
 APIS: tuple[Api, ...] = (
     langchain.API,

@@ -4,7 +4,8 @@ from functools import cache
 from typing import Any
 
 from dataprep_assets.conversations.values import as_list
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.sources.readers.json_text import parse_exactly
 
 Json = dict[str, Any]

@@ -12,7 +12,8 @@ from dataprep_assets.conversations.apis.outcomes import (
     unsupported,
 )
 from dataprep_assets.conversations.values import as_list, checked_depth
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 
 _SETTINGS = keys(
     """model temperature top_p top_k seed candidate_count max_output_tokens stop_sequences

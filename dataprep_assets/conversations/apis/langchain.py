@@ -7,7 +7,8 @@ from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
 from dataprep_assets.conversations.apis.outcomes import check_finish, check_refusal, only_answer
 from dataprep_assets.conversations.values import as_list
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 
 _ROLES = {
     "human": "user",

@@ -15,7 +15,8 @@ from dataprep_assets.conversations.apis.outcomes import (
     unsupported,
 )
 from dataprep_assets.conversations.values import as_list, maybe_structured
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 _ENDINGS = "gen_ai.response.finish_reasons"

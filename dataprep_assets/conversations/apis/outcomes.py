@@ -3,7 +3,8 @@
 from typing import Any
 
 from dataprep_assets.conversations.apis.fields import Fields, peek
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 
 _FINISHED = """stop end_turn stop_sequence eos eos_token complete completed succeeded
     tool_call tool_calls tool_use function_call"""

@@ -7,7 +7,8 @@ from typing import Any
 from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
 from dataprep_assets.conversations.apis.outcomes import check_error
 from dataprep_assets.conversations.values import as_list
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.sources.readers.json_text import parse_exactly
 
 _GROWING = keys(

@@ -17,7 +17,8 @@ from dataprep_assets.conversations.model import Conversation, Kind, as_json
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.judgement import Concern, ReadAs, judgements
 from dataprep_assets.conversations.unread.model import Unread
-from dataprep_assets.reasons import Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.source import Shape, Source
 from dataprep_assets.sources.model import Record
 

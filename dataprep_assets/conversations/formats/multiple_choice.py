@@ -15,7 +15,8 @@ from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.unread.model import Place
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.conversations.values import filled, maybe_structured, pick
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.sources.model import Record
 
 _LISTS = ("choices", "options")

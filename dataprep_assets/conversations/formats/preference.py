@@ -14,7 +14,8 @@ from dataprep_assets.conversations.formats.row_parser import (
 from dataprep_assets.conversations.messages.transcripts import is_transcript
 from dataprep_assets.conversations.model import Conversation, Kind, Message
 from dataprep_assets.conversations.values import filled, maybe_structured, pick, truth
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.sources.model import Record
 
 

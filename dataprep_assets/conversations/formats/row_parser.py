@@ -22,7 +22,8 @@ from dataprep_assets.conversations.values import (
     take,
     truth,
 )
-from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.source import Shape
 from dataprep_assets.sources.model import Record
 

@@ -7,7 +7,8 @@ from dataprep_assets.conversations.formats.prompt_answer import FLAT_COLUMNS, pr
 from dataprep_assets.conversations.formats.row_parser import MESSAGE_LISTS, Format, RowParser
 from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.values import maybe_structured, pick
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import Record
 

@@ -21,7 +21,8 @@ from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.rules.column_filters import is_blank, is_listed, listed_reject
 from dataprep_assets.conversations.turn_order import merge_repeated, put_in_order
 from dataprep_assets.conversations.values import pick
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.ids import id_text
 from dataprep_assets.sources.model import Record

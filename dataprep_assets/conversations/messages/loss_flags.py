@@ -4,7 +4,8 @@ from typing import Any
 
 from dataprep_assets.conversations.model import Message
 from dataprep_assets.conversations.values import take, truth
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.source import MessageKeys
 
 _WEIGHTS = ("weight", "loss_weight")

@@ -22,7 +22,8 @@ from dataprep_assets.conversations.model import Message, ToolCall
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.model import Place
 from dataprep_assets.conversations.values import is_prose, pick, take
-from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import Shape
 

@@ -8,7 +8,8 @@ from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.model import Place
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.conversations.values import checked_depth, maybe_structured, structured, take
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 
 ARGUMENT_KEYS = ("arguments", "parameters", "input", "args")
 _SCHEMA_KEYS = ("input_schema", "inputSchema")

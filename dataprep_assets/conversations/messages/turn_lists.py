@@ -7,7 +7,8 @@ from typing import Any
 from dataprep_assets.conversations.messages.roles import ROLES
 from dataprep_assets.conversations.messages.transcripts import parse_transcript
 from dataprep_assets.conversations.values import filled, structured
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.source import MessageKeys
 
 _ASKS = ("input", "human", "user", "question", "prompt", "query", "instruction")

@@ -7,7 +7,8 @@ from typing import Any
 
 from dataprep_assets.conversations.rules.listed_values import ListedValues
 from dataprep_assets.conversations.values import maybe_structured
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.shared import Filters
 
 _LISTED = "exclude_from: "

@@ -13,7 +13,8 @@ from dataprep_assets.conversations.rules.exclusion_lists import exclusion_lists
 from dataprep_assets.conversations.rules.reasoning import rework_reasoning
 from dataprep_assets.conversations.unread.value_kinds import texts_of
 from dataprep_assets.conversations.values import checked_depth
-from dataprep_assets.reasons import Reason, Rejected, Repair, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.functions import dependency_hashes, function_source, load_function
 from dataprep_assets.recipe.shared import Bounds
 from dataprep_assets.recipe.source import Source

@@ -6,7 +6,8 @@ from typing import Any
 
 from dataprep_assets.conversations.numbering import MAX_RECORDS
 from dataprep_assets.conversations.values import json_value
-from dataprep_assets.reasons import Reason, Rejected, excerpt
+from dataprep_assets.quoting import excerpt
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.time_limit import time_limited
 from dataprep_assets.sources.model import Record

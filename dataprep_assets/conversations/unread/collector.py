@@ -22,7 +22,7 @@ from dataprep_assets.conversations.unread.value_kinds import (
     structure_kind,
 )
 from dataprep_assets.conversations.values import filled, maybe_structured
-from dataprep_assets.reasons import excerpt
+from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import Record
 

@@ -14,7 +14,7 @@ from dataprep_assets.orchestration.local.ui_address import ui_url
 from dataprep_assets.orchestration.names import INTERRUPTED, asset_key, name_of, run_tags
 from dataprep_assets.pipeline.graph import assets_of
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import without_credentials
 

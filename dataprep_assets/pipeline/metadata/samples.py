@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from dataprep_assets.reasons import printable
+from dataprep_assets.quoting import printable
 from dataprep_assets.screening.sensitive_values import mask
 from dataprep_assets.tokenization.decoding import Segment
 
@@ -29,7 +29,7 @@ _TURNS, _HEAD, _TAIL = 12, 900, 300
 class Sample(NamedTuple):
     position: str
     runs: Sequence[Segment]
-    preference: str | None = None
+    trainer_columns: str | None = None
     """As in a token shard, whose ids are those of the chosen side alone."""
 
 
@@ -41,7 +41,7 @@ def marked_samples(samples: Iterable[Sample]) -> str:
 
 
 def _sample(sample: Sample) -> Iterator[str]:
-    columns = json.loads(sample.preference or "{}")
+    columns = json.loads(sample.trainer_columns or "{}")
     side = ", with the chosen answer" * ("rejected" in columns)
     if "label" in columns:
         side = f", labelled {'desirable' if columns['label'] else 'undesirable'}"

@@ -85,4 +85,4 @@ def _samples(record: TokensRecord, store: Store, vocabulary: Vocabulary) -> Iter
         for index in np.flatnonzero(to_numpy(table["reason"].is_null()))[:_SAMPLES].tolist():
             (example,) = table.slice(index, 1).to_pylist()
             runs = masked(segments(example, vocabulary))
-            yield Sample(f"{file}:{example['row']}", runs, example["preference"])
+            yield Sample(f"{file}:{example['row']}", runs, example["trainer_columns"])

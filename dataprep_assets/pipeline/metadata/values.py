@@ -53,7 +53,7 @@ COLUMN_DESCRIPTIONS = {
     "trained_tokens": "Tokens that the loss falls on.",
     "ending": "Whether its trained turns end in a stop token.",
     "checksum": "Of its ids, taken when they were seen to spell its text.",
-    "preference": "A preference pair's columns, as JSON.",
+    "trainer_columns": "The columns of a prompt or of preference data, as JSON.",
     "reason": "Why it was left out, if it was.",
     "detail": "What was wrong with it.",
     "labels": "The ids that are trained, and -100 elsewhere.",

@@ -11,7 +11,8 @@ from functools import lru_cache
 import pyarrow as pa
 
 from dataprep_assets.cache.arrow import StreamEndError
-from dataprep_assets.reasons import Reason, Rejected, printable
+from dataprep_assets.quoting import printable
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import ENCODING_HINT, Reader, Records, UnreadableFile
 from dataprep_assets.sources.readers.columnar import (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from dataprep_assets.reasons import excerpt
+from dataprep_assets.quoting import excerpt
 from dataprep_assets.sources.model import ENCODING_HINT, MAX_ROW_BYTES, UnreadableFile
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'

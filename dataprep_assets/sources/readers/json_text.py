@@ -10,7 +10,8 @@ from typing import IO, Any
 
 import orjson
 
-from dataprep_assets.reasons import Reason, Rejected, excerpt, excerpt_around
+from dataprep_assets.quoting import excerpt, excerpt_around
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import (
     ENCODING_HINT,

@@ -1,16 +1,16 @@
 """Where tasks run: in this process, in a process pool, or on a Dask cluster."""
 
 import gc
-import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, TypeVar
 
 from dataprep_assets.execution.dask_cluster import Cluster
+from dataprep_assets.execution.pool import Pool
 from dataprep_assets.execution.process_tuning import has_one_thread, tune_process
 
 T = TypeVar("T")
@@ -49,7 +49,6 @@ class Workers:
         """
         if not (self.inline or self._cluster or self._executor) and has_one_thread():
             self._executor = self._pool("fork")
-            self._executor.submit(int)  # The first task starts them all.
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if self.inline:
@@ -77,27 +76,15 @@ class Workers:
         self.close()
 
     def _pool(self, method: str) -> Executor:
-        context = multiprocessing.get_context(method)
-        leash, held = context.Pipe(duplex=False)
-        arguments = (leash, held, self._own_code)
-        pool = ProcessPoolExecutor(self.count, context, _start_worker, arguments)
-        self._cleanup.callback(pool.shutdown, cancel_futures=True)
-        self._cleanup.callback(held.close)
-        return pool
+        pool = Pool(self.count, method, partial(_prepare_worker, self._own_code))
+        return self._cleanup.enter_context(pool)
 
 
-def _start_worker(leash: Any, held: Any, own_code: bool) -> None:
-    """Keep to one core, leave Ctrl-C to the parent, and end as soon as it lets go or dies."""
-    held.close()  # Only the parent may hold it.
+def _prepare_worker(own_code: bool) -> None:
+    """Keep to one core, and leave Ctrl-C to the parent."""
     gc.freeze()  # Else a collection would copy every page that a fork shares.
     os.environ.update(
         RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", OPENBLAS_NUM_THREADS="1"
     )
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def follow() -> None:
-        leash.poll(None)
-        os._exit(0)
-
-    threading.Thread(target=follow, daemon=True).start()
     tune_process(without_torch=not own_code)

@@ -40,7 +40,7 @@ def reader_keeps_the_first_line_of_a_cell(records):
     return ((row, {k: v.partition("\n")[0] for k, v in cells.items()}) for row, cells in records)
 
 
-@result_of(fingerprint, "_line_chunks", "row_accounting")
+@result_of(fingerprint, "line_chunks", "row_accounting")
 def last_chunk_is_lost(chunks):
     (chunk,) = chunks
     return [chunk.model_copy(update={"lines": chunk.lines - 1})]

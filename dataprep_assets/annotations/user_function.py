@@ -175,7 +175,7 @@ def _sha256(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-@time_limited("`{name}`", allowance=BATCH_ROWS)
+@time_limited("`{name}`", allowance=6)
 def _call(name: str, function: Callable[[Any], Any], rows: list[Row]) -> Any:
     returned = function(rows)
     lazy = isinstance(returned, Iterable) and not isinstance(returned, Mapping | str)

@@ -10,7 +10,7 @@ from dataprep_assets.cache.store import AnyReceipt, Store
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.workers import Workers
 from dataprep_assets.recipe.outside_files import OutsideFiles, for_tasks, refuse_changes
-from dataprep_assets.recipe.time_limit import enforced, refuse_overrun
+from dataprep_assets.recipe.time_limit import DEFAULT_SECONDS, enforced, refuse_overrun
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class Runner:
         store: Store,
         workers: Workers,
         progress: Progress | None = None,
-        timeout_seconds: float | None = None,
+        timeout_seconds: float = DEFAULT_SECONDS,
     ) -> None:
         self.store, self.workers, self.progress = store, workers, progress
         self._timeout = timeout_seconds
@@ -125,7 +125,7 @@ class Runner:
 
 def _guarded(
     files: OutsideFiles | None,
-    seconds: float | None,
+    seconds: float,
     label: str,
     function: Callable[..., T],
     arguments: tuple[Any, ...],

@@ -88,7 +88,7 @@ def load_function(reference: str, folder: Path) -> Callable[[Any], Any]:
 
 
 @lru_cache(maxsize=64)
-@time_limited("importing {path}", allowance=4, patient=True)
+@time_limited("importing {path}", allowance=4)
 def _module(name: str, path: Path, source: str, watched: Watched) -> ModuleType:
     """Run again when a watched file changes, since it may have imported or read that file."""
     for file, _ in watched:

@@ -31,6 +31,7 @@ from dataprep_assets.recipe.operating import Alerts, Refresh
 from dataprep_assets.recipe.secrets import public_location
 from dataprep_assets.recipe.shared import Checks, Shared
 from dataprep_assets.recipe.source import Files, Source
+from dataprep_assets.recipe.time_limit import DEFAULT_SECONDS
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
 
 _HIDDEN = str(SecretStr("secret"))
@@ -90,8 +91,8 @@ class Recipe(Shared):
     """Where each published build is copied to."""
     engines: Literal["auto", "reference"] = "auto"
     """`reference` renders and encodes with transformers' own engines only."""
-    timeout_seconds: Annotated[float | None, Field(gt=0, exclude=True)] = None
-    """How long one call of your function, pattern or template may take. Default: 20 to 600."""
+    timeout_seconds: Annotated[float, Field(gt=0, exclude=True)] = DEFAULT_SECONDS
+    """How long one call of your function, pattern or template may take before the run stops."""
     dask_scheduler: SecretStr | None = None
     """The address of a Dask cluster that shares this folder."""
     refresh: Refresh = Refresh()

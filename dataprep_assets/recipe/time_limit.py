@@ -15,7 +15,6 @@ finds the same call of a noted function there for too long, it raises `Overdue` 
 """
 
 import ctypes
-import os
 import re
 import signal
 import sys
@@ -25,35 +24,24 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.quoting import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_DEFAULT_SECONDS, _PATIENT_SECONDS = 20, 600
+DEFAULT_SECONDS = 30
+
 _TICK = 0.25
+_LIMITED: dict[CodeType, tuple[str, int]] = {}
 
 
-class _Limit(NamedTuple):
-    what: str
-    allowance: int
-    patient: bool
-
-
-_LIMITED: dict[CodeType, _Limit] = {}
-
-
-def time_limited(what: str, *, allowance: int = 1, patient: bool = False) -> Callable[[F], F]:
-    """`what` may name the function's variables. It gets `allowance` times the limit.
-
-    A `patient` one may rightly be slow, as where it loads a model or waits for a server. Unless the
-    recipe states a limit, it is only reported at the usual one, and stopped after ten minutes.
-    """
+def time_limited(what: str, *, allowance: int = 1) -> Callable[[F], F]:
+    """`what` may name the function's variables. It gets `allowance` times the limit."""
 
     def note(function: F) -> F:
-        _LIMITED[function.__code__] = _Limit(what, allowance, patient)
+        _LIMITED[function.__code__] = what, allowance
         return function
 
     return note
@@ -72,11 +60,11 @@ class Overdue(BaseException):
 
 
 class _Watch:
-    def __init__(self, seconds: float | None, place: str) -> None:
-        self.seconds, self.place, self.thread = seconds, place, threading.get_ident()
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self.thread = seconds, threading.get_ident()
         self.call: FrameType | None = None
         self.waited, self.looked = 0.0, time.monotonic()
-        self.culprit, self.reported = "", False
+        self.culprit = ""
 
     def is_overdue(self, frame: FrameType | None) -> bool:
         while frame and frame.f_code not in _LIMITED:
@@ -88,21 +76,11 @@ class _Watch:
             return False
         if self.culprit:  # The task is lost already, so no later call is waited for.
             return True
-        what, allowance, patient = _LIMITED[frame.f_code]
-        if self.waited < (limit := (self.seconds or _DEFAULT_SECONDS) * allowance):
+        what, allowance = _LIMITED[frame.f_code]
+        if self.waited < (limit := self.seconds * allowance):
             return False
-        what = what.format_map(frame.f_locals)
-        if patient and not self.seconds and self.waited < (limit := _PATIENT_SECONDS):
-            self._report(f"{self.place}: {what} is slow, and is given {limit:g} s")
-            return False
-        self.culprit = f"{what} did not finish in {limit:g} s"
+        self.culprit = f"{what.format_map(frame.f_locals)} did not finish in {limit:g} s"
         return True
-
-    def _report(self, text: str) -> None:
-        """Once. Not by `print`, which a signal may have interrupted."""
-        if not self.reported:
-            self.reported = True
-            os.write(2, f"{printable(text)}. `timeout_seconds` sets another limit.\n".encode())
 
     def on_signal(self, number: int, frame: FrameType | None) -> None:
         caught_before = bool(self.culprit)
@@ -140,9 +118,9 @@ def refuse_overrun() -> None:
 
 
 @contextmanager
-def enforced(seconds: float | None, place: str) -> Iterator[None]:
+def enforced(seconds: float, place: str) -> Iterator[None]:
     """Limit each call of a `time_limited` function in this block, and report one that overran."""
-    watch, ended, tracer = _Watch(seconds, place), threading.Event(), sys.gettrace()
+    watch, ended, tracer = _Watch(seconds), threading.Event(), sys.gettrace()
     by_signal = threading.current_thread() is threading.main_thread()
     ticker = threading.Thread(target=watch.tick, args=(ended, by_signal), daemon=True)
     with ExitStack() as cleanup:

@@ -5,11 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dataprep_assets import DataprepError
-from dataprep_assets.recipe import time_limit
 from dataprep_assets.recipe.time_limit import enforced, time_limited
 from dataprep_assets.tokenization.template.template_text import BUILT_IN
-from dataprep_tests.sources.support import said
 from dataprep_tests.support import chat, numbered_chats
 
 STUCK = "a" * 60 + "!"
@@ -96,21 +93,3 @@ def test_a_looping_template_is_stopped(project, condition, place):
     project.write("own.jinja", f"{{% if {condition} %}}{LOOPS}{{% endif %}}{CHATML}")
     error = refusal(project, seconds=3, chat_template="own.jinja")
     assert error.startswith(place) and "the chat template did not finish in 3 s" in error
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "source", [{"filters": {"function": "own:slow"}}, {"converters": {"messages": "own:slow"}}]
-)
-def test_by_default_a_slow_function_is_reported_and_a_stuck_one_stopped(
-    project, monkeypatch, capfd, source
-):
-    monkeypatch.setattr(time_limit, "_DEFAULT_SECONDS", 0.1)
-    project.write("own.py", "import time\ndef slow(value):\n    time.sleep(2)\n    return value")
-    with enforced(None, "a.jsonl"):
-        assert said(project, numbered_chats(1), **source)[0][-1] == "assistant: It is 1."
-    assert capfd.readouterr().err.count("a.jsonl: `own:slow` is slow, and is given 600 s") == 1
-    monkeypatch.setattr(time_limit, "_PATIENT_SECONDS", 0.5)
-    stopped = pytest.raises(DataprepError, match="row 1: `own:slow` did not finish")
-    with stopped, enforced(None, "a.jsonl"):
-        said(project, numbered_chats(1), **source)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from dataprep_assets.conversations.column_paths import with_paths
 from dataprep_assets.conversations.formats import FORMATS, Converter, Format
+from dataprep_assets.conversations.formats.prompt import as_prompt
 from dataprep_assets.conversations.linking.message_threads import Converted, follow_threads
 from dataprep_assets.conversations.linking.parent_chains import Link, follow_chains
-from dataprep_assets.conversations.model import Conversation
+from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.rules.row_rules import Rules
 from dataprep_assets.conversations.rules.transform import transformed
 from dataprep_assets.conversations.unread.collector import Collector
@@ -128,6 +129,7 @@ def _linked(
     for row, result in zip(numbers, results, strict=True):
         try:
             if isinstance(result, Conversation):
+                result = as_prompt(result) if format.kind is Kind.PROMPT else result
                 rules.on_whole_chat(result)
         except Rejected as rejected:
             yield row, {}, rejected.with_traceback(None)

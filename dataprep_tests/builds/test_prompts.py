@@ -25,6 +25,7 @@ from dataprep_tests.support import (
 
 PROMPT = {"format": "prompt"}
 SUMS = [{"question": f"What is {n} + {n}?", "answer": str(2 * n), "level": n} for n in range(12)]
+LONGEST = {"path": "data.jsonl", "cap": 1, "cap_prefer": "longest_answer"}
 KEPT = PROMPT | {"keep_columns": ["answer", "level"]}
 
 
@@ -75,6 +76,26 @@ def test_prompts_come_from_bare_rows_and_from_chats_without_their_last_answer(pr
         9: "content_dropped",
     }
     assert build.manifest["sources"]["data"]["repairs"]["last_answer_removed"] == 1
+
+
+@pytest.mark.parametrize("as_messages", [False, True])
+def test_a_prompt_in_a_chain_follows_its_ancestors_answers(project, as_messages):
+    said = [(None, "Q", "A"), (1, "R", "B"), (2, "S"), (3, "T", "D")]
+    rows = [
+        {"id": n, "parent_id": parent}
+        | (chat(*texts) if as_messages else dict(zip(("question", "answer"), texts, strict=False)))
+        for n, (parent, *texts) in enumerate(said, 1)
+    ]
+    source = PROMPT | {"chain": {"id": "id"}, "filters": {"turns": {"min": 2}}}
+    build = project.build(rows, source, checks=LENIENT)
+    assert in_file_order(build) == [{"prompt": chat(*t)["messages"]} for t in ("QAR", "QARBS")]
+    assert build.reasons() == {1: "filtered", 4: "broken_chain"}
+
+
+def test_a_cell_may_hold_the_prompts_messages_as_json(project):
+    messages = chat("Why?", system="Be brief.")["messages"]
+    build = project.build([{"prompt": json.dumps(messages)}], PROMPT)
+    assert in_file_order(build) == [{"prompt": messages}]
 
 
 def test_the_length_counts_tools_and_template_arguments(project):
@@ -165,6 +186,7 @@ def test_duplicates_decontamination_splits_and_mixing_apply(project):
         ({"overlength": "truncate"}, "`truncate: drop_turns`"),
         ({"mix_by": "trained_tokens"}, "Remove `mix_by`"),
         ({"train": {"turns": "last"}}, "Remove `train`"),
+        ({"sources": LONGEST | PROMPT}, "Remove `cap_prefer`"),
         ({"sources": {"path": "data.jsonl", "keep_columns": "nothing"} | PROMPT}, "`nothing`"),
     ],
 )

@@ -49,8 +49,12 @@ class Prompt(MessagesKind):
             raise RecipeError(
                 "Trainers render all prompts alike. Give all sources the same `template_arguments`."
             )
-        if recipe.mix_by != "rows" or any(s.filters.trained_tokens for s in recipe.sources):
-            key = "filters.trained_tokens" if recipe.mix_by == "rows" else "mix_by"
+        counting = {
+            "mix_by": recipe.mix_by != "rows",
+            "filters.trained_tokens": any(s.filters.trained_tokens for s in recipe.sources),
+            "cap_prefer": any(s.cap_prefer == "longest_answer" for s in recipe.sources),
+        }
+        if key := next(filter(counting.get, counting), None):
             raise RecipeError(f"A prompt has no trained tokens to count. Remove `{key}`.")
 
     def schema(self, recipe: Recipe, contents: str, shards: Sequence[TokenShard]) -> pa.Schema:

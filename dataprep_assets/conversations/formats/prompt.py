@@ -1,12 +1,17 @@
 """Prompts for reinforcement learning: rows without an answer, or chats without their last one."""
 
+from dataclasses import replace
+from itertools import pairwise
+
+from dataprep_assets.conversations.formats.prompt_answer import FLAT_COLUMNS, answer_of
 from dataprep_assets.conversations.formats.row_parser import (
-    CHAT_COLUMNS,
+    ANSWERS,
     MESSAGE_LISTS,
     Format,
     RowParser,
 )
 from dataprep_assets.conversations.model import Conversation, Kind
+from dataprep_assets.conversations.values import filled, pick
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.sources.model import Record
 
@@ -32,27 +37,39 @@ def _one_question(parse: RowParser, record: Record) -> Record:
 
 
 def _prompt(parse: RowParser, record: Record) -> Conversation:
-    listed = None if parse.shape.columns.prompt else parse.get(record, "messages")
-    messages = (
-        parse.messages.parse_all(listed) if listed else parse.prompt(_one_question(parse, record))
-    )
-    conversation = parse.chat(record, messages)
-    messages = conversation.messages
+    if not parse.shape.columns.prompt and (listed := parse.get(record, "messages")):
+        messages = parse.messages.parse_all(listed)
+    else:
+        record = parse.unpacked(record, "prompt")
+        messages = parse.prompt(_one_question(parse, record))
     answered = bool(messages) and messages[-1].role == "assistant"
-    if answered:
-        messages.pop()
+    if parse.shape.chain and not answered and filled(pick(record, parse.columns["answer"])):
+        messages += answer_of(parse, record)
+    conversation = parse.chat(record, messages)
+    prompt = as_prompt(conversation)
+    parse.repairs[Repair.LAST_ANSWER_REMOVED] += answered
+    # The rows that continue this one need its answer, so it goes only once the chain is joined.
+    return conversation if parse.shape.chain else prompt
+
+
+def as_prompt(conversation: Conversation) -> Conversation:
+    """Without its last answer, if it ends in one."""
+    messages = conversation.messages
+    if messages and messages[-1].role == "assistant":
+        messages = messages[:-1]
     if not messages or messages[-1].role not in ("user", "tool"):
         raise Rejected(
             Reason.EMPTY_PROMPT, "it does not end in a user's message or a tool's result"
         )
     if messages[-1].role == "user" and messages[-1].blank:
         raise Rejected(Reason.EMPTY_PROMPT, "the prompt is blank")
-    parse.repairs[Repair.LAST_ANSWER_REMOVED] += answered
-    return conversation
+    if any(one.role == other.role == "user" for one, other in pairwise(messages)):
+        raise Rejected(Reason.BROKEN_CHAIN, "one of its ancestors has no answer")
+    return replace(conversation, messages=messages)
 
 
-_READS = CHAT_COLUMNS | {
-    "history": ("history",),
+_READS = FLAT_COLUMNS | {
+    "answer": ANSWERS,
     "messages": MESSAGE_LISTS,
     "prompt": _PROMPT_COLUMNS,
 }

@@ -66,6 +66,7 @@ class Rules:
         self._optional = {*filters.exclude_from}.union(
             () if source.annotate else (*filters.include, *filters.exclude)
         )
+        self._asks_for_a_turn = source.format == "prompt"
         self._fields = source.kept_fields()
         self._laid_out = sorted(source.layout.columns()) if source.layout else []
         self._converters = [
@@ -128,6 +129,7 @@ class Rules:
         filters = self._filters
         if filters.turns:
             turns = sum(message.role == "assistant" for message in conversation.messages)
+            turns += self._asks_for_a_turn
             if outside(filters.turns, turns):
                 raise Rejected(Reason.FILTERED, f"turns: {turns} is out of bounds")
         if filters.keep_matching and not _matching(

@@ -1,5 +1,6 @@
 """Evaluation files as tables of n-grams, and the rows that overlap them."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
@@ -34,6 +35,8 @@ FEWEST_WORDS = 4
 """A text shorter than the n-gram matches a whole message, if it has at least this many words."""
 
 _TABLES = ("csv", "tsv", "xlsx")
+_CHOICES = re.compile(r"^A\. .*\nB\. ", re.MULTILINE)
+_LETTER = re.compile(r"^[A-Z]\. ", re.MULTILINE)
 _NONE = np.zeros(0, np.uint64)
 
 
@@ -64,6 +67,16 @@ def _grams(texts: Iterable[str], size: int) -> Hashes:
     runs = [whole, *(own for own in each if len(own) < min(size, len(whole)))]
     fewest = min(size, FEWEST_WORDS)
     return np.concatenate([_NONE, *(ngrams(run, size) for run in runs if len(run) >= fewest)])
+
+
+def _row_grams(texts: list[str], size: int) -> Hashes:
+    """Also of a question with lettered choices as an evaluation file has it, without letters."""
+    grams = [_grams(texts, size)]
+    for text in texts:
+        if "\nB. " in text and (found := _CHOICES.search(text)):
+            question, choices = text[: found.start()], text[found.start() :]
+            grams.append(_grams([question, _LETTER.sub("", choices)], size))
+    return np.concatenate(grams)
 
 
 def _index(
@@ -135,7 +148,7 @@ class EvaluationOverlap(Annotator, frozen=True):
         if self.redacts:
             texts = [list(map(unnumbered, own)) for own in texts]
         sizes = {index.ngram for index in self.indexes}
-        grams = {size: [_grams(own, size) for own in texts] for size in sizes}
+        grams = {size: [_row_grams(own, size) for own in texts] for size in sizes}
         for number, index in enumerate(self.indexes):
             known = shard.store.read_verified(index.shard)
             for at, match, shared in _matches(grams[index.ngram], known):

@@ -142,7 +142,16 @@ def test_redaction_hides_no_overlap(project, address):
         chat(leaked, "In Rome.", system="Escalate to help@shop.org."),  # Now it is `[EMAIL_2]`.
         chat("Please send the invoice to ann@acme.org today.", "Done."),
     ]
-    settings = {"decontaminate": "eval.jsonl", "checks": {"contamination_rate": {"fail": 1}}}
+    settings = {"decontaminate": "eval.jsonl", "checks": ALLOWED}
     project.build(rows, **settings)  # Its index of the evaluation file must not be reused.
     build = project.build(rows, screen={"personal_data": "redact"}, **settings)
     assert build.reasons() == {1: "contaminated", 2: "contaminated"}
+
+
+@pytest.mark.parametrize("columns", [[], ["question"]])
+def test_a_short_question_is_found_above_its_choices(project, columns):
+    choices = {"subject": "chemistry", "choices": ["wood", "iron", "glass"], "answer": 1}
+    rows = [{"question": f"Which of these is {what}?"} | choices for what in ("metal", "heavy")]
+    project.write("eval.jsonl", rows[:1])
+    files = {"path": "eval.jsonl", "columns": columns}
+    assert project.build(rows, decontaminate=files, checks=ALLOWED).reasons() == {1: "contaminated"}

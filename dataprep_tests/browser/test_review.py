@@ -37,6 +37,16 @@ def test_an_excluded_row_is_gone_wherever_it_moves_until_that_is_undone(project)
         assert len(project.build().rows()) == 4 and not (project.folder / FILE).exists()
 
 
+def test_no_duplicate_or_prefix_takes_the_place_of_an_excluded_row(project):
+    wrong, right = chat("Price?", "40 euros.", "Sure?", "Yes."), chat("Open?", "At nine.")
+    chats = [wrong, right, wrong, right, chat("Price?", "40 euros.")]
+    rows = [row | {"id": n} for n, row in enumerate(chats)]
+    project.build(rows, dedup="exact", drop_prefixes=True, packing=True)
+    with browsing(project) as site:
+        site.submit(site.row(1), "/exclude")
+    assert project.build().reasons() == dict.fromkeys((1, 3, 5), "filtered") | {4: "duplicate"}
+
+
 def test_excluding_its_faulty_row_unblocks_a_run_but_a_stale_page_excludes_nothing(project):
     rows = [chat("Is anyone there?", ""), *numbered_chats(3)]
     assert not project.configure(rows[::-1]).run().published

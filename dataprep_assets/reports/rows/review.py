@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow.compute as pc
 from filelock import FileLock
 
-from dataprep_assets.builds.reading.entries import Origin
+from dataprep_assets.builds.reading.entries import Origin, origin_of
+from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.files import write_atomically
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.pipeline.state import State
+from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.review import (
     REVIEW_FILE,
@@ -38,16 +41,37 @@ def _editing(recipe: Recipe) -> Iterator[dict[str, Decision]]:
 
 
 def exclude(run: Run, origin: Origin, shown_key: str, note: str) -> None:
-    """`shown_key` is that of the row that the person saw, in case another stands there by now."""
-    record = run.originals([origin])[origin]
-    if isinstance(record, Unavailable):
-        raise RecipeError(f"Nothing was excluded. {record.cause}")
-    if isinstance(record, str) or decision_key(record) != shown_key:
-        raise RecipeError(f"Nothing was excluded: {origin} is no longer the row that was shown.")
+    """Exclude a row, with its duplicates and prefixes, which would otherwise take its place.
+
+    `shown_key` is that of the row that the person saw, in case another stands there by now.
+    """
+    origins, keys = [origin, *_repeats_of(run, origin)], dict[str, Origin]()
+    records = run.originals(origins)
+    for own in origins:
+        record = records[own]
+        if isinstance(record, Unavailable):
+            raise RecipeError(f"Nothing was excluded. {record.cause}")
+        if isinstance(record, str) or (own == origin and decision_key(record) != shown_key):
+            raise RecipeError(f"Nothing was excluded: {own} is no longer the row that was shown.")
+        keys.setdefault(decision_key(record), own)
     with _editing(run.recipe) as decisions:
-        decisions[shown_key] = Decision(
-            exclude=shown_key, note=" ".join(note.split()), seen_at=str(origin)
-        )
+        for key, own in keys.items():
+            decisions[key] = Decision(exclude=key, note=" ".join(note.split()), seen_at=str(own))
+
+
+def _repeats_of(run: Run, origin: Origin) -> list[Origin]:
+    """The rows that were left out only because this one holds all that they say.
+
+    A prefix in a `chain` is not among them, since other branches would go with it.
+    """
+    entries, details = run.entries, run.entries.table["detail"].fill_null("")
+    chained = entries.among("source", *(s.name for s in run.recipe.sources if s.chain))
+    repeats = entries.among("reason", Reason.DUPLICATE)
+    repeats = repeats | (entries.among("reason", Reason.PREFIX) & ~chained)
+    repeats &= to_numpy(pc.ends_with(details, f" {origin} ({origin.source})"))
+    repeats &= ~to_numpy(pc.match_substring(details, "% like "))
+    wholly = ~np.isin(entries.row_numbers, entries.row_numbers[~repeats])
+    return list(map(origin_of, entries.at(entries.first_of_rows(wholly))))
 
 
 def undo(recipe: Recipe, key: str) -> None:

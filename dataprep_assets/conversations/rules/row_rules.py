@@ -158,7 +158,7 @@ def _found(pattern: str, texts: list[str]) -> bool:
     return any(re.search(pattern, text) for text in texts)
 
 
-@time_limited("`{name}`", patient=True)
+@time_limited("`{name}`")
 def _call(name: str, function: Callable[[Any], Any], value: Any) -> Any:
     try:
         return function(value)

@@ -101,3 +101,10 @@ def test_diff_matches_rows_across_tokenizers(project):
     assert "lost    data.jsonl:3 (data): now rejected as overlength" in say("diff")
     project.build([*rows[:3], chat("Yes?", "Never.")])
     assert by_origin() == {"gained": [3], "lost": [], "changed": [4], "moved": 0, "unchanged": 2}
+
+
+def test_find_says_that_a_redacted_value_cannot_be_found(project):
+    row = chat("Hi", "Hello") | {"customer": "ann@acme.org"}
+    project.build([row], {"keep_columns": "customer"}, screen={"personal_data": "redact"})
+    terms = ("customer=ann@acme.org", "ann@acme.org", "hello")
+    assert ["redacts such values" in say("find", term) for term in terms] == [True, True, False]

@@ -16,6 +16,7 @@ from dataprep_assets.recipe.review import reject_detail
 from dataprep_assets.reports.rows.check_rows import rows_of_check
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.search import Search
+from dataprep_assets.screening.sensitive_values import mask
 
 CODED = ("source", "file", "fate", "split", "reason")
 NUMBERED = ("row", "part", "index")
@@ -93,6 +94,13 @@ def matching_rows(run: Run, search: Search, wanted: RowFilter) -> Selected:
         notes.append(
             f"{search.unsearched:,} rejected rows were not searched: they do not parse, or their "
             "file has changed since."
+        )
+    redacted = {screen for source in run.recipe.sources for screen in source.screen.redacted}
+    values = [*wanted.texts, *(value for _, value in wanted.columns)]
+    if redacted and any(mask(value, redacted) != value for value in values):
+        notes.append(
+            "The recipe redacts such values, so rows that had this one now hold a placeholder and "
+            "are not found. Search the source files. `exclude_from` does see the original value."
         )
     return Selected(np.flatnonzero(chosen), len(entries.first_of_rows(chosen)), notes)
 

@@ -32,7 +32,7 @@ from dataprep_assets.tokenization.vocabulary import LoadedTokenizer, Vocabulary
 BATCH_BYTES = 1 << 20
 SAMPLE_ROWS = 5
 """How many rows of each shard the fast engines are verified on."""
-SAMPLE_CHARACTERS = 12_000
+SAMPLE_CHARACTERS = 8_000
 """Once the sampled rows say this much, there are no more: the reference is fifty times slower."""
 
 

@@ -151,7 +151,10 @@ def _words(tokenizer: _Tokenizer) -> Words:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     from transformers import PreTrainedTokenizerFast
 
-    loaded = PreTrainedTokenizerFast.from_pretrained(tokenizer.folder, local_files_only=True)
+    # Without the last argument it parses all of tokenizer.json again, for tokens that it has.
+    loaded = PreTrainedTokenizerFast.from_pretrained(
+        tokenizer.folder, local_files_only=True, added_tokens_decoder={}
+    )
     return Words(loaded, tokenizer.added)
 
 

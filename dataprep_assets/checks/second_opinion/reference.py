@@ -175,7 +175,7 @@ class TemplateReference:
         overlap = any(prompt.endswith(said[:size]) for size in range(1, min(len(said), 40) + 1))
         if overlap or prompt.strip() == bare.strip() or not text.startswith(prompt):
             return None
-        own = self.words.ids(prompt)
+        own = self.words.prefix_ids(prompt, expected)
         shared = len(commonprefix([own, expected]))
         return shared, shared if shared == len(own) else len(own) + 1
 

@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby, product
+from functools import cache, cached_property, partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from dataprep_assets.conversations.model import Conversation, Message
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.layouts import PiecewiseSettings
 from dataprep_assets.recipe.shared import Labelling
+
+_EDGES = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,20 @@ class Words:
     def ids(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
+    def prefix_ids(self, prefix: str, whole: list[int]) -> list[int]:
+        """The ids of the start of a text whose own ids are known.
+
+        No token reaches across a special one, so only what follows the last of those is encoded.
+        """
+        found = list(self.special.finditer(prefix))
+        places = [n for n, token in enumerate(whole) if token in self.special_ids][: len(found)]
+        if not found or [m[0] for m in found] != [self.special_ids[whole[n]] for n in places]:
+            return self.ids(prefix)
+        rest = self.ids(prefix[found[-1].start() :])
+        return whole[: places[-1]] + rest if rest[0] == whole[places[-1]] else self.ids(prefix)
+
     def text(self, ids: list[int]) -> str:
-        return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+        return str(self.tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False))
 
     def squeezed(self, ids: list[int]) -> str:
         return "".join(self.text(ids).replace("▁", "").split())
@@ -93,7 +107,7 @@ def misplaced_text(words: Words, turns: list[Turn], example: Published) -> str |
     A text that the example does not hold letter for letter, as when it is escaped, is passed over.
     """
     ids, runs = example.ids, example.runs()
-    masked = _masked_texts(words, example)
+    masked = cache(partial(_masked_texts, words, example))
     # The first token is masked in a pack.
     trained = "".join(words.squeezed(ids[start * (start > 1) : end]) for start, end in runs)
     whole, wanted, unwanted = words.squeezed(ids), [], []
@@ -110,13 +124,17 @@ def misplaced_text(words: Words, turns: list[Turn], example: Published) -> str |
     for number, text in unwanted:
         spelled = words.spelled(text)
         quoted = any(spelled in answer for _, _, answer in wanted)
-        if spelled in whole and not quoted and not any(spelled in some for some in masked):
+        if (
+            spelled in whole
+            and not quoted
+            and not any(spelled in some for edge in _EDGES for some in masked(*edge))
+        ):
             return f"message {number} is trained, and should not be: {excerpt(text)}"
     return None
 
 
-def _masked_texts(words: Words, example: Published) -> list[str]:
-    """Each untrained stretch, with and without the trained token at either end.
+def _masked_texts(words: Words, example: Published, before: int, after: int) -> list[str]:
+    """Each untrained stretch, with so many of the trained tokens at either end.
 
     Such a token may hold text of both sides. It may also be one byte of a character, and then
     SentencePiece decodes none of the byte tokens beside it.
@@ -126,7 +144,6 @@ def _masked_texts(words: Words, example: Published) -> list[str]:
     return [
         words.squeezed(ids[max(start - before, 0) : end + after])
         for start, end in zip(edges[::2], edges[1::2], strict=True)
-        for before, after in product((0, 1), repeat=2)
     ]
 
 

@@ -45,7 +45,7 @@ def tagged_calls(text: str, unread: Collector) -> tuple[str, list[ToolCall]] | N
 
 def tagged_results(text: str) -> list[str] | None:
     """What stands inside, if a text is nothing but `<tool_response>` blocks."""
-    found = _RESULT_TAGS[0] in text and _between(text, _RESULT_TAGS)
+    found = _between(text, _RESULT_TAGS)
     return found[1] if found and not found[0] else None
 
 

@@ -32,6 +32,11 @@ def without_doubled_markup(
     names = [tool["function"]["name"] for tool in tools or ()] if dialect.writes_calls else []
 
     def rewritten(messages: list[Message]) -> list[Message]:
+        # Markup has a tag, or is an answer that is JSON. Most rows have neither, and end here.
+        if not any(
+            "<tool_" in m.content or (m.role == "assistant" and "{" in m.content) for m in messages
+        ):
+            return messages
         return [new for message in messages for new in _rewritten(message, names, dialect, repairs)]
 
     before, answer = rewritten(conversation.messages[:at]), []

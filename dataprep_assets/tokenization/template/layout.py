@@ -32,9 +32,9 @@ from dataprep_assets.tokenization.template.dropped_content import (
     reject_dropped_content,
     rewrites_history,
 )
+from dataprep_assets.tokenization.template.fast_path import FastPath
 from dataprep_assets.tokenization.template.message_dialect import mentions_closing_tag
 from dataprep_assets.tokenization.template.row_arguments import switches_and_data
-from dataprep_assets.tokenization.template.skeleton import FastPath
 from dataprep_assets.tokenization.template.turn_lengths import TokenLimit, least_history
 from dataprep_assets.tokenization.template.turn_spans import TurnFinder
 from dataprep_assets.tokenization.vocabulary import Finder, Vocabulary
@@ -67,7 +67,7 @@ class TemplateLayout:
             self._delimiters.terminators + self._delimiters.call_terminators
         )
         self._markers = Finder([*vocabulary.info.control, *self.stop_words])
-        self._fast_path = FastPath(template, self._markers, self._one_example)
+        self._fast_path = FastPath(template, settings.train, self._markers, self._one_example)
 
         @lru_cache(maxsize=64)
         def switched(switches: str) -> TemplateLayout:

@@ -8,8 +8,10 @@ besides what the template writes for it.
 """
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 from dataprep_assets.conversations.model import Conversation, Message, Tool, ToolCall
@@ -27,7 +29,10 @@ from dataprep_assets.tokenization.template.message_dialect import (
 )
 
 Outline = tuple[Any, ...]
-"""For each message its role, or a tuple if there is more to say. Last, the number of tools."""
+"""The number of tools, then for each message its role, or a tuple that starts with its role."""
+
+WORD = re.compile(r"Zq\d{6}Z")
+"""What a stand-in says. It has nine letters and digits, as some templates require of an id."""
 
 Spell = Callable[[Any], str]
 _SPELLS: list[Spell] = [
@@ -59,16 +64,18 @@ def probe_spelling(render: Render, dialect: Dialect) -> Spelling:
 
 
 def take_apart(conversation: Conversation, spelling: Spelling) -> tuple[Outline, list[str]] | None:
-    """`None` for a conversation that no outline describes."""
+    """The data are in the outline's order. `None` for a conversation that no outline describes."""
     messages, tools = conversation.messages, conversation.tools or ()
     if conversation.simple:  # What the loop below gives most chats, in a third of its time.
         data = [message.content.strip() for message in messages]
         if data == [message.content for message in messages] and all(data):
-            return (*[message.role for message in messages], 0), data
+            return (0, *[message.role for message in messages]), data
     spell, spell_tool = spelling
     if conversation.template_arguments or (tools and not spell_tool):
         return None
-    outline, data, ids = list[Any](), [], dict[str, int]()
+    outline: list[Any] = [len(tools)]
+    data = list(map(spell_tool, tools)) if spell_tool else []
+    ids: list[str | None] = []
 
     def margins(text: str | None) -> tuple[str, str] | str | None:
         """The whitespace around a text, or the text itself if it is blank."""
@@ -85,50 +92,56 @@ def take_apart(conversation: Conversation, spelling: Spelling) -> tuple[Outline,
             return None
         content, reasoning = margins(m.content), m.reasoning and margins(m.reasoning)
         calls = []
+        if m.role == "assistant":
+            ids = []
         for call in m.tool_calls or ():
             if not spell:
                 return None
-            # Ids are numbered, since a template may look for the call that a result answers.
-            number = ids.setdefault(call["id"], len(ids)) if "id" in call else None
-            calls.append((margins(call["name"]), number))
+            ids.append(call.get("id"))
+            calls.append((margins(call["name"]), ids[-1] and margins(ids[-1])))
             data.append(spell(call["arguments"]))
-        name = m.name and margins(m.name)
-        answers = ids.setdefault(m.tool_call_id, len(ids)) if m.tool_call_id else None
-        outline.append(
-            (m.role, content, reasoning, m.think_opening, name, answers, m.train, *calls)
-        )
-    if spell_tool:
-        data += map(spell_tool, tools)
-    return (*outline, len(tools)), [*data, *ids]
+        name, identity = m.name and margins(m.name), m.tool_call_id and margins(m.tool_call_id)
+        # A template may look for the call that a result answers.
+        answers = ids.index(m.tool_call_id) if identity and m.tool_call_id in ids else None
+        said = content, reasoning, m.think_opening, name, identity
+        outline.append((m.role, said, answers, m.train, *calls))
+    return tuple(outline), data
 
 
-def stand_in(outline: Outline, words: Iterator[str]) -> Conversation:
-    """A conversation with this outline, in which each datum is or holds a word of its own."""
-    ids: dict[int, str] = {}
+def role_of(entry: Any) -> str:
+    return entry if isinstance(entry, str) else str(entry[0])
+
+
+def flag_of(entry: Any) -> bool | None:
+    return None if isinstance(entry, str) else entry[3]
+
+
+def stand_in(outline: Outline) -> Conversation:
+    """A conversation with this outline, in which each datum is or holds a `WORD` of its own."""
+    words = (f"Zq{number:06}Z" for number in count())
 
     def text(margins: Any) -> Any:
         return next(words).join(margins) if isinstance(margins, tuple) else margins
 
-    def identity(number: int) -> str:
-        return ids.setdefault(number, next(words))
-
-    def call(name: Any, number: int | None) -> ToolCall:
+    def call(name: Any, identity: Any) -> ToolCall:
         made = ToolCall(name=text(name), arguments={"zkey": next(words)})
-        return made if number is None else made | {"id": identity(number)}
-
-    def message(entry: Any) -> Message:
-        if isinstance(entry, str):
-            return Message(entry, next(words))
-        role, content, reasoning, opening, name, answers, train, *calls = entry
-        made = [call(*each) for each in calls] or None
-        answered = None if answers is None else identity(answers)
-        return Message(
-            role, text(content), text(reasoning), opening, made, text(name), answered, train
-        )
+        return made if identity is None else made | {"id": text(identity)}
 
     def tool() -> Tool:
         probe: Any = PROBE_TOOLS[0]
         return {"type": "function", "function": probe["function"] | {"name": next(words)}}
 
-    *entries, tools = outline
-    return Conversation(list(map(message, entries)), [tool() for _ in range(tools)] or None)
+    messages, asked = [], list[ToolCall]()
+    for entry in outline[1:]:
+        if isinstance(entry, str):
+            messages.append(Message(entry, next(words)))
+            continue
+        role, said, answers, train, *calls = entry
+        content, reasoning, opening, name, identity = map(text, said)
+        made = [call(*each) for each in calls]
+        asked = made or asked
+        identity = identity if answers is None else asked[answers]["id"]
+        messages.append(
+            Message(role, content, reasoning, opening, made or None, name, identity, train)
+        )
+    return Conversation(messages, [tool() for _ in range(outline[0])] or None)

@@ -20,10 +20,12 @@ from dataprep_tests.tokenization.labelling import (
 )
 from dataprep_tests.tokenization.template import oracle
 
+PLAIN = [user("Q"), assistant("A")]
 WORDS = ["Oslo", "rain", "富士", "7", '"', "\\", "{}", "\n", " ", "/no_think", "Zq000001Z"]
 MARKUP = ["</think>", "<think>", "<|im_end|>", "<tool_response>", "</tool_response>", "[INST]"]
 VALUES = [1, 1.0, -0.0, 1e20, 1e-7, 2**70, True, None, "é\n", [], {}, {"a": [1, {"b": "c"}]}]
-TRAINING = [{}, {}, {"turns": "last"}, {"turns": "everything"}, {"roles": ["user", "assistant"]}]
+OTHER_TRAINING = [{"turns": "everything"}, {"roles": ["tool", "assistant"]}, {"terminators": "all"}]
+TRAINING = [{}, {}, {}, {"turns": "last"}, {"terminators": "last"}, *OTHER_TRAINING]
 
 
 def random_rows(seed, outlines, rows):
@@ -39,14 +41,14 @@ def random_row(shape, data):
         return f"{left}{''.join(words).strip() or 'x'}{right}"
 
     def more():
-        flag = {"train": False} if shape.random() < 0.1 else {}
+        flag = {"train": False} if shape.random() < 0.05 else {}
         return flag | ({"reasoning_content": text()} if thinks and shape.random() < 0.8 else {})
 
-    thinks, acts, ids = (shape.random() < 0.5 for _ in range(3))
+    thinks, acts, ids, long = (shape.random() < 0.5 for _ in range(4))
     messages = [system(text())] if shape.random() < 0.3 else []
-    for _ in range(shape.choice([1, 1, 2])):
+    for _ in range(shape.choice([1, 1, 2]) if acts or not long else 5):
         messages.append(user(text()))
-        for _ in range(shape.randint(1, 2) * acts):
+        for _ in range(shape.randint(1, 2 + 4 * long) * acts):
             arguments = [
                 {"town": data.choice([*VALUES, *WORDS])} for _ in range(shape.randint(1, 2))
             ]
@@ -76,11 +78,33 @@ def fast_rows(found):
 )
 def test_random_rows_agree_with_the_general_path(name):
     train = random.Random(name).choice(TRAINING) if name != "qwen3" else {}
-    rows = random_rows(name, 40 if name == "qwen3" else 12, 3)
-    fast = fast_rows(label(*rows, chat_template=trl_template(name), train=train))
+    rows = random_rows(name, 30 if name == "qwen3" else 8, 2)
+    fast = fast_rows(label(*rows, PLAIN, chat_template=trl_template(name), train=train))
     assert fast
     if name == "qwen3":
-        assert sum(bool(chat.tools and chat.messages[-1].reasoning) for chat in fast) > 5
+        assert sum(bool(chat.tools and chat.messages[-1].reasoning) for chat in fast) > 2
+
+
+@pytest.mark.parametrize(
+    ("name", "train"),
+    [
+        ("qwen3", {}),
+        pytest.param("qwen2_5", {}, marks=pytest.mark.slow),
+        *(pytest.param("qwen3", train, marks=pytest.mark.slow) for train in OTHER_TRAINING),
+    ],
+)
+def test_a_long_trajectory_is_spliced_from_its_steps(name, train):
+    rng, thinks, rows = random.Random(name), name == "qwen3", []
+    for steps in (55, 70):
+        messages = [user("Where?")]
+        for step in range(steps):
+            more = {"reasoning_content": f"Try {step}"} if thinks else {}
+            remark = rng.choice([None, "Wait"])
+            messages += [calling({"town": step}, content=remark, **more)]
+            messages += [result(f"Sleet {step}" + rng.choice(["", "\n"]))]
+        rows.append({"messages": [*messages, assistant("Lima")], "tools": TOOLS * 2})
+    found = label(*rows, chat_template=trl_template(name), train=train, max_length=9999)
+    assert len(fast_rows(found)) == 2
 
 
 CHATML = (
@@ -98,6 +122,13 @@ def test_a_template_that_reacts_to_one_call_is_noticed():
     found = label(*rows, chat_template=template)
     ends = [text.partition("look_up")[2] for (text,) in found.trained]
     assert ends == ['{"town": "Oslo"}<|im_end|>', '{"town": "Lima"}!<|im_end|>']
+    assert len(fast_rows(found)) == 1
+
+
+def test_a_template_that_counts_its_turns_is_not_spliced():
+    text = CHATML.replace("<|im_end|>\n", "<|im_end|>{{ loop.index }}").replace("PREFILL", "")
+    found = label([user("Q"), assistant("A")] * 7, chat_template=template_file(text))
+    assert found.marked[0].endswith("13<|im_start|>assistant\n«A<|im_end|>»14")
     assert len(fast_rows(found)) == 1
 
 

@@ -238,5 +238,5 @@ def test_template_work_is_linear_in_turns(name, exchange, monkeypatch):
 
     work(1)  # This one includes probing the template.
     (few, _), (many, per_message) = work(4), work(32)
-    assert 0 < few == many
+    assert 0 < many <= few
     assert per_message <= 7

@@ -14,6 +14,7 @@ from dataprep_assets.orchestration.dead_runs import alive
 from dataprep_assets.orchestration.names import inputs_tag
 from dataprep_assets.orchestration.run_tagging import announce_run
 from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_assets.pipeline.refresh import current_inputs
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
@@ -54,12 +55,12 @@ def _pipeline_of_run(
     if not _in_one_process(instance, run):
         # This process is one step of many, so it cannot speak for the run. The monitor will.
         if inputs_tag(recipe) not in run.tags:
-            announce_run(recipe, instance, run.run_id)
+            announce_run(recipe, instance, run.run_id, current_inputs(recipe))
         with Pipeline(recipe, workers) as pipeline:
             yield pipeline
         return
     with alive(instance, run.run_id):
-        announce_run(recipe, instance, run.run_id)
+        announce_run(recipe, instance, run.run_id, current_inputs(recipe))
         with Pipeline(recipe, workers) as pipeline:
             yield pipeline
         ending = instance.get_run_by_id(run.run_id)

@@ -4,13 +4,14 @@ import dagster as dg
 
 from dataprep_assets.orchestration.alerts.reporting import start_watching
 from dataprep_assets.orchestration.names import inputs_tag, run_tags
-from dataprep_assets.pipeline.refresh import current_inputs
 from dataprep_assets.recipe.model import Recipe
 
 
-def announce_run(recipe: Recipe, instance: dg.DagsterInstance, run_id: str) -> None:
-    """Refreshes and alerts both need to know which runs had the same data."""
+def announce_run(
+    recipe: Recipe, instance: dg.DagsterInstance, run_id: str, inputs: str | None
+) -> None:
+    """`inputs` are the `current_inputs` from before the run read its files."""
     start_watching(recipe)
-    instance.add_run_tags(run_id, run_tags(recipe))
-    if (recipe.refresh.is_on or recipe.alerts.urls) and (inputs := current_inputs(recipe)):
-        instance.add_run_tags(run_id, {inputs_tag(recipe): inputs})
+    instance.add_run_tags(
+        run_id, run_tags(recipe) | ({inputs_tag(recipe): inputs} if inputs else {})
+    )

@@ -11,6 +11,7 @@ from dataprep_assets.execution.tasks import Progress
 from dataprep_assets.pipeline.check_runner import CheckNames, fails
 from dataprep_assets.pipeline.graph import Graph, assets_of
 from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_assets.pipeline.refresh import current_inputs
 from dataprep_assets.pipeline.stage import AnyRecord, Asset
 from dataprep_assets.pipeline.stages.base import FilesStage
 from dataprep_assets.recipe.model import Recipe
@@ -45,10 +46,13 @@ class HeadStart(Pipeline):
         self._unchanged = Future[Unchanged]()
         self._thread: threading.Thread | None = None
         self._stopping = self._at_gate = False
+        self.inputs: str | None = None
+        """Identifies the files and settings that it started on."""
 
     def start(self) -> None:
         """The user's code may need the main thread, and only that can stop a runaway pattern."""
         self.start_tokenizer()
+        self.inputs = current_inputs(self.recipe)
         if not (self.runner.workers.inline or self.recipe.runs_own_code):
             self._thread = threading.Thread(target=self._work, daemon=True)
             self._thread.start()

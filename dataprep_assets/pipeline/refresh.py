@@ -70,7 +70,12 @@ def what_is_due(
 
 
 def current_inputs(recipe: Recipe) -> str | None:
-    """`Due.inputs`, for a run to say what it started on."""
+    """`Due.inputs`, for a run to say what it started on. Ask before it reads any file.
+
+    Only refreshes and alerts need to know which runs had the same data.
+    """
+    if not (recipe.refresh.is_on or recipe.alerts.urls):
+        return None
     with suppress(Unreachable):
         return _in_time(recipe, lambda: _Snapshot(recipe).inputs())
     return None

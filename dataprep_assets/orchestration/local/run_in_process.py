@@ -37,7 +37,7 @@ def run_in_dagster(pipeline: HeadStart, *, verbose: bool = False) -> tuple[str, 
     def started(context: dg.InitResourceContext, _: int | None) -> AbstractContextManager[Pipeline]:
         assert context.instance
         context.instance.add_run_tags(run_id, _UNDER_THE_JOB)
-        announce_run(recipe, context.instance, run_id)
+        announce_run(recipe, context.instance, run_id, pipeline.inputs)
         return nullcontext(pipeline)
 
     console = {"log_level": "DEBUG" if verbose else "CRITICAL"}

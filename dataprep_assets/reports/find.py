@@ -87,7 +87,7 @@ def find(
     places = selected.places
     if run.overtaken:
         selected.notes.append(
-            "A later run did not publish. If it was blocked, try `--build blocked`."
+            "This build is out of date. If a later run was blocked, try `--build blocked`."
         )
     if sheet:
         with atomic(sheet) as temporary, temporary.open("wb") as file:

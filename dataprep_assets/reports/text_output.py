@@ -44,12 +44,17 @@ def diff_lines(difference: "Difference") -> Iterator[str]:
         yield f"  {change.kind} {change.name}: {before} -> {after}"
     groups = list(difference.sources.items())
     for name, figures in groups + [("all sources", difference.total)] * (len(groups) > 1):
-        moved = {key: figure for key, figure in figures.items() if figure.before != figure.after}
+        moved = {key: figure for key, figure in figures.items() if _visibly_moved(figure)}
         yield f"\n{name}" if moved else f"\n{name}: the same counts"
         yield from (_figure(key, figure) for key, figure in moved.items())
         for verb, found in (("gained", difference.gained), ("lost", difference.lost)):
             yield from (_surplus(verb, some) for some in found if some.source == name)
     yield from _by_origin(difference.rows)
+
+
+def _visibly_moved(figure: "Figure") -> bool:
+    """Shares are shown to a tenth of a percent."""
+    return round(figure.before, 3) != round(figure.after, 3)
 
 
 def _by_origin(rows: "RowsByOrigin") -> Iterator[str]:

@@ -15,7 +15,7 @@ from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.reports.row_references import split_position
-from dataprep_assets.reports.rows.records import BY_LINE, FileAsRead
+from dataprep_assets.reports.rows.records import BY_LINE, FileAsRead, Unavailable
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.run_lookup import last_run
 from dataprep_assets.sources.model import Reader, SourceFile
@@ -65,6 +65,8 @@ def why(recipe: Recipe, position: str) -> Answer:
             f"`{position}` is not FILE:ROW, such as data/chats.jsonl:12. Rows count from 1."
         )
     run = last_run(recipe)
+    if not run.files:
+        raise RecipeError("Nothing is known of the last run's files. `dataprep run` reads them.")
     label = _label(name, list(dict.fromkeys(label for _, label in run.files)), recipe.folder)
     fates, notes = [], []
     for source in (source for source, own in run.files if own == label):
@@ -75,7 +77,8 @@ def why(recipe: Recipe, position: str) -> Answer:
             elif not found:
                 found, note = _unaccounted(run, read.source, read.file, row)
                 notes += note
-        detail = "no record started there, and the file as it was is not at hand to say more"
+        cause = read.cause if isinstance(read, Unavailable) else "The file is no longer as it was."
+        detail = f"the run lists no row there. {cause}"
         fates += found or [Fate(source=source, row=row, fate="unknown", detail=detail)]
     notes, blocked = list(dict.fromkeys(notes)), not run.build
     return Answer(file=label, row=row, blocked=blocked, folder=run.folder, fates=fates, notes=notes)
@@ -91,7 +94,7 @@ def _label(name: str, labels: list[str], folder: Path) -> str:
     )
     if len(matches) == 1:
         return matches[0]
-    listed = ", ".join((matches or labels)[:10]) or "none"
+    listed = ", ".join((matches or labels)[:10])
     problem = "could be any of" if matches else "is no file of the last run. Its files include"
     raise RecipeError(f"`{name}` {problem}: {listed}.")
 

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from dataprep_assets.builds.inputs import PreparedSource
 from dataprep_assets.builds.manifest import FileHash, Manifest
 from dataprep_assets.builds.output_folder import Output
-from dataprep_assets.builds.reading.location import locate
-from dataprep_assets.builds.reading.reader import BuildFiles
+from dataprep_assets.builds.reading.location import Location, locate
+from dataprep_assets.builds.reading.reader import BuildFiles, rejects_in
 from dataprep_assets.cache.records import Record
 from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.errors import DataprepError, RecipeError
@@ -34,6 +34,7 @@ from dataprep_assets.sources.fingerprint import describe
 from dataprep_assets.sources.listing import Found
 from dataprep_assets.sources.model import SourceFile
 
+RECORDS_GONE = "Only the rejects of this run are left. `dataprep run` brings back the rest."
 _VERDICTS = TypeAdapter(list[Verdict])
 
 
@@ -171,4 +172,8 @@ def _blocked(recipe: Recipe, verdicts: list[Verdict]) -> Run:
                 shard.damage(folder) for shard in (group.conversations, group.tokens) if shard
             )
         ]
+    # The report outlives the records, which another release cannot read.
+    rejects = rejects_in(Location.local(state.blocked))
+    for named in rejects.group_by(["source", "file"], use_threads=False).aggregate([]).to_pylist():
+        files.setdefault((named["source"], named["file"]), Unavailable(RECORDS_GONE))
     return Run(recipe, state.blocked, None, verdicts, RunShards(state.store, groups), files)

@@ -65,12 +65,17 @@ def built_texts(run: Run, entries: list[dict[str, Any]]) -> list[RowText]:
         if contents.tokenized:
             ids, trained = example["input_ids"], example["labels"] != MASKED
             first = int(trained.argmax())
-            before = " ".join(contents.text(ids[:first]).split()[-24:])
-            answer = contents.text(ids[trained & ~np.isin(ids, contents.added_ids)])
+            marker = np.isin(ids, contents.added_ids)
+            # The question is likely the last stretch between markers that is more than a role.
+            stretches = np.split(ids[:first], np.flatnonzero(marker[:first]))
+            said = [contents.text(s[~np.isin(s, contents.added_ids)]).split() for s in stretches]
+            before = " ".join(next((s for s in reversed(said) if len(s) > 1), [])[-24:])
+            last = first + int(np.append(trained[first:], False).argmin())
+            answer = contents.text(ids[first:last][~marker[first:last]])
             texts.append(RowText(contents.text(ids), f"… {before}" if before else "", answer))
         else:
-            said = example.get("chosen") or example.get("completion")
-            texts.append(RowText(_leaves(example), _leaves(example["prompt"][-1:]), _leaves(said)))
+            reply = example.get("chosen") or example.get("completion")
+            texts.append(RowText(_leaves(example), _leaves(example["prompt"][-1:]), _leaves(reply)))
     return texts
 
 

@@ -19,6 +19,7 @@ from dataprep_assets.reasons import MALFORMED, UNUSABLE, Reason
 from dataprep_assets.recipe.shared import Thresholds
 from dataprep_assets.sources.model import SourceRecord
 from dataprep_assets.tokenization.checksums import checksums
+from dataprep_assets.tokenization.overlength import LOWER_BOUND
 from dataprep_assets.tokenization.record import TokensRecord
 
 _NOT_TEXT = frozenset({Reason.UNSUPPORTED_CONTENT})
@@ -174,8 +175,14 @@ def truncation_rate(evidence: ShardEvidence[TokensRecord]) -> Verdict:
 
 def truncation_advice(policies: Collection[str], tables: Iterable[pa.Table]) -> str:
     """From the `overlength` and the token shards of all the sources that have rows too long."""
-    longest = max((pc.max(table["length"]).as_py() or 0 for table in tables), default=0)
+    longest, measured = 0, True
+    for table in tables:
+        longest = max(longest, pc.max(table["length"]).as_py() or 0)
+        bounds = pc.match_substring_regex(table["detail"], rf"{LOWER_BOUND}\d+ tokens, over")
+        measured &= not pc.any(bounds).as_py()
     remedy = f"`max_length: {longest}` would keep them all whole"
+    if not measured:
+        remedy = f"To keep them all whole, `max_length` has to be {longest} or more"
     if "fail" in policies:
         return f"`overlength: fail` allows none. {remedy}."
     fate = " or ".join(sorted({"dropped" if policy == "drop" else "cut" for policy in policies}))

@@ -16,6 +16,9 @@ from dataprep_assets.tokenization.token_batch import Tokens
 from dataprep_assets.tokenization.truncation import TRUNCATIONS, keep_start, windows
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
+LOWER_BOUND = "at least "
+"""In the detail of a reject whose `length` was not measured in full."""
+
 
 @dataclass(frozen=True)
 class OverlengthPolicy:
@@ -65,7 +68,7 @@ class OverlengthPolicy:
 
     def rejection(self, least_tokens: int) -> Rejected:
         """For an example that was not laid out, since its trained turn starts past the limit."""
-        detail = f"at least {least_tokens} tokens, over the limit of {self.limit}"
+        detail = f"{LOWER_BOUND}{least_tokens} tokens, over the limit of {self.limit}"
         if self.settings.overlength == "truncate":
             return Rejected(Reason.EMPTY_LABELS, f"the answer is cut away: {detail}")
         return Rejected(Reason.OVERLENGTH, detail)

@@ -2,8 +2,10 @@
 
 import random
 
+import pyarrow as pa
 import pytest
 
+from dataprep_assets.checks.shards import truncation_advice
 from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_tests.support import trl_template
 from dataprep_tests.tokenization.labelling import TOOLS, assistant, calling, label, result, user
@@ -33,6 +35,7 @@ def test_the_examples_and_rejects_are_those_of_rendering_every_turn(name, overle
     found = label(row, chat_template=template, max_length=limit, overlength=overlength).table
     assert sum("at least" in (example["detail"] or "") for example in found) > 5
     assert any(not example["reason"] for example in found)
+    assert " or more" in truncation_advice([overlength], [pa.Table.from_pylist(found)])
     for example, uncut in zip(found, whole, strict=True):
         assert example["part"] == uncut["part"]
         if uncut["length"] <= limit:

@@ -73,7 +73,8 @@ $(BIN)/python:
 PEERS ?= $(HOME)/.cache/dataprep-peers
 
 bench: .venv/.dev $(PEERS)/trl/.ready $(PEERS)/llamafactory/.ready ## make bench CORPUS=chats.jsonl
-	$(BIN)/python -m dataprep_tests.benchmark "$(or $(CORPUS),$(error Set CORPUS to a JSON Lines file of chats))" --peers "$(PEERS)" $(BENCH)
+	$(BIN)/python -m dataprep_tests.benchmark "$(or $(CORPUS),$(error Set CORPUS to a JSON Lines file of chats))" --peers "$(PEERS)" \
+		$(if $(TRAJECTORIES),--trajectories "$(TRAJECTORIES)") $(if $(LARGE),--large "$(LARGE)") $(BENCH)
 
 $(PEERS)/trl/.ready:
 	$(PYTHON) -m venv $(@D)

@@ -14,6 +14,7 @@ from dataprep_tests.benchmark.comparing import compare
 from dataprep_tests.benchmark.measuring import Measured, measure
 from dataprep_tests.benchmark.workspace import DATAPREP, ENVIRONMENT
 from dataprep_tests.support import SMOLLM3, chat, trl_template
+from dataprep_tests.tokenization.labelling import trajectory
 
 PEERS = {"llamafactory": "LLaMA-Factory", "trl": "TRL"}
 PREDICTED_WORKERS = 64
@@ -93,6 +94,18 @@ def trajectories(work):
         yield Line("trajectories: LLaMA-Factory", measured, "trajectories")
 
 
+def long_trajectories(work):
+    """Each is split per turn, and only its early turns fit. One alone would time the start-up."""
+    settings = {"tokenizer": SMOLLM3, "chat_template": trl_template("qwen3"), "overlength": "drop"}
+    settings |= {"max_length": 1024, "checks": {"truncation_rate": {"fail": 1}}}
+    for steps in (50, 500):
+        name, path = f"100 trajectories of {steps} steps", work.folder / f"{steps}.jsonl"
+        path.write_text("".join(json.dumps(trajectory(steps, seed)) + "\n" for seed in range(100)))
+        measured = work.run(name, path, **settings)
+        remark = f"{work.manifest(name)['splits']['train']['examples']:,} examples kept"
+        yield Line(name, measured, "100 trajectories of 50 steps" * (steps > 50), remark)
+
+
 def sources(work):
     """The first 10,000 chats, in one file and dealt out to 50."""
     lines = first_lines(work.options.corpus, 10_000)
@@ -117,7 +130,7 @@ def large(work):
     if not (corpus := work.options.large):
         return
     yield Line("large", work.run("large", corpus), "chats")
-    manifest = json.loads((work.build("large") / "manifest.json").read_bytes())
+    manifest = work.manifest("large")
     rows, (source,) = manifest["splits"]["train"]["examples"], manifest["sources"]
     file = f"{source}:{manifest['sources'][source]['files'][0]['name']}"
     for name, measured in browse(DATAPREP, work.folder / "large", ENVIRONMENT, rows, file):
@@ -147,6 +160,6 @@ CASES = {
     case.__name__: case
     for case in (
         *(chats, trajectories, small_parquet, file_types, edits, sources),
-        *(reference, large, driver, start),
+        *(long_trajectories, reference, large, driver, start),
     )
 }

@@ -37,6 +37,9 @@ class Workspace:
     def build(self, project):
         return (self.folder / project / "output/bench/latest").resolve()
 
+    def manifest(self, project):
+        return json.loads((self.build(project) / "manifest.json").read_bytes())
+
     def has(self, peer):
         return self.with_peers and self.options.peers and (self.options.peers / peer).exists()
 

@@ -55,8 +55,11 @@ class WordStage(ShardedStage):
             for file, shard in shards
         ]
         receipts = run.runner.cached("counting", tasks, Receipt)
-        pairs = zip(tasks, receipts, strict=True)
-        return ShardedRecord(outputs=[TaskOutput.of(task.label, done) for task, done in pairs])
+        outputs = [
+            TaskOutput.of(file, receipt, shard.row_offset)
+            for (file, shard), receipt in zip(shards, receipts, strict=True)
+        ]
+        return ShardedRecord(outputs=outputs)
 
     def checks(self, recipe):
         return checks_from(word_is_absent)

@@ -1,6 +1,7 @@
 """Rows through the real `Labeller`, with no files, and its table read back as text."""
 
 import json
+import random
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
@@ -143,3 +144,17 @@ def mask_of(row):
     edges = row["trained"]
     on = {i for start, end in zip(edges[::2], edges[1::2], strict=True) for i in range(start, end)}
     return [index in on for index in range(len(row["input_ids"]))]
+
+
+def trajectory(steps, seed=0):
+    """A new question strips the reasoning before it, so an example may follow a longer one."""
+    rng, messages = random.Random(seed), [user("Where is it dry?")]
+
+    def words(most):
+        return " ".join(rng.choices(["sleet", "haze", "Oslo", "雨"], k=rng.randint(1, most)))
+
+    for step in range(1, steps + 1):
+        messages += [calling({"town": words(2)}, reasoning_content=words(60)), result(words(30))]
+        if step % 4 == 0:
+            messages += [assistant(words(9), reasoning_content=words(9)), user(words(9))]
+    return {"messages": [*messages, assistant("Lima", reasoning_content="So")], "tools": TOOLS}

@@ -14,6 +14,7 @@ from dataprep_assets.tokenization import tokenizer_loading
 COMMIT = "b" * 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revision", [None, COMMIT])
 def test_a_hub_that_names_the_commit_and_then_goes_silent_is_given_up_on(
     tmp_path, monkeypatch, revision

@@ -1,28 +1,12 @@
 """A conversation that is split per turn renders only the examples that may fit."""
 
-import random
-
 import pyarrow as pa
 import pytest
 
 from dataprep_assets.checks.shards import truncation_advice
 from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_tests.support import trl_template
-from dataprep_tests.tokenization.labelling import TOOLS, assistant, calling, label, result, user
-
-
-def trajectory(steps, seed=0):
-    """A new question strips the reasoning before it, so an example may follow a longer one."""
-    rng, messages = random.Random(seed), [user("Where is it dry?")]
-
-    def words(most):
-        return " ".join(rng.choices(["sleet", "haze", "Oslo", "雨"], k=rng.randint(1, most)))
-
-    for step in range(1, steps + 1):
-        messages += [calling({"town": words(2)}, reasoning_content=words(60)), result(words(30))]
-        if step % 4 == 0:
-            messages += [assistant(words(9), reasoning_content=words(9)), user(words(9))]
-    return {"messages": [*messages, assistant("Lima", reasoning_content="So")], "tools": TOOLS}
+from dataprep_tests.tokenization.labelling import label, trajectory
 
 
 @pytest.mark.parametrize("overlength", ["drop", "truncate"])

@@ -17,6 +17,7 @@ import dataprep_assets
 from dataprep_assets.builds.exports import EXPORTS
 from dataprep_assets.builds.kinds import KINDS
 from dataprep_assets.builds.manifest import Manifest
+from dataprep_assets.builds.reading.reader import Build
 from dataprep_assets.cli import app
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.rules.row_rules import CONVERTERS
@@ -56,14 +57,24 @@ def defaults(model, prefix="", given=None):
             yield f"{prefix}{name} = {json.dumps(to_jsonable_python(value))}"
 
 
+def parameters(name, function):
+    named = (p for p in inspect.signature(function).parameters.values() if p.name != "self")
+    for place, p in enumerate(named, 1):
+        how = "by keyword" if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else f"in place {place}"
+        yield f"{name}({p.replace(annotation=p.empty)}) {how}"
+
+
 def python_api():
+    for name, member in vars(Build).items():
+        if not name.startswith("_"):
+            yield (label := f"open_build().{name}")
+            if inspect.isfunction(member):
+                yield from parameters(label, member)
     for name in dataprep_assets.__all__:
         yield name
         thing = getattr(dataprep_assets, name)
         if inspect.isfunction(thing):
-            for place, p in enumerate(inspect.signature(thing).parameters.values(), 1):
-                how = "by keyword" if p.kind is p.KEYWORD_ONLY else f"in place {place}"
-                yield f"{name}({p.replace(annotation=p.empty)}) {how}"
+            yield from parameters(name, thing)
         elif issubclass(thing, Exception):
             yield f"{name} extends {thing.__base__.__name__}"
         elif thing is not dataprep_assets.Recipe:

@@ -44,7 +44,7 @@ def assemble(recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner) -> Ma
     pool = ExamplePool(store, groups, [source.name for source in recipe.sources])
     kind.remove_unwritable(pool, schema)
     remove_unexportable(recipe, pool)
-    splits = select(recipe, pool, inputs.evaluation_files())
+    splits = select(recipe, pool, inputs.evaluation_files(), runner, folder)
     rejected = write_rejects(folder / REJECTS, rejects(store, groups, pool))
     write_findings(folder / FINDINGS, store, groups)
     require_rows(recipe, splits, pool)

@@ -1,54 +1,75 @@
 """Rows grouped by their MinHash bands, so that each is compared with a few others only."""
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dataprep_assets.annotations.hashing import Hashes
-from dataprep_assets.cache.arrow import Ints, offsets_of
+from dataprep_assets.cache.arrow import Ints, offsets_of, to_numpy
 
 BUCKET_ROWS = 64
 """A bucket offers only its latest rows, so the work stays linear where thousands are alike."""
 
 
+@dataclass(frozen=True)
 class Buckets:
-    """Groups of rows that agree in a band. A row that agrees with no other takes no memory.
+    """Groups of rows that agree in a band. A row that agrees with no other is in none.
 
     The bands `[7, 7, 9]` and `[1, 2, 2]` of three rows make two buckets: rows 0 and 1, and rows 1
     and 2. So rows 0 and 2 are never compared.
     """
 
-    def __init__(self, bands: Iterable[Hashes]) -> None:
-        rows, buckets, count = [], [], 0
+    members: Ints
+    """The examples of every bucket, end to end. Within one they are in the order of their turns."""
+    starts: Ints
+    ends: Ints
+    places: Ints
+    """Where each example stands in `members`, once for each of its buckets."""
+    offsets: Ints
+    """Where each example's `places` start."""
+
+    @classmethod
+    def of(cls, examples: Ints, bands: Iterable[Hashes]) -> Self:
+        """Each band has a value for each of the examples, which are in the order of their turns."""
+        found, sizes = [], []
         for values in bands:
-            _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
-            sharing = np.flatnonzero(sizes[group] > 1)
-            numbers = count + np.cumsum(sizes > 1) - 1
-            rows.append(sharing.astype(np.int32))
-            buckets.append(numbers[group[sharing]].astype(np.int32))
-            count += int(np.count_nonzero(sizes > 1))
-        self._rows = np.concatenate(rows)
-        self._buckets = np.concatenate(buckets)[np.argsort(self._rows, kind="stable")]
-        self._rows.sort()
-        # Each bucket has room for all its rows in one array, and fills as they are kept.
-        self._starts = offsets_of(np.bincount(self._buckets, minlength=count))[:-1]
-        self._ends = self._starts.copy()
-        self._kept = np.empty(len(self._buckets), np.int32)
+            ordered = np.sort(values)
+            repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+            bucket = pc.index_in(pa.array(values), pa.array(repeated))
+            sharing, numbers = examples[to_numpy(bucket.is_valid())], to_numpy(bucket.drop_null())
+            found.append(sharing[np.argsort(numbers, kind="stable")])
+            sizes.append(np.bincount(numbers))
+        members, bounds = np.concatenate(found), offsets_of(np.concatenate(sizes))
+        offsets = offsets_of(np.bincount(members, minlength=examples.max(initial=0) + 1))
+        return cls(members, bounds[:-1].copy(), bounds[1:], np.argsort(members), offsets)
 
-    def shared(self) -> Iterator[tuple[int, Ints]]:
-        """In order, the position of each row that shares a bucket, and those buckets."""
-        for start, end in pairwise(np.flatnonzero(np.diff(self._rows, prepend=-1, append=-1))):
-            yield self._rows[start], self._buckets[start:end]
+    def sharing(self, examples: Ints) -> Ints:
+        """Those of some examples that are in a bucket."""
+        return np.asarray(examples[self.offsets[examples + 1] > self.offsets[examples]])
 
-    def keep(self, example: int, buckets: Ints) -> None:
-        self._kept[self._ends[buckets]] = example
-        self._ends[buckets] += 1
-
-    def neighbours(self, buckets: Ints) -> Ints:
-        """The examples kept in some buckets, those that are in most of them first."""
-        ends = self._ends[buckets]
-        starts = np.maximum(self._starts[buckets], ends - BUCKET_ROWS)
-        runs = [self._kept[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+    def neighbours(self, example: int) -> Ints:
+        """The examples just before one in its buckets, those that are in most of them first."""
+        runs = [self.members[start:place] for _, start, place in self._windows(example)]
         examples, votes = np.unique(np.concatenate(runs), return_counts=True)
         return np.asarray(examples[np.argsort(-votes, kind="stable")])
+
+    def drop(self, example: int) -> Ints:
+        """Take out the example whose turn it is. Returns those whose neighbours that changes."""
+        affected = []
+        for bucket, start, place in self._windows(example):
+            # Later examples look no further back, so only this much has to close the gap.
+            self.members[start + 1 : place + 1] = self.members[start:place]
+            self.starts[bucket] += 1
+            affected.append(self.members[place + 1 : self.ends[bucket]][:BUCKET_ROWS])
+        return np.concatenate(affected)
+
+    def _windows(self, example: int) -> Iterable[tuple[int, int, int]]:
+        """For each of an example's buckets: its number, and the stretch that it offers."""
+        places = self.places[self.offsets[example] : self.offsets[example + 1]]
+        buckets = self.ends.searchsorted(places, "right")
+        starts = np.maximum(self.starts[buckets], places - BUCKET_ROWS)
+        return zip(buckets.tolist(), starts.tolist(), places.tolist(), strict=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from dataprep_assets.annotations.row_keys import RowKeys
 from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.conversations.rules.row_rules import outside
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.screening.model import Screen
 from dataprep_assets.selection.arrangement import Arrangement, shuffled
-from dataprep_assets.selection.duplicates import remove_exact, remove_near
+from dataprep_assets.selection.duplicates import remove_exact
 from dataprep_assets.selection.example_pool import ExamplePool
 from dataprep_assets.selection.mixing import mix
+from dataprep_assets.selection.near_duplicates import remove_near
 from dataprep_assets.selection.packing import packed
 from dataprep_assets.selection.prefixes import remove_prefixes
 from dataprep_assets.selection.row_columns import remove_by_annotations
@@ -25,7 +28,11 @@ from dataprep_assets.selection.splitting import assigned_to, split
 
 
 def select(
-    recipe: Recipe, pool: ExamplePool, evaluation_files: Sequence[str]
+    recipe: Recipe,
+    pool: ExamplePool,
+    evaluation_files: Sequence[str],
+    runner: Runner,
+    scratch: Path,
 ) -> dict[str, Arrangement]:
     """Each split's rows. The examples that are left out get their reason in the pool."""
     remove_screened(pool)
@@ -44,7 +51,7 @@ def select(
     if recipe.dedup != "none":
         remove_exact(pool, held_out)
     if recipe.dedup == "near":
-        remove_near(pool, recipe.near_duplicates.threshold, held_out)
+        remove_near(pool, recipe.near_duplicates.threshold, held_out, runner, scratch)
     validation = held_out
     if recipe.has_validation:
         validation = split(recipe, pool, pool.annotation(RowKeys.name, "split_key"))

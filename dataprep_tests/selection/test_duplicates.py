@@ -1,6 +1,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 from dataprep_tests.support import chat, public_data
@@ -130,3 +131,18 @@ def test_near_duplicates_against_brute_force(project, record_property):
         named = [int(row) for row in re.findall(r"json:(\d+)", reject["detail"])]
         assert alike(reject["row"], named[0])
         assert named[-1] not in found
+
+
+def test_a_row_is_compared_with_what_removed_rows_had_hidden_from_it(project, monkeypatch):
+    """Each bucket offers one row. Only the first is like the last, and the second is in the way."""
+    monkeypatch.setattr("dataprep_assets.selection.lsh_buckets.BUCKET_ROWS", 1)
+    monkeypatch.setattr("dataprep_assets.selection.near_duplicates.TASK_ROWS", 2)
+    monkeypatch.setattr(
+        "dataprep_assets.annotations.minhash.signatures",
+        lambda _, offsets: np.zeros((128, len(offsets) - 1), np.uint32),
+    )
+    rows = [{"text": prose(start, 10)} for start in (1, 0, 2)]
+    build = project.build(rows, dedup="near", near_duplicates={"ngram": 1})
+    assert details(build) == {
+        ("data", row): ("near_duplicate", "82% like data.jsonl:1 (data)") for row in (2, 3)
+    }

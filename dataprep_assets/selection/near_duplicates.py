@@ -1,0 +1,120 @@
+"""Near duplicates. MinHash bands propose pairs, and the exact Jaccard similarity decides.
+
+A row is compared with earlier rows that were kept, so rows have to be decided in turn. But most
+are like none of their neighbours. Workers find those that are, as if every row were kept. Only
+these, and the rows whose neighbours a removal changes, then need their turn.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from dataprep_assets.annotations.minhash import MinHashBands, band_columns
+from dataprep_assets.cache.arrow import Flags, Ints, ragged
+from dataprep_assets.cache.store import Shard, Store
+from dataprep_assets.execution.tasks import Runner
+from dataprep_assets.reasons import Reason
+from dataprep_assets.selection.duplicates import in_order
+from dataprep_assets.selection.example_pool import ExamplePool
+from dataprep_assets.selection.lsh_buckets import Buckets
+
+COMPARISONS = 32
+"""The most kept rows that one row is compared with: those with which it shares most bands."""
+TASK_ROWS = 1 << 14
+_BEGINNING = 0.9
+"""The share of a row's n-grams that a row with more turns must have to count as continuing it."""
+
+
+class _Likeness(NamedTuple):
+    other: int
+    score: float
+    holds_other: bool
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    store: Store
+    shards: Sequence[Shard]
+    threshold: float
+
+    def of_each(
+        self, examples: Iterator[int], buckets: Buckets, group: Ints, line: Ints
+    ) -> Iterator[tuple[int, Iterator[_Likeness]]]:
+        """Each example with the neighbours that it is like, which are found on demand."""
+
+        @cache
+        def column(number: int) -> tuple[Ints, Ints]:
+            return ragged(self.store.read(self.shards[number])["shingles"])
+
+        def shingles(example: int) -> Ints:
+            values, offsets = column(group[example])
+            return values[offsets[line[example]] : offsets[line[example] + 1]]
+
+        def alike(example: int) -> Iterator[_Likeness]:
+            for other in buckets.neighbours(example)[:COMPARISONS].tolist():
+                own, theirs = shingles(example), shingles(other)
+                common = len(np.intersect1d(own, theirs, assume_unique=True))
+                if (score := common / (len(own) + len(theirs) - common)) >= self.threshold:
+                    yield _Likeness(other, score, common >= len(theirs) * _BEGINNING)
+
+        return ((example, alike(example)) for example in examples)
+
+
+def remove_near(
+    pool: ExamplePool, threshold: float, preferred: Flags, runner: Runner, scratch: Path
+) -> None:
+    """`scratch` is a folder that the workers can read. It is left as it was."""
+    name, rows = MinHashBands.name, in_order(pool, preferred)
+    rows = rows[pool.annotation(name, "has_words")[rows]]
+    bands = pool.annotations(name, band_columns(threshold))
+    buckets = Buckets.of(rows, (band[rows] for band in bands))
+    rows = buckets.sharing(rows)
+    comparison = _Comparison(pool.store, [g.annotations[name] for g in pool.groups], threshold)
+
+    due = np.zeros(len(pool.row), bool)
+    with TemporaryDirectory(dir=scratch) as folder:
+        for key, array in (vars(buckets) | {"group": pool.group, "line": pool.positions}).items():
+            np.save(Path(folder, key), array)
+        batches = (rows[start : start + TASK_ROWS] for start in range(0, len(rows), TASK_ROWS))
+        calls = [("near duplicates", _suspects, (comparison, folder, some)) for some in batches]
+        for suspects in runner.each("training set: comparing rows", calls):
+            due[suspects] = True
+
+    turns = pool.annotation(name, "turns")
+    original = np.full(len(pool.source_row), -1, np.int32)
+    similarity = np.zeros(len(pool.source_row), np.float32)
+    in_turn = filter(due.__getitem__, rows)
+    for example, alike in comparison.of_each(in_turn, buckets, pool.group, pool.positions):
+        for other, score, holds_other in alike:
+            # A chat is no copy of its own beginning, which is the one to go.
+            continues = turns[example] > turns[other] and holds_other
+            if not continues or preferred[other] > preferred[example]:
+                original[pool.source_row[example]] = other
+                similarity[pool.source_row[example]] = score
+                due[buckets.drop(example)] = True
+                break
+            if original[pool.source_row[other]] < 0:
+                original[pool.source_row[other]] = example
+                similarity[pool.source_row[other]] = score
+
+    def detail(example: int) -> str:
+        row = pool.source_row[example]
+        return f"{similarity[row]:.0%} like {pool.origin(original[row])}"
+
+    pool.remove(original[pool.source_row] >= 0, Reason.NEAR_DUPLICATE, detail)
+
+
+def _suspects(comparison: _Comparison, folder: str, examples: Ints) -> list[int]:
+    """Those of some examples that are like a neighbour, if no row is removed."""
+
+    def saved(key: str) -> Ints:
+        return np.asarray(np.load(Path(folder, f"{key}.npy"), "r"))
+
+    buckets = Buckets(*(saved(field.name) for field in fields(Buckets)))
+    found = comparison.of_each(iter(examples.tolist()), buckets, saved("group"), saved("line"))
+    return [example for example, alike in found if next(alike, None)]

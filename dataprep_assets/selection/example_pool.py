@@ -1,6 +1,6 @@
 """Every example that the sources yielded, as a few numbers each. Tokens stay in their shards."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -116,14 +116,9 @@ class ExamplePool:
 
     def annotation(self, annotator: str, column: str) -> NDArray[Any]:
         """For each example, its row's value in one of an annotator's columns."""
-        return next(self.annotations(annotator, [column]))
-
-    def annotations(self, annotator: str, columns: Sequence[str]) -> Iterator[NDArray[Any]]:
-        """The same for several columns, one at a time."""
         lines = np.split(self.positions, self.bounds[1:-1])
-        pairs = list(zip(self.annotation_tables(annotator), lines, strict=True))
-        for column in columns:
-            yield np.concatenate([to_numpy(table[column])[own] for table, own in pairs])
+        pairs = zip(self.annotation_tables(annotator), lines, strict=True)
+        return np.concatenate([to_numpy(table[column])[own] for table, own in pairs])
 
     def random_keys(self, seed: int) -> Hashes:
         """A random number for each example's row, which does not change as others come or go."""

@@ -1,8 +1,8 @@
 """Rows grouped by their MinHash bands, so that each is compared with a few others only."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,22 @@ from dataprep_assets.cache.arrow import Ints, offsets_of, to_numpy
 
 BUCKET_ROWS = 64
 """A bucket offers only its latest rows, so the work stays linear where thousands are alike."""
+
+
+class Band(NamedTuple):
+    """The buckets of one band: their rows end to end, and how many each has."""
+
+    rows: Ints
+    sizes: Ints
+
+    @classmethod
+    def of(cls, values: Hashes) -> Self:
+        ordered = np.sort(values)
+        repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+        bucket = pc.index_in(pa.array(values), pa.array(repeated))
+        rows = np.flatnonzero(to_numpy(bucket.is_valid())).astype(np.int32)
+        numbers = to_numpy(bucket.drop_null())
+        return cls(rows[np.argsort(numbers, kind="stable")], np.bincount(numbers).astype(np.int32))
 
 
 @dataclass(frozen=True)
@@ -33,17 +49,10 @@ class Buckets:
     """Where each example's `places` start."""
 
     @classmethod
-    def of(cls, examples: Ints, bands: Iterable[Hashes]) -> Self:
-        """Each band has a value for each of the examples, which are in the order of their turns."""
-        found, sizes = [], []
-        for values in bands:
-            ordered = np.sort(values)
-            repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-            bucket = pc.index_in(pa.array(values), pa.array(repeated))
-            sharing, numbers = examples[to_numpy(bucket.is_valid())], to_numpy(bucket.drop_null())
-            found.append(sharing[np.argsort(numbers, kind="stable")])
-            sizes.append(np.bincount(numbers))
-        members, bounds = np.concatenate(found), offsets_of(np.concatenate(sizes))
+    def of(cls, examples: Ints, bands: Sequence[Band]) -> Self:
+        """A band's rows count along the examples, which are in the order of their turns."""
+        members = examples[np.concatenate([band.rows for band in bands])]
+        bounds = offsets_of(np.concatenate([band.sizes for band in bands]))
         offsets = offsets_of(np.bincount(members, minlength=examples.max(initial=0) + 1))
         return cls(members, bounds[:-1].copy(), bounds[1:], np.argsort(members), offsets)
 

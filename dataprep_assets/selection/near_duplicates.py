@@ -13,19 +13,21 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from dataprep_assets.annotations.minhash import MinHashBands, band_columns
-from dataprep_assets.cache.arrow import Flags, Ints, ragged
+from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, ragged, to_numpy
 from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.reasons import Reason
 from dataprep_assets.selection.duplicates import in_order
 from dataprep_assets.selection.example_pool import ExamplePool
-from dataprep_assets.selection.lsh_buckets import Buckets
+from dataprep_assets.selection.lsh_buckets import Band, Buckets
 
 COMPARISONS = 32
 """The most kept rows that one row is compared with: those with which it shares most bands."""
 TASK_ROWS = 1 << 14
+_TASK_BANDS = 4
 _BEGINNING = 0.9
 """The share of a row's n-grams that a row with more turns must have to count as continuing it."""
 
@@ -71,10 +73,9 @@ def remove_near(
     """`scratch` is a folder that the workers can read. It is left as it was."""
     name, rows = MinHashBands.name, in_order(pool, preferred)
     rows = rows[pool.annotation(name, "has_words")[rows]]
-    bands = pool.annotations(name, band_columns(threshold))
-    buckets = Buckets.of(rows, (band[rows] for band in bands))
-    rows = buckets.sharing(rows)
     comparison = _Comparison(pool.store, [g.annotations[name] for g in pool.groups], threshold)
+    buckets = Buckets.of(rows, _bands(comparison, pool.group[rows], pool.positions[rows], runner))
+    rows = buckets.sharing(rows)
 
     due = np.zeros(len(pool.row), bool)
     with TemporaryDirectory(dir=scratch) as folder:
@@ -107,6 +108,20 @@ def remove_near(
         return f"{similarity[row]:.0%} like {pool.origin(original[row])}"
 
     pool.remove(original[pool.source_row] >= 0, Reason.NEAR_DUPLICATE, detail)
+
+
+def _bands(comparison: _Comparison, group: Ints, line: Ints, runner: Runner) -> list[Band]:
+    """The buckets of some rows, which stand at a line of their group's shard."""
+    lines = offsets_of([shard.rows for shard in comparison.shards]).astype(np.int32)[group] + line
+    names = band_columns(comparison.threshold)
+    shares = (names[start : start + _TASK_BANDS] for start in range(0, len(names), _TASK_BANDS))
+    calls = [("near duplicates", _read_bands, (comparison, some, lines)) for some in shares]
+    return [band for some in runner.each("training set: grouping rows", calls) for band in some]
+
+
+def _read_bands(comparison: _Comparison, names: Sequence[str], lines: Ints) -> list[Band]:
+    table = pa.concat_tables(map(comparison.store.read, comparison.shards))
+    return [Band.of(to_numpy(table[name])[lines]) for name in names]
 
 
 def _suspects(comparison: _Comparison, folder: str, examples: Ints) -> list[int]:

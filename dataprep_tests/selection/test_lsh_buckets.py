@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dataprep_assets.selection import lsh_buckets
-from dataprep_assets.selection.lsh_buckets import Buckets
+from dataprep_assets.selection.lsh_buckets import Band, Buckets
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -15,7 +15,7 @@ def test_neighbours_are_the_latest_kept_rows_and_a_drop_names_all_that_it_change
     monkeypatch.setattr(lsh_buckets, "BUCKET_ROWS", window)
     examples = random.permutation(120).astype(np.int32)[:80]
     bands = random.integers(0, [[3], [20], [400]], (3, 80)).astype(np.uint64)
-    buckets, untouched = Buckets.of(examples, bands), Buckets.of(examples, bands)
+    buckets, untouched = (Buckets.of(examples, list(map(Band.of, bands))) for _ in range(2))
     assert buckets.sharing(examples).tolist() == examples.tolist()
     kept, warned = [], set()
     for turn, example in enumerate(examples.tolist()):
@@ -34,4 +34,5 @@ def test_neighbours_are_the_latest_kept_rows_and_a_drop_names_all_that_it_change
 @pytest.mark.parametrize("values", [[], [4], [4, 5]])
 def test_rows_that_agree_with_no_other_are_in_no_bucket(values):
     examples = np.arange(len(values), dtype=np.int32)
-    assert not len(Buckets.of(examples, [np.array(values, np.uint64)]).sharing(examples))
+    buckets = Buckets.of(examples, [Band.of(np.array(values, np.uint64))])
+    assert not len(buckets.sharing(examples))

@@ -56,7 +56,7 @@ def reconciled(
             content = file.file_type, file.compression, chunk.hash, chunk.lines, stored
             end = until and until - offset
             key = cache_key(__name__, reading, content, end)
-            reader = Reader(file, alone, source, names)
+            reader = Reader(file.for_task(), alone, source, names)
             work.append((file, chunk, Task(file.label, key, _count, (reader, own, end))))
         if until:
             break

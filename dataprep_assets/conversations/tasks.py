@@ -97,7 +97,7 @@ def build_conversations(
         content = (file.file_type, file.compression, chunk.hash, rows)
         key = cache_key(__name__, function.__name__, settings, content, more)
         label = f"{file.label} from row {chunk.first_row + rows[0] - 1}"
-        reader = replace(reader_for(source, file, chunk), rows=rows)
+        reader = replace(reader_for(source, file.for_task(), chunk), rows=rows)
         return Task(label, key, function, (source, folder, reader, *more))
 
     title = f"{source.name}: reading"

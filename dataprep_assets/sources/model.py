@@ -51,6 +51,10 @@ class SourceFile(BaseModel, frozen=True):
     stamp: str = ""
     """What its listing said of it, as in `Found`."""
 
+    def for_task(self) -> "SourceFile":
+        """Without its chunks, which would be sent to a worker once for each of them."""
+        return self.model_copy(update={"chunks": []})
+
     @property
     def head(self) -> Chunk:
         """The bytes that its format is detected from."""

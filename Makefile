@@ -21,7 +21,7 @@ soak: .venv/.dev ## Kill runs at random moments: make soak KILLS=1000. It is not
 
 # Tests that reach each dependency, with the first release that pyproject.toml allows of each.
 LOWEST := builds delivery cli sources screening release orchestration/test_definitions.py \
-	orchestration/test_alerts.py tokenization/test_engines.py
+	orchestration/test_alerts.py tokenization/test_engines.py tokenization/test_hub.py
 
 test-lowest: .venv/.lowest ## Some of the quick suite, on the oldest dependencies
 	.venv/lowest/bin/python -m pytest -n 2 --dist worksteal -q $(addprefix dataprep_tests/,$(LOWEST))

@@ -2,8 +2,6 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ from dataprep_assets.execution.tasks import Task
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.secrets import first_line
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
+from dataprep_assets.tokenization.tokenizer_download import FILES, download_tokenizer
 from dataprep_assets.tokenization.vocabulary import (
     BACKEND_FILE,
     PROBES,
@@ -25,10 +24,6 @@ from dataprep_assets.tokenization.vocabulary import (
     TokenizerInfo,
     spellings,
 )
-
-_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken", "*.py")
-_NOT_FILES = ("onnx/*", "*.index.json", "trainer_state.json")
-_HUB_SECONDS = 10.0
 
 
 def load_tokenizer(store: Store, settings: TokenizerSettings, folder: Path) -> LoadedTokenizer:
@@ -50,7 +45,7 @@ def _key(settings: TokenizerSettings, location: Path, commit: str | None) -> str
 
 def file_hashes(settings: TokenizerSettings, location: Path) -> list[tuple[str, str]]:
     """Every file that transformers may read, given a folder and the arguments."""
-    patterns = (*_FILES, "additional_chat_templates/*.jinja")
+    patterns = (*FILES, "additional_chat_templates/*.jinja")
     files = [path for pattern in patterns for path in _inside(settings, location).glob(pattern)]
     files += [Path(str(path)) for key, path in settings.arguments.items() if key.endswith("_file")]
     return [(path.name, hash_file(path)) for path in sorted(files) if path.is_file()]
@@ -64,49 +59,8 @@ def _locate(settings: TokenizerSettings, folder: Path) -> tuple[Path, str | None
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if (local := folder / user_path(settings.name)).is_dir():
         return local, None
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    disable_progress_bars()
-    try:
-        with _hub_timeout():  # If it passes, the client takes what its cache has for the revision.
-            snapshot = Path(
-                snapshot_download(
-                    settings.name,
-                    revision=settings.revision,
-                    allow_patterns=list(_FILES),
-                    ignore_patterns=list(_NOT_FILES),
-                )
-            )
-    except Exception as error:  # The Hub client raises many unrelated kinds.
-        if "Timeout" in type(error.__cause__ or error).__name__:
-            raise DataprepError(
-                f"The Hugging Face Hub did not answer in {_HUB_SECONDS:g} s, and the tokenizer "
-                f"`{settings.name}` is not in its cache. Run again when it answers."
-            ) from None
-        raise RecipeError(
-            f"The tokenizer `{settings.name}` is neither a folder beside the recipe nor a model "
-            "that the Hugging Face Hub will give. Check its name and revision, and set HF_TOKEN "
-            f"if it is gated or private. The Hub client said: {first_line(error)}"
-        ) from None
+    snapshot = download_tokenizer(settings.name, settings.revision or "main")
     return snapshot, snapshot.name
-
-
-@contextmanager
-def _hub_timeout() -> Iterator[None]:
-    """The Hub client would wait for ever to hear a revision's commit, or the names of its files."""
-    from huggingface_hub import get_session
-
-    def limit(request: Any) -> None:
-        given = request.extensions["timeout"]
-        request.extensions["timeout"] = {step: given[step] or _HUB_SECONDS for step in given}
-
-    hooks = get_session().event_hooks["request"]
-    hooks.append(limit)
-    try:
-        yield
-    finally:
-        hooks.remove(limit)
 
 
 def _load(

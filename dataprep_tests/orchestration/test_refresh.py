@@ -3,15 +3,12 @@ import shutil
 import socket
 
 import pytest
-from huggingface_hub import constants
 
-from dataprep_assets import DataprepError, load_recipe
+from dataprep_assets import load_recipe
 from dataprep_assets.pipeline import refresh
 from dataprep_assets.pipeline.stages.source import SOURCE
 from dataprep_assets.pipeline.state import State
-from dataprep_assets.recipe.tokenizer import TokenizerSettings
 from dataprep_assets.sources import stamps
-from dataprep_assets.tokenization import tokenizer_loading
 from dataprep_tests.support import ROOT, numbered_chats
 
 WATCH = {"watch": True, "settle_seconds": 0}
@@ -152,25 +149,6 @@ def test_a_look_ends_in_time_whatever_a_server_does(project, monkeypatch):
         monkeypatch.setattr(refresh, "LOOK_SECONDS", 300)
         assert "data_source" in due(project.configure(numbered_chats(2), refresh=WATCH))
         assert stuck[0].is_alive()
-
-
-def test_a_silent_hub_leaves_the_tokenizer_that_was_last_fetched(project, monkeypatch):
-    def key(name):
-        return tokenizer_loading.tokenizer_key(TokenizerSettings(name=name), project.folder)
-
-    project.write(f"hub/models--org--model/snapshots/{'a' * 40}/tokenizer.json", "{}")
-    project.write("hub/models--org--model/refs/main", "a" * 40)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(project.folder / "hub"))
-    monkeypatch.setattr(tokenizer_loading, "_HUB_SECONDS", 0.2)
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
-        monkeypatch.setenv("HF_TOKEN", "dummy")
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-        cached = key("org/model")
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        assert key("org/model") == cached
-        with pytest.raises(DataprepError, match="Hub did not answer"):
-            key("org/other")
 
 
 def test_a_remote_file_is_watched(project):

@@ -72,7 +72,7 @@ def _cached(name: str, revision: str) -> Path:
 
 
 def _refusal(name: str, error: Exception) -> DataprepError:
-    if "Timeout" in type(error).__name__:
+    if "Timeout" in type(error.__cause__ or error).__name__:
         return DataprepError(
             f"The Hugging Face Hub did not answer in time, and the tokenizer `{name}` "
             "is not in its cache. Run again when it answers."

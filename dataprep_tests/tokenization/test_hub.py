@@ -6,7 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import constants, file_download, hf_hub_download
 
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.tokenization import tokenizer_download
@@ -22,7 +22,7 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, file = self.server, self.path.rsplit("/", 1)[-1]
-        if hub.silent:
+        if hub.silent_on and hub.silent_on in self.path:
             hub.ended.wait()
         elif "/revision/gone" in self.path:
             self.answer(404, {"X-Error-Code": "RevisionNotFound"})
@@ -48,7 +48,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.commit, server.silent, server.missing = OLD, False, None
+        server.commit, server.silent_on, server.missing = OLD, None, None
         server.ended = threading.Event()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
@@ -63,8 +63,8 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def silence(hub, monkeypatch):
-    hub.silent = True
+def silence(hub, monkeypatch, on="/"):
+    hub.silent_on = on
     monkeypatch.setattr(tokenizer_download, "_HUB_SECONDS", 0.2)
 
 
@@ -90,6 +90,18 @@ def test_a_silent_hub_leaves_the_tokenizer_that_was_last_fetched(hub, monkeypatc
     assert contents(download_tokenizer(NAME, revision)) == whole(OLD)
     with pytest.raises(DataprepError, match="Hub did not answer"):
         download_tokenizer("org/other", revision)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("revision", ["main", OLD])
+def test_a_hub_that_names_the_commit_and_then_goes_silent_is_given_up_on(
+    hub, monkeypatch, revision
+):
+    silence(hub, monkeypatch, on="/resolve/")
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.2)
+    monkeypatch.setattr(file_download, "_ETAG_RETRY_TIMEOUT", 0.2)
+    with pytest.raises(DataprepError, match="Hub did not answer"):
+        download_tokenizer(NAME, revision)
 
 
 def test_a_download_that_was_cut_short_is_an_error_and_is_not_used_offline(hub, monkeypatch):

@@ -68,7 +68,12 @@ def test_the_real_command_stops_with_its_workers(project, sent):
     shards = project.folder / ".dataprep" / "cache"
     before = len(list(shards.glob("*.arrow")))
     command = [sys.executable, "-m", "dataprep_assets", "run", project.recipe, "--workers", "2"]
-    with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT)}) as run:
+    with subprocess.Popen(
+        command,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        # A suite that was started with `&` would hand SIGINT down as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
         while run.poll() is None and len(list(shards.glob("*.arrow"))) == before:
             time.sleep(0.01)
         workers = psutil.Process(run.pid).children(recursive=True)

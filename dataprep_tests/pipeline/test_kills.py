@@ -1,7 +1,6 @@
 """`kill -9` before each rename of a run. Every lasting change is one rename."""
 
 import itertools
-import os
 import shutil
 import signal
 import subprocess
@@ -13,6 +12,7 @@ import pytest
 
 from dataprep_assets.builds.manifest import read_manifest
 from dataprep_assets.builds.output_folder import is_intact
+from dataprep_tests.orchestration.servers import started
 from dataprep_tests.support import ROOT, Project, numbered_chats
 
 DRIVER = """
@@ -67,13 +67,8 @@ def test_the_real_command_stops_with_its_workers(project, sent):
     project.configure(numbered_chats(60_000))
     shards = project.folder / ".dataprep" / "cache"
     before = len(list(shards.glob("*.arrow")))
-    command = [sys.executable, "-m", "dataprep_assets", "run", project.recipe, "--workers", "2"]
-    with subprocess.Popen(
-        command,
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
-        # A suite that was started with `&` would hand SIGINT down as ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as run:
+    with started(project, "run", project.recipe, "--workers", 2) as command:
+        run = command.process
         while run.poll() is None and len(list(shards.glob("*.arrow"))) == before:
             time.sleep(0.01)
         workers = psutil.Process(run.pid).children(recursive=True)

@@ -16,6 +16,7 @@ import pytest
 import yaml
 
 from dataprep_assets import DataprepError, RecipeError, load_recipe
+from dataprep_assets.cache.files import write_atomically
 from dataprep_assets.pipeline.graph import assets_of, with_upstream
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.result import result_of
@@ -99,7 +100,8 @@ class Project:
         sources = [{"path": "data.jsonl"} | (source or {})]
         recipe = {"name": "test", "tokenizer": SMOLLM2, "sources": sources} | settings
         plain = json.loads(json.dumps(recipe, default=str))
-        self.write(self.recipe.name, yaml.safe_dump(plain, allow_unicode=True, sort_keys=False))
+        # In one step, since a daemon may read it at any moment.
+        write_atomically(self.recipe, yaml.safe_dump(plain, allow_unicode=True, sort_keys=False))
         return self
 
     def run(self, workers=1):

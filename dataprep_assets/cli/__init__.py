@@ -10,6 +10,7 @@ import typer
 
 from dataprep_assets.cli import commands
 from dataprep_assets.errors import DataprepError, RecipeError
+from dataprep_assets.execution.interrupts import resending_lost_interrupts
 from dataprep_assets.quoting import visible
 
 app = typer.Typer(
@@ -50,7 +51,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # In any locale.
     try:
-        app(prog_name="dataprep")
+        with resending_lost_interrupts():
+            app(prog_name="dataprep")
     except (DataprepError, OSError) as error:
         print(f"Error: {visible(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, RecipeError) else 1)

@@ -1,6 +1,5 @@
 """Materializing a whole recipe in this process, as a run that the UI shows."""
 
-import signal
 import threading
 import uuid
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ import dagster as dg
 from sqlalchemy.exc import DBAPIError
 
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.execution.interrupts import INTERRUPTS, interrupt_main_thread
 from dataprep_assets.orchestration.alerts.reporting import send_alerts, start_watching
 from dataprep_assets.orchestration.assets import asset_definitions
 from dataprep_assets.orchestration.dead_runs import alive, fail_dead_runs, fail_unfinished
@@ -76,7 +76,7 @@ def _obeying_terminate(instance: dg.DagsterInstance, run_id: str) -> Iterator[No
             with suppress(DBAPIError):  # The run's own writes report a database that is down.
                 run = instance.get_run_by_id(run_id)
                 if run and run.status in _TERMINATED and not ended.is_set():
-                    return signal.pthread_kill(main.ident or 0, signal.SIGINT)
+                    return interrupt_main_thread()
         return None
 
     if threading.current_thread() is main:  # Only that thread can be interrupted.
@@ -104,7 +104,7 @@ def _explain(pipeline: Pipeline, result: dg.ExecuteInProcessResult) -> None:
         for event in result.all_events
         if event.is_job_failure and event.job_failure_data.error and not failures
     ]
-    if {"KeyboardInterrupt", "DagsterExecutionInterruptedError"} & {e.cls_name for e in errors}:
+    if INTERRUPTS & {e.cls_name for e in errors}:
         raise KeyboardInterrupt
     expected = ("Failure", "DagsterAssetCheckFailedError") if pipeline.blocked else ()
     causes = [str(error.cause or error) for error in errors if error.cls_name not in expected]

@@ -51,17 +51,19 @@ def token_settings(recipe: Recipe, source: Source) -> object:
     return settings_of(source, Labelling), template, shared
 
 
-def plan_for(recipe: Recipe, source: Source, kind: Kind, tokenizer: LoadedTokenizer) -> Plan:
+def templates_for(recipe: Recipe, source: Source, tokenizer: LoadedTokenizer) -> dict[str, str]:
     choice = source.chat_template
+    return {"default": read_template(choice, recipe.folder)} if choice else tokenizer.info.templates
+
+
+def plan_for(recipe: Recipe, source: Source, kind: Kind, tokenizer: LoadedTokenizer) -> Plan:
     return Plan(
         settings=Labelling.model_construct(
             **{k: getattr(source, k) for k in Labelling.model_fields}
         ),
         kind=kind,
         max_length=recipe.max_length,
-        templates={"default": read_template(choice, recipe.folder)}
-        if choice
-        else tokenizer.info.templates,
+        templates=templates_for(recipe, source, tokenizer),
         fast=recipe.engines == "auto",
     )
 

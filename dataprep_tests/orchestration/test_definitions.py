@@ -40,7 +40,8 @@ def test_the_graph_loads_without_data_or_tokenizer(project):
         ),
         "test/data_tokens": (
             ["data_conversations"],
-            "arrow_validity empty_labels rejected_rows stop_token text_integrity truncation_rate",
+            "arrow_validity empty_labels rejected_rows stop_token text_integrity truncation_rate "
+            "unread_data",
         ),
         "test/data_annotations": (
             ["data_conversations", "exam_evaluation"],

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dataprep_assets.checks import shards
+from dataprep_assets.checks import shards, template_columns
 from dataprep_assets.checks.evidence import TokenEvidence
 from dataprep_assets.checks.stop_token import stop_token
 from dataprep_assets.checks.verdicts import Check, checks_from
@@ -41,6 +41,7 @@ class TokensStage(ShardedStage[TokensRecord]):
             shards.rejected_rows,
             stop_token,
             shards.text_integrity,
+            template_columns.unread_data,
         )
 
     def evidence(self, run: Run, name: str, record: TokensRecord) -> TokenEvidence:

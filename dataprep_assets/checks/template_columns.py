@@ -58,5 +58,5 @@ def _variables_among(names: set[str], evidence: TokenEvidence) -> set[str]:
     for use, text in templates_for(evidence.recipe, evidence.source, tokenizer).items():
         if use in ("default", "tool_use") and (mentioned := names & variables_of([text])):
             template = ChatTemplate(text, evidence.source, tokenizer.info, fast=False)
-            read |= {name for name in mentioned if reads_variable(template, name)}
+            read |= {name for name in mentioned if reads_variable(template, text, name)}
     return read

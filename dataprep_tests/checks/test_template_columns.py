@@ -31,6 +31,7 @@ def judged(project, rows, source=None, **settings):
         ("gptoss", "model_identity", "Abacus"),
         ("llama3_2", "date_string", "2025-03-01"),
         ("glm5", "clear_thinking", False),
+        ("deepseekv4_1_flash", "thinking_mode", "chat"),
     ],
 )
 def test_it_warns_of_a_column_that_changes_what_transformers_writes(project, template, name, value):

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from dataprep_assets.checks.evidence import TokenEvidence
+from dataprep_assets.checks.unread_data import advice_to_ignore
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
-from dataprep_assets.conversations.detection.advice import as_setting, read_as
+from dataprep_assets.conversations.detection.advice import read_as
 from dataprep_assets.conversations.unread.model import Place, UnreadKey
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
 from dataprep_assets.tokenization.tasks import templates_for
 from dataprep_assets.tokenization.template.chat_template import ChatTemplate
-from dataprep_assets.tokenization.template.template_text import variables_of
+from dataprep_assets.tokenization.template.template_text import USED_TEMPLATES, variables_of
 from dataprep_assets.tokenization.template.variable_probe import reads_variable
 
 
@@ -28,7 +29,6 @@ def unread_data(evidence: TokenEvidence) -> Verdict:
         summary = "no unread column is a variable of the template"
         return Verdict(status=Status.PASS, summary=summary, value=0)
     names = ", ".join(f"`{path}`" for path in found)
-    ignored = ", ".join(map(as_setting, (*evidence.source.ignore, *found)))
     return Verdict(
         status=Status.WARN,
         summary=f"nothing hands {names} to the chat template, which has a variable of that name",
@@ -36,7 +36,7 @@ def unread_data(evidence: TokenEvidence) -> Verdict:
         count=len(found),
         offenders=list(found.values())[:OFFENDERS_SHOWN],
         advice="To use it, move it into the row's `chat_template_kwargs`, in the file or with a "
-        f"`transform`. If it is not wanted, give the source `ignore: [{ignored}]`.",
+        f"`transform`. {advice_to_ignore(evidence.source.ignore, found)}",
     )
 
 
@@ -48,15 +48,14 @@ def _unread_columns(evidence: TokenEvidence) -> Iterator[tuple[str, UnreadKey]]:
     for file, unread in record.unread.items():
         reading = read_as(source, record.formats[file])
         for key in () if reading.kind in OWN_LAYOUTS else unread.keys:
-            declined = key.path.partition(".")[0] in reading.declined
-            if key.place is Place.ROW and key.seen and not declined:
+            if key.place is Place.ROW and key.seen and not reading.declines(key):
                 yield file, key
 
 
 def _variables_among(names: set[str], evidence: TokenEvidence) -> set[str]:
     tokenizer, read = evidence.tokenizer(), set[str]()
     for use, text in templates_for(evidence.recipe, evidence.source, tokenizer).items():
-        if use in ("default", "tool_use") and (mentioned := names & variables_of([text])):
+        if use in USED_TEMPLATES and (mentioned := names & variables_of([text])):
             template = ChatTemplate(text, evidence.source, tokenizer.info, fast=False)
             read |= {name for name in mentioned if reads_variable(template, text, name)}
     return read

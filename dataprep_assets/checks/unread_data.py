@@ -1,5 +1,7 @@
 """The check that nothing which matters was left unread."""
 
+from collections.abc import Iterable
+
 from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
 from dataprep_assets.conversations.detection.advice import as_setting, read_as
@@ -47,7 +49,12 @@ def _advice(found: list[Judgement], ignored: tuple[str, ...]) -> str:
         mapped.append("`format: text` says that raw text is meant.")
         if not (found := [f for f in found if ValueKind.TRANSCRIPT not in f.key.seen]):
             return " ".join(mapped)
-    names = dict.fromkeys((*ignored, *(finding.key.path for finding in found[:30])))
-    paths = ", ".join(map(as_setting, names))
+    ignoring = advice_to_ignore(ignored, (finding.key.path for finding in found[:30]))
     others = "" if mapped else " If it is, a `transform` can put it in its place."
-    return " ".join([*mapped, f"If it is not wanted, give the source `ignore: [{paths}]`.{others}"])
+    return " ".join([*mapped, ignoring + others])
+
+
+def advice_to_ignore(ignored: Iterable[str], paths: Iterable[str]) -> str:
+    """The setting that it spells out keeps what is ignored already."""
+    names = ", ".join(map(as_setting, dict.fromkeys((*ignored, *paths))))
+    return f"If it is not wanted, give the source `ignore: [{names}]`."

@@ -21,7 +21,11 @@ from dataprep_assets.tokenization.overlength import OverlengthPolicy
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS, PiecewiseLayout
 from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_assets.tokenization.template.row_arguments import with_usable_arguments
-from dataprep_assets.tokenization.template.template_text import check_arguments, variables_of
+from dataprep_assets.tokenization.template.template_text import (
+    USED_TEMPLATES,
+    check_arguments,
+    variables_of,
+)
 from dataprep_assets.tokenization.template.tool_markup import without_doubled_markup
 from dataprep_assets.tokenization.template.turn_lengths import TokenLimit
 from dataprep_assets.tokenization.token_batch import TokenBatch, encode_examples
@@ -68,7 +72,7 @@ def _layouts(plan: Plan, encoder: Encoder) -> list[Layout]:
         limit = TokenLimit(plan.max_length, lambda one: encode_examples([one], encoder, None)[0])
     return [
         TemplateLayout(plan.templates[name], plan.settings, vocabulary, limit, fast=plan.fast)
-        for name in ("default", "tool_use")
+        for name in USED_TEMPLATES
         if name in plan.templates
     ]
 

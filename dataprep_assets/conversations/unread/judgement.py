@@ -51,6 +51,9 @@ class ReadAs:
     prompts: tuple[str, ...] = ()
     """What its prompt is called. `evol_instruction` may be another version of `instruction`."""
 
+    def declines(self, key: UnreadKey) -> bool:
+        return key.place is Place.ROW and key.path.partition(".")[0] in self.declined
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -82,8 +85,7 @@ def judgements(unread: Unread, reading: ReadAs) -> list[Judgement]:
     found = [
         max(weighed, key=lambda finding: finding.concern)
         for key in unread.keys
-        if not (key.place is Place.ROW and key.path.partition(".")[0] in reading.declined)
-        and (weighed := list(_weighed(key, unread.messages, reading)))
+        if not reading.declines(key) and (weighed := list(_weighed(key, unread.messages, reading)))
     ]
     return sorted(found, key=lambda finding: -finding.concern)
 

@@ -11,6 +11,8 @@ from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.outside_files import read_outside_text
 
 BUILT_IN = Path(__file__).parent / "built_in"
+USED_TEMPLATES = ("default", "tool_use")
+"""Among a tokenizer's templates, the one for a row without tools and the one for a row with."""
 
 _NOT_VARIABLES = {
     *("messages", "conversations", "tools", "chat_template"),

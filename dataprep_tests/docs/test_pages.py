@@ -6,10 +6,11 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
+from dataprep_assets import build_definitions
+from dataprep_assets.reasons import Reason, Repair
 from dataprep_assets.recipe.shared import Checks, Thresholds
 from dataprep_tests.docs import reference
 from dataprep_tests.docs.pages import PAGES, blocks, inlines
-from dataprep_tests.release.surface import recorded
 from dataprep_tests.support import ROOT
 
 
@@ -52,11 +53,12 @@ def test_the_readme_links_to_every_page():
     assert set(PAGES[1:]) - {target for target, _ in links(PAGES[0])} == set()
 
 
-def test_every_check_reason_and_repair_is_explained():
-    surface = recorded()
-    checks = {line.split()[1] for line in surface["definitions"] if line.startswith("check ")}
+def test_every_check_reason_and_repair_is_explained(project):
+    project.configure(refresh={"watch": True}, decontaminate="held.jsonl")
+    graph = build_definitions(project.recipe).resolve_asset_graph()
+    checks = {check.name for check in graph.asset_check_keys}
     assert "truncation_rate" in checks
-    names = {*checks, *surface["reasons"], *surface["repairs"]}
+    names = {*checks, *Reason, *Repair}
     explained = (code_spans(ROOT / "docs" / page) for page in ("checks.md", "api-logs.md"))
     assert names.difference(*explained) == set()
 

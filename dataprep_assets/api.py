@@ -14,20 +14,30 @@ STARTING = "starting"
 
 
 def run(
-    recipe: Recipe | str | os.PathLike[str] = "recipe.yaml", *, workers: int | None = None
+    recipe: Recipe | str | os.PathLike[str] = "recipe.yaml",
+    *,
+    workers: int | None = None,
+    accept_drift: bool = False,
 ) -> RunResult:
     """Materialize a recipe through Dagster, as `dataprep run` does.
 
     A failed check or step is reported in the result. A wrong recipe raises `RecipeError`. With
     more than one worker, call this under `if __name__ == "__main__":`.
     """
-    return execute(recipe if isinstance(recipe, Recipe) else load_recipe(recipe), workers)
+    loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+    return execute(loaded, workers, accept_drift=accept_drift)
 
 
 def execute(
-    recipe: Recipe, workers: int | None, progress: Progress | None = None, *, verbose: bool = False
+    recipe: Recipe,
+    workers: int | None,
+    progress: Progress | None = None,
+    *,
+    verbose: bool = False,
+    accept_drift: bool = False,
 ) -> RunResult:
     pipeline = HeadStart(recipe, workers, progress)
+    pipeline.accept_drift = accept_drift
     pipeline.runner.workers.fork()
     with pipeline:
         if progress:

@@ -11,8 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from dataprep_assets.builds.baseline import Baseline
 from dataprep_assets.builds.card.data_card import data_card
 from dataprep_assets.builds.manifest import CARD, MANIFEST, FileHash, Manifest, read_manifest
 from dataprep_assets.cache.files import (
@@ -28,7 +29,8 @@ from dataprep_assets.recipe.model import Recipe
 DISCARDED = ".discarded.json"
 """What a manifest is renamed to while `gc` removes its files, so that it is no build any more."""
 
-_WRITTEN_HERE = ("build", "latest", "history.jsonl", ".owner")
+_WRITTEN_HERE = ("build", "latest", "history.jsonl", ".owner", ".baselines.json")
+_BASELINES = TypeAdapter(dict[str, dict[str, Baseline]])
 
 
 class Publication(BaseModel, frozen=True):
@@ -53,6 +55,7 @@ class Output:
         self.pins = self.folder / "pins"
         """Holds an empty file, named after it, for each pinned build."""
         self._history, self._owner = self.folder / "history.jsonl", self.folder / ".owner"
+        self._baselines = self.folder / ".baselines.json"
 
     def manifest(self, build_id: str | None) -> Manifest | None:
         with suppress(DataprepError):
@@ -79,6 +82,12 @@ class Output:
             return self.latest()
         replaced = [entry.replaces for entry in self.history() if entry.id == build_id]
         return self.manifest(replaced[-1]) if replaced else None
+
+    def baselines(self) -> dict[str, dict[str, Baseline]]:
+        """By build and source, for the latest build and the one that it replaced."""
+        with suppress(ValidationError):
+            return _BASELINES.validate_json(_content(self._baselines))
+        return {}
 
     def describes(self, manifest: Manifest) -> bool:
         """Whether that build has its manifest and card, the two files that no checksum covers."""
@@ -126,13 +135,17 @@ class Output:
         finally:
             remove(folder)
 
-    def publish(self, staged: Path, manifest: Manifest) -> None:
+    def publish(self, staged: Path, manifest: Manifest, baselines: dict[str, Baseline]) -> None:
         """Make a staged folder, or an existing build, the latest. The link switches last."""
         build, before = self.builds / manifest.id, self.latest_id()
         relative = os.path.relpath(self._recipe.file, self.folder)
         owner = _Owner(name=self._recipe.name, recipe=relative).model_dump_json()
         if _content(self._owner) != owner.encode():
             write_atomically(self._owner, owner)
+        known, previous = self.baselines(), self.replaced_by(manifest.id)
+        kept = {id_: own for id_, own in known.items() if previous and id_ == previous.id}
+        if (kept := kept | {manifest.id: baselines}) != known:
+            write_atomically(self._baselines, _BASELINES.dump_json(kept).decode())
         # Noted first, so that `gc` knows a folder for ours even if the run dies before the switch.
         if before != manifest.id or all(entry.id != manifest.id for entry in self.history()):
             self._note(manifest.id, None if before == manifest.id else before)

@@ -1,45 +1,72 @@
-"""The check that compares a build with the one that it replaces."""
+"""The check `drift`, which compares a build with the one that it replaces."""
 
 from collections.abc import Iterator
 from fractions import Fraction
 
+from dataprep_assets.builds.baseline import Baseline, baseline_of
 from dataprep_assets.builds.manifest import MANIFEST, SourceCounts
 from dataprep_assets.checks.evidence import BuildEvidence
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, status_of
+from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.shared import Shared, Thresholds
 
 Sources = dict[str, SourceCounts]
 
+_MOST_LOST = 0.5
+"""The share of its rows that a source may lose, where the recipe states no `fail`."""
+_ACCEPT = "run `dataprep run --accept-drift`, or set `accept_drift` in the UI's run config."
+_ADVICE = {
+    Status.PASS: "",
+    Status.WARN: "`dataprep diff` shows what changed. If it is intended, do nothing.",
+    Status.FAIL: f"Look at that source's files. If the change is intended, {_ACCEPT}",
+}
+
 
 def drift(evidence: BuildEvidence) -> Verdict:
-    """How far a source's rows fell, or its trained share moved, since the previous build."""
-    recipe, previous = evidence.recipe, evidence.previous()
-    if not previous and not evidence.is_latest and evidence.latest.exists():
-        return _unmeasured(evidence)
-    before, now = previous.sources if previous else {}, evidence.manifest.sources
+    """How far a source's rows fell unasked, or its trained share moved, since the last build."""
+    recipe, output = evidence.recipe, evidence.output
+    previous = output.replaced_by(evidence.manifest.id)
+    is_latest = output.latest_id() == evidence.manifest.id
 
     def limits(settings: Shared) -> Thresholds:
-        """A drift that was let through stays accepted when its threshold is put back."""
         own = settings.checks.drift
-        return Thresholds(warn=own.warn) if evidence.is_latest else own
+        fail = _MOST_LOST if own.fail is None else own.fail
+        return Thresholds(warn=own.warn, fail=None if is_latest or evidence.accept_drift else fail)
 
+    if not previous and not is_latest and output.link.exists():
+        blocks = any(status_of(1, limits(source)) is Status.FAIL for source in recipe.sources)
+        return Verdict(
+            status=Status.FAIL if blocks else Status.WARN,
+            summary=f"not measured, since the previous build has no readable {MANIFEST}",
+            value=0,
+            advice=f"Restore that file. To publish without it, {_ACCEPT}" * blocks,
+        )
+    before, now = previous.sources if previous else {}, evidence.manifest.sources
+    then = output.baselines().get(previous.id, {}) if previous else {}
+    asked = {prepared.source.name: baseline_of(recipe, prepared) for prepared in evidence.sources()}
     # A source that was added or removed is an edit of the recipe, not drift in the data.
     common = [name for name in now if name in before]
-    changes = [
-        (status_of(size, limits(recipe.source(name))), size, Offender(file=name, detail=detail))
-        for name in common
-        for size, detail in _changes(name, before, now, common)
-    ]
+    lost = {
+        name: _rows_lost(before[name], now[name], then.get(name), asked[name]) for name in common
+    }
+    # A deletion in one source moves the shares of all.
+    deleted = any(lost[name] < before[name].rows_kept - now[name].rows_kept for name in common)
+    changes = []
+    for name in common:
+        source, old, new = recipe.source(name), before[name].rows_kept, now[name].rows_kept
+        own, fell = limits(source), f"kept rows fell from {old:,} to {new:,}"
+        shares = Thresholds(warn=own.warn) if deleted or source.checks.drift.fail is None else own
+        sizes = [(own, lost[name] / max(old, 1), fell)]
+        sizes += [(shares, *move) for move in _share_moves(name, before, now, common)]
+        changes += [
+            (status_of(size, thresholds), size, Offender(file=name, detail=detail))
+            for thresholds, size, detail in sizes
+        ]
     changes.sort(key=lambda change: (-list(Status).index(change[0]), -change[1]))
     tripped = [offender for status, _, offender in changes if status is not Status.PASS]
     status, value = changes[0][:2] if changes else (Status.PASS, 0)
     thresholds = limits(recipe.source(tripped[0].file) if tripped else recipe)
     calm = f"no source drifted since {previous.id}" if previous else "there is no previous build"
-    advice = {
-        Status.PASS: "",
-        Status.WARN: "`dataprep diff` shows what changed. If it is intended, do nothing.",
-        Status.FAIL: "If it is intended, raise `checks.drift.fail` for one run.",
-    }
     return Verdict(
         status=status,
         summary=f"{tripped[0].file}: {tripped[0].detail}" if tripped else calm,
@@ -48,29 +75,30 @@ def drift(evidence: BuildEvidence) -> Verdict:
         fail=thresholds.fail,
         count=len(tripped),
         offenders=tripped[:OFFENDERS_SHOWN],
-        advice=advice[status],
+        advice=_ADVICE[status],
     )
 
 
-def _unmeasured(evidence: BuildEvidence) -> Verdict:
-    """There is a previous build, but nothing is known of it. That blocks where a drift could."""
-    limits = [source.checks.drift.fail for source in evidence.recipe.sources]
-    blocks = any(limit is not None and limit < 1 for limit in limits)
-    advice = f"Restore that file, or remove the link {evidence.latest} to publish without it."
-    return Verdict(
-        status=Status.FAIL if blocks else Status.WARN,
-        summary=f"not measured, since the previous build has no readable {MANIFEST}",
-        value=0,
-        advice=advice if blocks else "Look over this build's counts yourself.",
-    )
+def _rows_lost(old: SourceCounts, new: SourceCounts, then: Baseline | None, now: Baseline) -> int:
+    """The fall in a source's kept rows, of all splits, less what the user asked for.
+
+    Where the previous build has no baseline, only the same files prove that an edit is the cause.
+    """
+    if old.files == new.files and not (then and then.recipe == now.recipe):
+        return 0
+    if then and then.reading != now.reading:
+        return 0
+    excluded_before = then.excluded if then else old.rejected.get(Reason.FILTERED, 0)
+    lost = old.rows_kept - new.rows_kept - max(now.excluded - excluded_before, 0)
+    if then and then.selecting != now.selecting:  # No filter explains rows that the files lack.
+        lost = min(lost, old.rows_kept * (old.rows_read - new.rows_read) // max(old.rows_read, 1))
+    return max(lost, 0)
 
 
-def _changes(
+def _share_moves(
     name: str, before: Sources, now: Sources, common: list[str]
 ) -> Iterator[tuple[float, str]]:
     """In fractions, so that a change of exactly a threshold is not rounded above it."""
-    old, new = before[name].rows_kept, now[name].rows_kept
-    yield max(old - new, 0) / max(old, 1), f"kept rows fell from {old:,} to {new:,}"
     wholes = {
         "the trained share of its tokens": (before[name].tokens, now[name].tokens),
         "its share of all trained tokens": tuple(

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from dataprep_assets.annotations.row_keys import RowKeys
 from dataprep_assets.builds.inputs import PreparedSource
 from dataprep_assets.builds.manifest import PROVENANCE, REJECTS, Manifest
+from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.builds.provenance import PROVENANCE_SCHEMA
 from dataprep_assets.builds.rejects import read_rejects
 from dataprep_assets.cache.arrow import Ints, flat, to_numpy
@@ -88,18 +89,12 @@ class BuildEvidence:
     groups: Sequence[ShardGroup]
     upstream: Callable[[str], list[Verdict]]
     """Each source's verdict on its tokens, for the name of a check."""
-    previous: Callable[[], Manifest | None]
-    """The build that this one replaces."""
-    latest: Path
-    """The link to the latest build, which may be this one."""
+    output: Output
+    accept_drift: bool
     runner: Runner
     validator: Validator
     sources: Callable[[], list[PreparedSource]]
     tokenizer: Callable[[], LoadedTokenizer]
-
-    @property
-    def is_latest(self) -> bool:
-        return self.latest.is_symlink() and self.latest.readlink().name == self.manifest.id
 
     def damaged(self) -> dict[str, str]:
         files: dict[str, Listed] = {file.name: file for file in self.manifest.files}

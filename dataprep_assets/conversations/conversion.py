@@ -10,6 +10,7 @@ from dataprep_assets.conversations.formats.prompt import as_prompt
 from dataprep_assets.conversations.linking.message_threads import Converted, follow_threads
 from dataprep_assets.conversations.linking.parent_chains import Link, follow_chains
 from dataprep_assets.conversations.model import Conversation, Kind
+from dataprep_assets.conversations.rules.column_filters import Excluded
 from dataprep_assets.conversations.rules.row_rules import Rules
 from dataprep_assets.conversations.rules.transform import transformed
 from dataprep_assets.conversations.unread.collector import Collector
@@ -90,7 +91,7 @@ def conversations_of(
                 legible = with_paths(record.columns or {}, paths)
                 yield row, legible, rules.excuse(record, legible)
             elif excluded and (key := decision_key(record)) in excluded:
-                yield row, with_paths(record, paths), Rejected(Reason.FILTERED, reject_detail(key))
+                yield row, with_paths(record, paths), Excluded(Reason.FILTERED, reject_detail(key))
             elif not reshapes:
                 yield one(row, record)
             else:

@@ -43,7 +43,6 @@ checks: # A rate above `warn` is reported. Above `fail`, nothing is published.
   truncation_rate: {{warn: 0.01, fail: 0.25}}
   empty_labels: {{warn: 0, fail: 0.05}}
   rejected_rows: {{warn: 0, fail: 0.05}}
-  # drift: {{fail: 0.5}} # Also refuse a source that lost half its rows since the last build.
 """
 
 

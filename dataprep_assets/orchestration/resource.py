@@ -26,10 +26,14 @@ def pipeline_resource(open_pipeline: OpenPipeline) -> dg.ConfigurableResource[Pi
         workers: int | None = Field(
             default=None, ge=1, description="Worker processes. By default, one per core up to 8."
         )
+        accept_drift: bool = Field(
+            default=False, description="Publish this once although `drift` fails."
+        )
 
         @contextmanager
         def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Pipeline]:
             with open_pipeline(context, self.workers) as pipeline:
+                pipeline.accept_drift |= self.accept_drift
                 yield pipeline
 
     return PipelineResource()

@@ -59,6 +59,8 @@ class Pipeline:
         self.started: set[Asset[Any]] = set()
         """What this run began to make, once its gates had passed."""
         self.errors: list[DataprepError] = []
+        self.accept_drift = False
+        """Whether this run publishes although `drift` would fail."""
         self._cleanup, self._outside = ExitStack(), OutsideFiles()
         self._tokenizer: Future[LoadedTokenizer] | None = None
         self._settings: dict[Asset[Any], str] = {}

@@ -147,6 +147,7 @@ class Run(Protocol):
     checks: CheckRunner
     report: BlockedReport
     made: dict[Asset[Any], Record]
+    accept_drift: bool
 
     @property
     def validator(self) -> Validator: ...

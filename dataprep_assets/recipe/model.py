@@ -34,6 +34,8 @@ from dataprep_assets.recipe.source import Files, Source
 from dataprep_assets.recipe.time_limit import DEFAULT_SECONDS
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
 
+OPERATING = {"alerts", "refresh", "dask_scheduler", "push"}
+"""Settings that change neither a build nor where it stands."""
 _HIDDEN = str(SecretStr("secret"))
 _SWITCHES = (("truncate", "overlength", "truncate"), ("near_duplicates", "dedup", "near"))
 

@@ -55,8 +55,8 @@ class Checks(Settings):
     """Preference pairs whose chosen answer is the longer one."""
     exportable_rows: Thresholds = Thresholds(warn=0, fail=0.05)
     """Rows that the `openai` or `gemini` export cannot express."""
-    drift: Thresholds = Thresholds(warn=0.2, fail=1)
-    """The share of rows a source lost, or the move in its trained share, since the last build."""
+    drift: Thresholds = Thresholds(warn=0.2)
+    """A source's [change](checks.md#drift) since the last build. Losing most of its rows fails."""
     secrets: Thresholds = Thresholds(warn=0)
     """Rows that are kept with a key, a token or a password."""
     personal_data: Thresholds = Thresholds(warn=0)

@@ -27,33 +27,12 @@ def failing(project):
         (GOOD, {"max_length": 8, "checks": LENIENT}, "data_tokens truncation_rate"),
         ([*GOOD, BLANK, BLANK], {}, "data_tokens empty_labels"),
         ([BLANK], {"checks": LENIENT}, "data_tokens empty_labels"),
-        (GOOD[:9], {"checks": {"drift": {"fail": 0.5}}}, "training_set drift"),
+        (GOOD[:9], {}, "training_set drift"),
     ],
 )
 def test_the_failing_check_is_the_cause(project, rows, settings, expected):
     project.build(GOOD)
     assert failing(project.configure(rows, **settings)) == {expected}
-
-
-def test_drift_that_was_let_through_once_stays_accepted(project):
-    strict = {"drift": {"fail": 0.5}}
-    project.build(GOOD, checks=strict)
-    accepted = project.build(GOOD[:9], checks={"drift": {"fail": 0.6}})
-    again = project.build(checks=strict).result
-    assert (again.build, verdict(again, "training_set", "drift").status) == (
-        accepted.folder,
-        "warn",
-    )
-    assert failing(project.configure(GOOD[:4], checks=strict)) == {"training_set drift"}
-
-
-@pytest.mark.parametrize("content", ["", "{}", None])
-def test_drift_does_not_pass_where_the_previous_manifest_is_unreadable(project, content):
-    manifest = project.build(GOOD).folder / "manifest.json"
-    manifest.unlink() if content is None else manifest.write_text(content)
-    strict = project.configure(GOOD[:2], checks={"drift": {"fail": 0.5}})
-    assert failing(strict) == {"training_set drift"}
-    assert verdict(project.build(GOOD[:2]).result, "training_set", "drift").status == "warn"
 
 
 def test_a_rate_at_its_threshold_passes(project):
@@ -62,7 +41,7 @@ def test_a_rate_at_its_threshold_passes(project):
 
 
 def test_contamination_blocks_and_reports_its_rejects(project):
-    project.build(GOOD)
+    project.build(GOOD[:2])
     rows = [chat(" ".join(f"word{n}" for n in range(20)), "Yes."), GOOD[0]]
     project.write("eval.jsonl", rows[:1])
     project.configure(rows, decontaminate="eval.jsonl")

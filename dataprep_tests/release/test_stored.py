@@ -97,7 +97,8 @@ def test_a_run_publishes_over_it_and_keeps_its_history_and_pin(old, project):
     assert [(line["replaces"], line["id"]) for line in history] == [(None, ids[0]), ids]
 
     found = ask("diff")
-    assert [change for change in found["changes"] if change["kind"] == "setting"] == []
+    settings = {change["name"] for change in found["changes"] if change["kind"] == "setting"}
+    assert settings == {"checks.drift.fail"}  # The defaults that have changed since.
     assert (found["before"], found["after"]) == ids
     assert [c["name"] for c in found["changes"] if c["kind"] == "input"] == ["chats.jsonl"]
     assert found["total"]["trained_tokens"] == {

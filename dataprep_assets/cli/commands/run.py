@@ -12,6 +12,9 @@ def command(
     workers: Annotated[
         int | None, typer.Option(min=1, help="Worker processes. By default, one per core up to 8.")
     ] = None,
+    accept_drift: Annotated[
+        bool, typer.Option("--accept-drift", help="Publish this once although `drift` fails.")
+    ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Dagster's log.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -25,7 +28,7 @@ def command(
 
     loaded = load_recipe(recipe)
     with progress_bars(hidden=verbose) as progress:
-        result = execute(loaded, workers, progress, verbose=verbose)
+        result = execute(loaded, workers, progress, verbose=verbose, accept_drift=accept_drift)
     if as_json:
         print(result.model_dump_json(indent=2))
     else:

@@ -11,7 +11,13 @@ from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.shared import Filters
 
-_LISTED = "exclude_from: "
+
+class Excluded(Rejected):
+    """A row that the user named for deletion, in a review decision or in a list."""
+
+
+class _Listed(Excluded):
+    pass
 
 
 def number_in(value: Any) -> float | None:
@@ -28,11 +34,11 @@ def is_blank(value: Any) -> bool:
 
 def is_listed(result: object) -> bool:
     """Whether a row was left out by `exclude_from`."""
-    return isinstance(result, Rejected) and result.detail.startswith(_LISTED)
+    return isinstance(result, _Listed)
 
 
 def listed_reject(why: str) -> Rejected:
-    return Rejected(Reason.FILTERED, _LISTED + why)
+    return _Listed(Reason.FILTERED, f"exclude_from: {why}")
 
 
 class ColumnFilters:

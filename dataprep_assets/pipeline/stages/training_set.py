@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dataprep_assets.builds.assembly import assemble
+from dataprep_assets.builds.baseline import baseline_of
 from dataprep_assets.builds.exports import hosted_exports
 from dataprep_assets.builds.inputs import Inputs, PreparedSource, require_filter_columns
 from dataprep_assets.builds.manifest import Manifest
@@ -29,12 +30,10 @@ from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.pipeline.stages.evaluation import EVALUATION
 from dataprep_assets.pipeline.stages.source import SOURCE
 from dataprep_assets.pipeline.stages.tokens import TOKENS
-from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.model import OPERATING, Recipe
 from dataprep_assets.selection.example_pool import ShardGroup
 from dataprep_assets.tokenization.template.template_text import read_template
 
-_OPERATING = {"alerts", "refresh", "dask_scheduler", "push"}
-"""Settings that change neither a build nor where it stands."""
 _ALWAYS_MEASURED = ("arrow_validity", "drift")
 """The checks on a build that depend on more than its inputs and its checksums."""
 
@@ -76,7 +75,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
     def settings(self, recipe: Recipe, name: str) -> object:
         """A build's tokenizer can hold the recipe's own template even where no source uses it."""
         template = recipe.chat_template and read_template(recipe.chat_template, recipe.folder)
-        return recipe.model_dump(mode="json", exclude=_OPERATING), template
+        return recipe.model_dump(mode="json", exclude=OPERATING), template
 
     def make(self, run: Run, name: str) -> BuildRecord:
         gates, output = run.gates(self.of()), run.output
@@ -93,7 +92,9 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
                 run.report.keep_rejects_of(staged)
                 raise
             verdicts = [verdict.model_dump(mode="json") for verdict in gates + own]
-            output.publish(folder, record.manifest.model_copy(update={"verdicts": verdicts}))
+            baselines = {p.source.name: baseline_of(run.recipe, p) for p in prepared_sources(run)}
+            manifest = record.manifest.model_copy(update={"verdicts": verdicts})
+            output.publish(folder, manifest, baselines)
         note_publication(run.recipe, run.state.folder, record.version)
         run.report.clear()
         return record
@@ -123,8 +124,8 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
             record.manifest,
             record.groups,
             lambda check: [run.check(asset, [check])[0] for asset in tokens],
-            lambda: run.output.replaced_by(record.version),
-            run.output.link,
+            run.output,
+            run.accept_drift,
             run.runner,
             run.validator,
             lambda: [_prepared(run, source.name) for source in run.recipe.sources],

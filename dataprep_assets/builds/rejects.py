@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ import orjson
 from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.selection.example_pool import ExamplePool, ShardGroup
 
-_KEYS = ("row", "part", "reason", "detail")
-_Line = tuple[int, int, str, str]
+_KEYS = ("row", "record", "part", "reason", "detail")
+_Line = dict[str, Any]
 
 
 def rejects(
@@ -23,25 +24,38 @@ def rejects(
         lines = list(_stored(store, group.conversations))
         lines += _stored(store, group.tokens) if group.tokens else ()
         lines += _removed(pool, number) if pool else ()
-        for line in sorted(lines):
-            yield {"source": group.source, "file": group.file} | dict(zip(_KEYS, line, strict=True))
+        for line in sorted(lines, key=itemgetter("row", "part")):
+            yield {"source": group.source, "file": group.file} | line
 
 
 def _stored(store: Store, shard: Shard) -> Iterator[_Line]:
     """What an earlier stage rejected. A record's number is that of its first part."""
     table = store.read(shard)
-    table = table.select([name for name in (*_KEYS, "record") if name in table.schema.names])
+    table = table.select([name for name in _KEYS if name in table.schema.names])
     for entry in table.filter(table["reason"].is_valid()).to_pylist():
-        yield entry["row"], entry.get("part", entry["record"]), entry["reason"], entry["detail"]
+        yield {"row": entry["row"], "part": entry.pop("record")} | entry
 
 
 def _removed(pool: ExamplePool, number: int) -> Iterator[_Line]:
     """What this stage removed from one group."""
     own = pool.span(number)
     for example in (own.start + np.flatnonzero(pool.removed_by[own] >= 0)).tolist():
-        removal = pool.removals[pool.removed_by[example]]
-        row, part = int(pool.row[example]), int(pool.part[example])
-        yield row, part, removal.reason.value, removal.detail(example)
+        cause = pool.cause(example)
+        yield {
+            "row": int(pool.row[example]),
+            "part": int(pool.part[example]),
+            "reason": pool.removals[pool.removed_by[example]].reason.value,
+            "detail": cause.detail + _what_became_of(pool, pool.gave_way_to[example]),
+        } | cause.fields()
+
+
+def _what_became_of(pool: ExamplePool, example: int) -> str:
+    """Of the example that another gave way to, if it was removed in turn."""
+    later = []
+    while example >= 0 and pool.removed_by[example] >= 0:
+        later.append(f", which is left out too: {pool.cause(example).detail}")
+        example = pool.gave_way_to[example]
+    return "".join(later)
 
 
 def write_rejects(path: Path, entries: Iterator[dict[str, Any]]) -> dict[str, Counter[str]]:

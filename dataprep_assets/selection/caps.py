@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.annotations.hashing import Hashes
 from dataprep_assets.cache.arrow import Flags, Ints
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.rules.column_filters import is_blank, number_in
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.quoting import excerpt
@@ -52,7 +53,7 @@ def _merits(pool: ExamplePool, source: Source, members: Flags, rows: Ints) -> ND
             merits[index] = number
         elif not is_blank(value):
             raise RecipeError(
-                f"`cap_prefer` needs numbers, but {pool.origin(rows[index])} has "
+                f"`cap_prefer` needs numbers, but {pool.naming(rows[index], Cause()).related} has "
                 f"{excerpt(value)} as its `{source.cap_prefer}`."
             )
     return merits

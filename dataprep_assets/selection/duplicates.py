@@ -4,6 +4,7 @@ import numpy as np
 
 from dataprep_assets.annotations.row_keys import RowKeys
 from dataprep_assets.cache.arrow import Flags, Ints
+from dataprep_assets.causes import Cause
 from dataprep_assets.reasons import Reason
 from dataprep_assets.selection.example_pool import ExamplePool
 
@@ -23,8 +24,4 @@ def remove_exact(pool: ExamplePool, preferred: Flags) -> None:
     rows = rows[order]
     original = np.full(len(pool.source_row), -1, np.int32)
     original[pool.source_row[rows[copy]]] = rows[~copy][np.cumsum(~copy, dtype=np.int32)[copy] - 1]
-
-    def detail(example: int) -> str:
-        return f"same as {pool.origin(original[pool.source_row[example]])}"
-
-    pool.remove(original[pool.source_row] >= 0, Reason.DUPLICATE, detail)
+    pool.give_way(original[pool.source_row], Reason.DUPLICATE, Cause("same as {related}"))

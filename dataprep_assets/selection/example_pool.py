@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from dataprep_assets.annotations.hashing import Hashes, splitmix64
 from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, to_numpy
 from dataprep_assets.cache.store import Shard, Store
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import record_key, record_keys
 from dataprep_assets.reasons import Reason
 
@@ -32,8 +33,8 @@ class ShardGroup(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class Removal:
     reason: Reason
-    detail: Callable[[int], str]
-    """The explanation for one example, made only when it is written."""
+    cause: Callable[[int], Cause]
+    """That of one example, made only when it is written."""
 
 
 class ExamplePool:
@@ -42,7 +43,7 @@ class ExamplePool:
     They are ordered by source, file, row and record. Selection never moves an example. It marks
     some as removed, and then lists the indexes of the others:
 
-        pool.remove(pool.tokens < 8, Reason.FILTERED, lambda example: "too short")
+        pool.remove(pool.tokens < 8, Reason.FILTERED, Cause(note="too short"))
         np.flatnonzero(pool.kept)
     """
 
@@ -70,6 +71,8 @@ class ExamplePool:
         """The record that an example came from, numbered across all sources."""
         self.removals: list[Removal] = []
         self.removed_by = np.full(len(self.row), -1, np.int32)
+        self.gave_way_to = np.full(len(self.row), -1, np.int32)
+        """For a removed example, the one that it repeats or continues."""
 
     @property
     def kept(self) -> Flags:
@@ -79,17 +82,41 @@ class ExamplePool:
         """The examples of one group."""
         return slice(int(self.bounds[number]), int(self.bounds[number + 1]))
 
-    def remove(self, examples: Flags, reason: Reason, detail: Callable[[int], str]) -> None:
+    def remove(
+        self, examples: Flags, reason: Reason, cause: Cause | Callable[[int], Cause]
+    ) -> None:
         """The first reason given for an example is the one that it keeps."""
         self.removed_by[examples & self.kept] = len(self.removals)
-        self.removals.append(Removal(reason, detail))
+        self.removals.append(Removal(reason, cause if callable(cause) else lambda _: cause))
 
-    def remove_each(self, details: Mapping[int, str], reason: Reason) -> None:
-        """Remove the examples that have a detail."""
-        if details:
+    def remove_each(self, notes: Mapping[int, str], reason: Reason) -> None:
+        """Remove the examples that have a note."""
+        if notes:
             examples = np.zeros(len(self.row), bool)
-            examples[list(details)] = True
-            self.remove(examples, reason, details.__getitem__)
+            examples[list(notes)] = True
+            self.remove(examples, reason, lambda example: Cause(note=notes[example]))
+
+    def give_way(self, others: Ints, reason: Reason, cause: Cause | Callable[[int], Cause]) -> None:
+        """Remove each example for which `others` names another one, and not -1."""
+        examples = (others >= 0) & self.kept
+        self.gave_way_to[examples] = others[examples]
+        self.remove(examples, reason, cause)
+
+    def cause(self, example: int) -> Cause:
+        """Why an example was removed, with the one that it gave way to."""
+        cause = self.removals[self.removed_by[example]].cause(example)
+        other = self.gave_way_to[example]
+        return cause if other < 0 else self.naming(other, cause)
+
+    def naming(self, example: int, cause: Cause) -> Cause:
+        """A cause whose related row is an example's."""
+        group = self.groups[self.group[example]]
+        return cause._replace(
+            related_source=group.source,
+            related_file=group.file,
+            related_row=int(self.row[example]),
+            related_part=int(self.part[example]) if self.record[example] else None,
+        )
 
     def first_of_rows(self, examples: Flags) -> Ints:
         """The first of these examples from each source row."""
@@ -125,12 +152,3 @@ class ExamplePool:
         files = [xxhash.xxh3_64_intdigest(f"{s.source}\0{s.file}".encode()) for s in self.groups]
         records = splitmix64(self.row + (self.record.astype(np.int64) << 40))
         return splitmix64(np.array(files, np.uint64)[self.group] ^ records, seed)
-
-    def origin(self, example: int) -> str:
-        """An example's place. If it was removed in turn, its own explanation leads on."""
-        group = self.groups[self.group[example]]
-        part = f", part {self.part[example]}" if self.record[example] else ""
-        place = f"{group.file}:{self.row[example]}{part} ({group.source})"
-        if (removal := self.removed_by[example]) < 0:
-            return place
-        return f"{place}, which is left out too: {self.removals[removal].detail(example)}"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dataprep_assets.cache.arrow import Flags, Ints
+from dataprep_assets.causes import Cause
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
@@ -44,7 +45,9 @@ class _Mixer:
         if source.cap:
             chosen = within_cap(self.pool, source, members & (self.copies > 0), self.random_keys)
             per = f" for its `{source.cap_per}`" if source.cap_per else ""
-            self._keep_only(members, chosen, f"past `cap: {source.cap}`{per}")
+            self._keep_only(
+                members, chosen, Cause(note=f"past `cap: {source.cap}`{per}", key="cap")
+            )
         members = members & (self.copies > 0)
         whole, fraction = divmod(source.repeat, 1)
         extra = np.zeros(len(members), bool)
@@ -52,7 +55,9 @@ class _Mixer:
             rows = self.one_per_row[members].sum(dtype=np.int64)
             extra = self._sample(members, self.one_per_row, fraction * rows)
         if not whole:
-            self._keep_only(members, extra, f"left out by `repeat: {source.repeat:g}`")
+            self._keep_only(
+                members, extra, Cause(note=f"left out by `repeat: {source.repeat:g}`", key="repeat")
+            )
         self.copies[members] = int(whole) + extra[members]
 
     def share(self, recipe: Recipe) -> None:
@@ -74,7 +79,11 @@ class _Mixer:
                 )
         for name, share, members in groups:
             chosen = self._sample(members, weights, share * total)
-            self._keep_only(members, chosen, f"past the share of {share:.1%} for {name}")
+            self._keep_only(
+                members,
+                chosen,
+                Cause(note=f"past the share of {share:.1%} for {name}", key="share"),
+            )
 
     def _sample(self, members: Flags, weights: Ints, amount: float) -> Flags:
         """The first rows in the random order whose weights come nearest to an amount."""
@@ -85,7 +94,7 @@ class _Mixer:
         chosen[indexes] = rank < np.abs(reached - amount).argmin()
         return chosen
 
-    def _keep_only(self, members: Flags, chosen: Flags, why: str) -> None:
+    def _keep_only(self, members: Flags, chosen: Flags, cause: Cause) -> None:
         dropped = members & ~chosen & (self.copies > 0)
-        self.pool.remove(dropped, Reason.CAPPED, lambda example: why)
+        self.pool.remove(dropped, Reason.CAPPED, cause)
         self.copies[dropped] = 0

@@ -18,6 +18,7 @@ import pyarrow as pa
 from dataprep_assets.annotations.minhash import MinHashBands, band_columns
 from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, ragged, to_numpy
 from dataprep_assets.cache.store import Shard, Store
+from dataprep_assets.causes import Cause
 from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.reasons import Reason
 from dataprep_assets.selection.duplicates import in_order
@@ -103,11 +104,11 @@ def remove_near(
                 original[pool.source_row[other]] = example
                 similarity[pool.source_row[other]] = score
 
-    def detail(example: int) -> str:
-        row = pool.source_row[example]
-        return f"{similarity[row]:.0%} like {pool.origin(original[row])}"
+    def cause(example: int) -> Cause:
+        score = round(float(similarity[pool.source_row[example]]), 4)
+        return Cause("{similarity:.0%} like {related}", similarity=score)
 
-    pool.remove(original[pool.source_row] >= 0, Reason.NEAR_DUPLICATE, detail)
+    pool.give_way(original[pool.source_row], Reason.NEAR_DUPLICATE, cause)
 
 
 def _bands(comparison: _Comparison, group: Ints, line: Ints, runner: Runner) -> list[Band]:

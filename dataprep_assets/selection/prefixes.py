@@ -5,6 +5,7 @@ import numpy as np
 from dataprep_assets.annotations.hashing import Hashes, splitmix64
 from dataprep_assets.annotations.prefix_keys import PrefixKeys
 from dataprep_assets.cache.arrow import Flags, Ints, flat, ragged, to_numpy
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.reasons import Reason
 from dataprep_assets.selection.example_pool import ExamplePool
@@ -24,9 +25,8 @@ def remove_prefixes(pool: ExamplePool, held_out: Flags) -> None:
         return
     whole = on_its_side(pool.annotation(PrefixKeys.name, "whole"), np.arange(len(pool.row)))
     at = np.minimum(np.searchsorted(hashes, whole), len(hashes) - 1)
-    pool.remove(
-        hashes[at] == whole, Reason.PREFIX, lambda i: f"continued by {pool.origin(holders[at[i]])}"
-    )
+    longer = np.where(hashes[at] == whole, holders[at], -1)
+    pool.give_way(longer, Reason.PREFIX, Cause("continued by {related}"))
 
 
 def _kept_whole(pool: ExamplePool) -> Ints:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.annotations.user_function import COLUMN, UserFunction, annotated_columns
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.reasons import Reason
 from dataprep_assets.selection.example_pool import ExamplePool
@@ -38,7 +39,7 @@ def remove_by_annotations(pool: ExamplePool) -> None:
         reasons[pool.span(number)] = _from_function(pool, number, "left_out_as") or None
         details[pool.span(number)] = _from_function(pool, number, "left_out_detail") or None
     for reason in sorted(set(filter(None, reasons))):
-        pool.remove(reasons == reason, Reason(reason), details.__getitem__)
+        pool.remove(reasons == reason, Reason(reason), lambda i: Cause(note=details[i]))
 
 
 def _from_function(pool: ExamplePool, number: int, column: str) -> list[str | None] | None:

@@ -9,6 +9,7 @@ import numpy as np
 from dataprep_assets.annotations.evaluation_overlap import EvaluationOverlap
 from dataprep_assets.annotations.row_keys import RowKeys
 from dataprep_assets.cache.arrow import Flags, Ints
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.rules.row_rules import outside
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.tasks import Runner
@@ -69,13 +70,17 @@ def select(
 def _remove_contaminated(pool: ExamplePool, files: Sequence[str], exempt: Flags) -> None:
     file = pool.annotation(EvaluationOverlap.name, "evaluation_file")
     row = pool.annotation(EvaluationOverlap.name, "evaluation_row")
-    pool.remove(
-        (file >= 0) & ~exempt, Reason.CONTAMINATED, lambda i: f"overlaps {files[file[i]]}:{row[i]}"
-    )
+
+    def cause(example: int) -> Cause:
+        at = int(row[example])
+        return Cause("overlaps {related}", related_file=files[file[example]], related_row=at)
+
+    pool.remove((file >= 0) & ~exempt, Reason.CONTAMINATED, cause)
 
 
 def _remove_outside(pool: ExamplePool, examples: Flags, name: str, values: Ints) -> None:
-    pool.remove(examples, Reason.FILTERED, lambda i: f"{name}: {values[i]} is out of bounds")
+    cause = Cause("{note}: {length} is out of bounds", name, key=f"filters.{name}")
+    pool.remove(examples, Reason.FILTERED, lambda i: cause._replace(length=int(values[i])))
 
 
 def require_sources(recipe: Recipe, pool: ExamplePool) -> None:

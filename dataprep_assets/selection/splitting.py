@@ -4,6 +4,7 @@ import numpy as np
 
 from dataprep_assets.annotations.hashing import Hashes, splitmix64
 from dataprep_assets.cache.arrow import Flags
+from dataprep_assets.causes import Cause
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.selection.example_pool import ExamplePool
@@ -19,12 +20,11 @@ def split(recipe: Recipe, pool: ExamplePool, keys: Hashes) -> Flags:
     assigned = assigned_to("validation", recipe, pool)
     holders = np.flatnonzero(assigned & pool.kept)
     held, first = np.unique(keys[holders], return_index=True)
-
-    def detail(example: int) -> str:
-        holder = holders[first[np.searchsorted(held, keys[example])]]
-        return f"has the split key of {pool.origin(holder)}, which is in validation"
-
-    pool.remove(np.isin(keys, held) & ~assigned, Reason.IN_VALIDATION, detail)
+    evicted = np.isin(keys, held) & ~assigned
+    others = np.full(len(keys), -1)
+    others[evicted] = holders[first[np.searchsorted(held, keys[evicted])]]
+    cause = Cause("has the split key of {related}, which is in validation")
+    pool.give_way(others, Reason.IN_VALIDATION, cause)
     drawn = splitmix64(keys, recipe.seed) < np.uint64(int(recipe.validation * 2**64))
     pinned = np.isin(keys, keys[assigned_to("train", recipe, pool) & pool.kept])
     validation: Flags = assigned | (drawn & ~pinned)

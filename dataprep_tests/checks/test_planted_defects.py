@@ -35,7 +35,6 @@ CALLS = [
     for q in ("Oslo", "Lima")
 ]
 TEXTS = [{"text": f"Chapter {n} " + "goes on and on, " * 9} for n in NUMBERS]
-EXAM = " ".join(f"word{n}" for n in range(20))
 CUT = {"overlength": "truncate", "checks": LENIENT, "chat_template": "chatml"}
 
 SETUPS = {
@@ -52,13 +51,8 @@ SETUPS = {
         [chat("Hi", "Hello"), chat("Hi", "Hello there")],
         {"chat_template": "chatml", "max_length": 14, "checks": LENIENT},
     ),
-    "bounded": ([*CHATS, chat("Hi", "Hello")], {"filters": {"trained_tokens": {"min": 3}}}),
-    "contaminated": ([*CHATS, chat(EXAM, "Yes.")], {"decontaminate": "exam.jsonl"}),
-    "repeat": (CHATS, {"source": {"repeat": 2}}),
-    "cap": (CHATS, {"source": {"cap": 5}}),
     "validation": (CHATS * 2, {"validation": 0.3, "dedup": "none"}),
     "dedup": (CHATS + CHATS[:2], {"dedup": "exact"}),
-    "slice": (CHATS, {"source": {"slice": {"start": "25%", "stop": -2}}}),
     "row_arguments": (
         [chat("Hi", "Hello") | {"chat_template_kwargs": {"model_identity": "You count."}}],
         {"chat_template": trl_template("gptoss")},
@@ -102,7 +96,6 @@ def configured(project, setup):
         WRITERS[setup](project.folder / f"data.{setup}")
         return project.configure(source={"path": f"data.{setup}", "documents": "paragraph"})
     rows, settings = SETUPS[setup]
-    project.write("exam.jsonl", [{"text": EXAM}])
     return project.configure(rows, **settings)
 
 

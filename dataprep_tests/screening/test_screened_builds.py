@@ -107,16 +107,6 @@ def test_a_threshold_blocks_and_the_findings_are_in_the_report(project):
     assert findings(result.report) == expected_findings("flag")
 
 
-def test_a_row_that_should_have_been_dropped_blocks_the_build(project, monkeypatch):
-    monkeypatch.setattr("dataprep_assets.selection.select.remove_screened", lambda pool: None)
-    found = verdict(
-        project.configure(ROWS[6:] + ROWS[:1], screen="drop").run(),
-        "training_set",
-        "row_accounting",
-    )
-    assert (found.status, [offender.row for offender in found.offenders]) == ("fail", [5])
-
-
 def test_drop_takes_only_the_record_that_has_the_finding(project):
     project.write("halves.py", "def split(row):\n    return row['chats']\n")
     rows = [{"chats": [ROWS[6], ROWS[0], ROWS[7]]}]

@@ -26,6 +26,14 @@ def test_an_exact_copy_names_the_first_row_across_sources_and_formats(project):
     }
 
 
+def test_the_row_that_is_repeated_and_the_similarity_are_fields(project):
+    rows = [chat("Q", prose(0)), chat("Q", prose(0)), chat("Q", prose(0, 29) + " other")]
+    exact, near = project.build(rows, dedup="near").rejects
+    related = {"related_source": "data", "related_file": "data.jsonl", "related_row": 1}
+    assert exact.items() >= related.items() and "similarity" not in exact
+    assert near.items() >= (related | {"similarity": round(28 / 30, 4)}).items()
+
+
 def test_rows_that_teach_anything_different_are_no_exact_copies(project):
     masked = chat("Q", "A", "R", "B")
     masked["messages"][1]["train"] = False

@@ -40,7 +40,9 @@ def rejects_in(location: Location) -> pa.Table:
     """The `rejected.jsonl` of a build or of a blocked run's report."""
     if not (content := location.buffer(REJECTS)).size:
         return _REJECTS.empty_table()
-    options = pyarrow.json.ParseOptions(explicit_schema=_REJECTS)
+    options = pyarrow.json.ParseOptions(
+        explicit_schema=_REJECTS, unexpected_field_behavior="ignore"
+    )
     with location.reading(REJECTS):
         return pyarrow.json.read_json(pa.BufferReader(content), parse_options=options)
 

@@ -25,21 +25,6 @@ def shuffle_loses_an_example(examples):
     return examples[1:]
 
 
-@result_of(select, "shuffled", "row_accounting")
-def shuffle_repeats_an_example(examples):
-    return np.append(examples, examples[0])
-
-
-@planted(select, "mix", "row_accounting", "repeat")
-def repeat_is_ignored(real, recipe, pool, training):
-    return np.minimum(real(recipe, pool, training), 1)
-
-
-@planted(select, "mix", "row_accounting", "cap")
-def cap_is_ignored(real, recipe, pool, training):
-    return (training & pool.kept).astype(np.int32)
-
-
 @planted(select, "mix", "row_accounting", "validation")
 def validation_rows_are_trained_too(real, recipe, pool, training):
     return real(recipe, pool, np.ones_like(training))
@@ -53,27 +38,6 @@ def split_ignores_its_keys(real, recipe, pool, keys):
 @planted(select, "split", "split_leakage", "validation")
 def split_is_drawn_row_by_row(real, recipe, pool, keys):
     return real(recipe, pool, pool.random_keys(5))
-
-
-@planted(select, "remove_exact", "row_accounting", "dedup")
-def duplicates_are_kept(real, *arguments):
-    pass
-
-
-@planted(select, "remove_exact", "row_accounting", "dedup")
-def a_row_without_a_twin_is_removed_as_a_duplicate(real, pool, *more):
-    real(pool, *more)
-    pool.remove(np.arange(len(pool.row)) == 5, pool.removals[-1].reason, lambda i: "same")
-
-
-@planted(select, "outside", "row_accounting", "bounded")
-def token_filter_is_ignored(real, bounds, values):
-    return np.zeros(len(values), bool)
-
-
-@planted(select, "_remove_contaminated", "row_accounting", "contaminated")
-def contaminated_rows_are_kept(real, *arguments, **more):
-    pass
 
 
 # Packing

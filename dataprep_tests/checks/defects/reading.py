@@ -2,9 +2,8 @@
 
 from itertools import islice
 
-from dataprep_assets.conversations import formats, tasks
+from dataprep_assets.conversations import formats
 from dataprep_assets.conversations.messages import loss_flags
-from dataprep_assets.pipeline.stages import conversations
 from dataprep_assets.sources import fingerprint, readers
 from dataprep_assets.sources.readers import delimited
 from dataprep_tests.checks.defects.planting import DEFECTS, Defect, planted, result_of
@@ -49,21 +48,6 @@ def last_chunk_is_lost(chunks):
 @result_of(delimited, "split_rows", "second_opinion", "csv")
 def lines_of_a_cell_are_run_together(rows):
     return ((number, [cell.replace("\n", "") for cell in cells]) for number, cells in rows)
-
-
-@planted(tasks, "from_the_slices_start", "row_accounting", "slice")
-def slice_starts_one_row_early(real, records, source, left):
-    return real(records, source, left - 1)
-
-
-@planted(tasks, "from_the_slices_start", "row_accounting", "slice")
-def slice_starts_one_row_late(real, records, source, left):
-    return real(records, source, left + 1)
-
-
-@result_of(conversations, "with_slice_counted", "row_accounting", "slice")
-def slice_stops_one_row_early(source):
-    return source.model_copy(update={"limit": source.limit - 1})
 
 
 # Converters

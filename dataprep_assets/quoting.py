@@ -3,23 +3,23 @@
 import re
 from itertools import pairwise
 
-from dataprep_assets.screening.sensitive_values import SENSITIVE, mask, mask_pieces, sensitive_spans
+from dataprep_assets.screening.sensitive_values import mask, mask_pieces, sensitive_spans
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def excerpt(value: object, limit: int = 60) -> str:
-    """Quote a user's value briefly, with control characters escaped and secrets hidden.
+    """Quote a user's value briefly, with control characters escaped and sensitive values hidden.
 
-    It is never cut within a secret or personal data, since nothing would recognize the half.
+    It is never cut within one of those, since nothing would recognize the half.
     """
     text = repr(value)
     if len(text) <= limit:
         return mask(text)
     # A long secret has no space in it.
     window = text[: limit + 40] + text[limit + 40 : limit + 4000].partition(" ")[0]
-    for start, end, kind in sensitive_spans(window, SENSITIVE):
+    for start, end, kind in sensitive_spans(window):
         if start < limit - 1 < end:
             return f"{mask(text[:start])}[{kind.upper()}]…"
     return mask(text[: limit - 1]) + "…"
@@ -28,7 +28,7 @@ def excerpt(value: object, limit: int = 60) -> str:
 def excerpt_around(text: str, at: int) -> str:
     """Quote what stands near a position, without any part of a secret or of personal data."""
     edges = [max(at + offset, 0) for offset in (-500, -20, 20, 500)]
-    return excerpt(mask_pieces([text[a:b] for a, b in pairwise(edges)], SENSITIVE)[1])
+    return excerpt(mask_pieces([text[a:b] for a, b in pairwise(edges)])[1])
 
 
 def printable(name: str) -> str:

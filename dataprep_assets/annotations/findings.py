@@ -45,16 +45,23 @@ class Findings(Annotator, frozen=True):
     name = "findings"
     actions: dict[str, str]
     """For each screen that is not skipped, `drop` or `flag`."""
-    layout_columns: list[str]
+    columns: list[str]
+    """The kept columns that are trained on: a layout's, and all of a prompt's."""
+    allowed: list[str]
 
     @classmethod
     def for_source(cls, recipe: Recipe, source: Source) -> Self | None:
         actions = {
             screen: "drop" if action == "drop" else "flag"
-            for screen, action in source.screen
+            for screen, action in source.screen.actions.items()
             if action != "skip"
         }
-        return cls(actions=actions, layout_columns=layout_columns(source)) if actions else None
+        columns = [
+            *layout_columns(source),
+            *(source.keep_columns if source.format == "prompt" else ()),
+        ]
+        allowed = sorted(source.screen.allowed)
+        return cls(actions=actions, columns=columns, allowed=allowed) if actions else None
 
     def annotate(self, shard: ConversationShard) -> pa.Table:
         table = shard.table
@@ -78,9 +85,13 @@ class Findings(Annotator, frozen=True):
             "findings": {name: dict(sorted(own.items())) for name, own in counts.items() if own}
         }
 
+    def drops(self, table: pa.Table) -> set[int]:
+        """The positions of the conversations that a screen leaves out."""
+        return {at for at, *_, action in self._in_text(table) if action == "drop"}
+
     def _in_text(self, table: pa.Table) -> Iterator[_Finding]:
-        texts = texts_of(table, self.layout_columns)
-        for screen, (index, kind) in scan(texts, self.actions):
+        texts = texts_of(table, self.columns)
+        for screen, (index, kind) in scan(texts, self.actions, frozenset(self.allowed)):
             position, message = int(texts.rows[index]), int(texts.messages[index])
             yield position, message, screen.value, kind, self.actions[screen]
 

@@ -18,6 +18,8 @@ class AnnotationsRecord(ShardedRecord, frozen=True):
     """Those that the user's `annotate` function returned."""
     findings: dict[str, dict[str, int]] = {}
     """For each screen that found something, its rows by action."""
+    valid_rows: dict[str, int] = {}
+    """For each file, the conversations that were not rejected before."""
 
     def by_annotator(self) -> list[dict[str, Shard]]:
         return [dict(zip(self.annotators, output.shards, strict=True)) for output in self.outputs]

@@ -4,6 +4,7 @@ Each annotator's table is cached by itself, so that a new evaluation file does n
 Those that a shard lacks are made in one call, which reads its conversations once.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from dataprep_assets.annotations.annotator import Annotator, ConversationShard
@@ -19,6 +20,7 @@ from dataprep_assets.cache.records import TaskOutput
 from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.execution.tasks import Runner, Task
+from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 
@@ -66,7 +68,12 @@ def build_annotations(
         )
         for (file, shard), own in zip(shards, work, strict=True)
     ]
-    record = AnnotationsRecord(outputs=outputs, annotators=[each.name for each in annotators])
+    valid = Counter[str]()
+    for output in conversations.outputs:
+        rejected = sum(output.counts.get(reason, 0) for reason in Reason)
+        valid[output.file] += output.counts["rows"] - rejected
+    names = [each.name for each in annotators]
+    record = AnnotationsRecord(outputs=outputs, annotators=names, valid_rows=valid)
     for each in annotators:
         tables = (table for _, table in record.tables_of(each.name, runner.store))
         record = record.model_copy(update=each.summary(source, tables))

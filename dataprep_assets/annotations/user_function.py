@@ -12,12 +12,12 @@ import pyarrow as pa
 from pydantic import Field
 
 from dataprep_assets.annotations.annotator import Annotator, ConversationShard
+from dataprep_assets.annotations.findings import Findings
 from dataprep_assets.annotations.ngrams import layout_columns
 from dataprep_assets.annotations.saved_results import FILE_NAME, SavedResults
 from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.conversations.model import Conversation, Message, as_json
 from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank
-from dataprep_assets.conversations.shard_texts import texts_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Rejected
@@ -28,7 +28,6 @@ from dataprep_assets.recipe.secrets import first_line
 from dataprep_assets.recipe.shared import Filters
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.recipe.time_limit import Overdue, time_limited
-from dataprep_assets.screening.scan import scan
 
 BATCH_ROWS = 32
 COLUMN = "column:"
@@ -50,7 +49,7 @@ class UserFunction(Annotator, frozen=True):
     """The text of its file, and a hash of each file in `depends_on`."""
     layout_columns: list[str]
     filters: Filters
-    dropping: list[str]
+    findings: Findings | None
     """The screens that are set to `drop`."""
     folder: Path = Field(exclude=True)
 
@@ -64,7 +63,7 @@ class UserFunction(Annotator, frozen=True):
             code=[text, *dependency_hashes(source.depends_on, recipe.folder)],
             layout_columns=layout_columns(source),
             filters=source.filters,
-            dropping=[screen for screen, action in source.screen if action == "drop"],
+            findings=Findings.for_source(recipe, source),
             folder=recipe.folder,
         )
 
@@ -92,10 +91,7 @@ class UserFunction(Annotator, frozen=True):
 
     def _dropped(self, shard: ConversationShard) -> list[bool]:
         """The function is not given these: it may send their secrets away, and cost money."""
-        if not self.dropping:
-            return [False] * len(shard.rows)
-        texts = texts_of(shard.table, self.layout_columns)
-        found = {int(texts.rows[hit.text]) for _, hit in scan(texts, self.dropping)}
+        found = self.findings.drops(shard.table) if self.findings else set()
         return [at in found for at in to_numpy(shard.table["reason"].is_null()).nonzero()[0]]
 
     def _results(self, file: str, batch: list[tuple[int, Row]]) -> list[str]:

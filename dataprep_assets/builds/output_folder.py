@@ -16,6 +16,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from dataprep_assets.builds.baseline import Baseline
 from dataprep_assets.builds.card.data_card import data_card
 from dataprep_assets.builds.manifest import CARD, MANIFEST, FileHash, Manifest, read_manifest
+from dataprep_assets.cache.durability import sync
 from dataprep_assets.cache.files import (
     atomic,
     final_name,
@@ -136,7 +137,10 @@ class Output:
             remove(folder)
 
     def publish(self, staged: Path, manifest: Manifest, baselines: dict[str, Baseline]) -> None:
-        """Make a staged folder, or an existing build, the latest. The link switches last."""
+        """Make a staged folder, or an existing build, the latest. The link switches last.
+
+        By then the build is on disk, so that a power cut leaves `latest` whole.
+        """
         build, before = self.builds / manifest.id, self.latest_id()
         relative = os.path.relpath(self._recipe.file, self.folder)
         owner = _Owner(name=self._recipe.name, recipe=relative).model_dump_json()
@@ -152,9 +156,15 @@ class Output:
         if staged != build:
             self._install(staged, build, manifest)
         self._mend_card(build)
-        if self.link.resolve() != build.resolve():
+        moves = self.link.resolve() != build.resolve()
+        if moves or staged != build:
+            names = [*(file.name for file in manifest.files), MANIFEST, CARD]
+            notes = (self._history, self._owner, self._baselines)
+            sync([*(build / name for name in names), *notes], self.folder)
+        if moves:
             with atomic(self.link) as link:
                 link.symlink_to(Path("builds") / manifest.id, target_is_directory=True)
+            sync([], self.folder)
 
     def _mend_card(self, build: Path) -> None:
         """A card's lines name its folder, so it is written again if it has moved or is cut."""

@@ -1,5 +1,6 @@
 """`provenance.parquet`: where each example of a build came from, and where it stands."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,12 @@ import pyarrow.parquet as pq
 from dataprep_assets.cache.arrow import offsets_of
 from dataprep_assets.conversations.model import as_json
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.shared import Screens
+from dataprep_assets.screening.model import Screen
+from dataprep_assets.screening.personal_data import DETECTORS
+from dataprep_assets.screening.sensitive_values import mask_all, without_hashes
+from dataprep_assets.screening.texts import matching
+from dataprep_assets.screening.unescaping import DISGUISED
 from dataprep_assets.selection.arrangement import Arrangement
 from dataprep_assets.selection.example_pool import ExamplePool
 from dataprep_assets.selection.row_columns import annotated_names, annotated_values, own_values
@@ -87,9 +94,30 @@ def _values(recipe: Recipe, pool: ExamplePool, name: str) -> Iterator[list[Any]]
         if (values := annotated_values(pool, number, name)) is not None:
             yield values
         elif name in recipe.source(group.source).keep_columns:
-            yield own_values(pool, number, name)
+            yield _screened(
+                own_values(pool, number, name), name, recipe.source(group.source).screen
+            )
         else:
             yield [None] * len(pool.row[pool.span(number)])
+
+
+def _screened(values: list[Any], name: str, screens: Screens) -> list[Any]:
+    """Without what the source may not train on. It is no finding here, so its row is kept."""
+    if screens.redacted:
+        values = json.loads(without_hashes(as_json(values)))
+    if Screen.PERSONAL_DATA in screens.dropping:
+        texts = pa.array(
+            [
+                as_json(v) if isinstance(v, list | dict) else v if isinstance(v, str) else ""
+                for v in values
+            ],
+            pa.large_string(),
+        )
+        hints = {detector.rough_hint or detector.hint for detector in DETECTORS}
+        allowed = screens.allowed
+        for at in matching(texts, DISGUISED, *hints).tolist():
+            values[at] = mask_all(values[at], [Screen.PERSONAL_DATA], allowed, name)
+    return values
 
 
 def _type_of(value: Any) -> pa.DataType:

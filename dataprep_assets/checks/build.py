@@ -1,16 +1,20 @@
 """The checks on a build's files, and its rates over all sources."""
 
 from collections import defaultdict
+from collections.abc import Collection
+from functools import cache
+
+import numpy as np
 
 from dataprep_assets.builds.manifest import REJECTS
 from dataprep_assets.builds.rejects import read_rejects
-from dataprep_assets.cache.arrow import to_numpy
+from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, FileKey, example_numbers
 from dataprep_assets.checks.row_rates import Tally, first_of_rows, overall
 from dataprep_assets.checks.shards import truncation_advice
-from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Verdict, proof
+from dataprep_assets.checks.verdicts import Offender, Verdict, proof
 from dataprep_assets.conversations.numbering import record_keys
-from dataprep_assets.reasons import Reason
+from dataprep_assets.reasons import MALFORMED, Reason
 
 
 def arrow_validity(evidence: BuildEvidence) -> Verdict:
@@ -43,30 +47,45 @@ def empty_labels(evidence: BuildEvidence) -> Verdict:
 
 def contamination_rate(evidence: BuildEvidence) -> Verdict:
     """Rows that overlap an evaluation file. They are left out."""
+    advice = "They are left out. If the matches are boilerplate, raise `ngram` or narrow `columns`."
+    what = "overlap an evaluation file"
+    return removal_rate(evidence, "contamination_rate", {Reason.CONTAMINATED}, what, advice)
+
+
+def rejected_rows(evidence: BuildEvidence) -> Verdict:
+    """Rows that were tokenized, but hold a value that cannot be written or filtered on."""
+    advice = "Correct those rows. `rejected.jsonl` lists them all."
+    return removal_rate(evidence, "rejected_rows", MALFORMED, "cannot be used", advice)
+
+
+def removal_rate(
+    evidence: BuildEvidence, check: str, reasons: Collection[Reason], what: str, advice: str
+) -> Verdict:
+    """The share of the tokenized rows that were then removed for some reasons."""
     tallies = {source.name: Tally() for source in evidence.recipe.sources}
-    repeats: dict[FileKey, set[int]] = defaultdict(set)  # A record counts by its first example.
+    firsts: dict[FileKey, list[Ints]] = defaultdict(list)  # A record counts by its first example.
     for group in evidence.groups:
         assert group.tokens
         table = evidence.runner.store.read(group.tokens)
         kept = to_numpy(table["reason"].is_null())
-        entered = record_keys(table)[kept]
-        tallies[group.source].totals[group.file] += int(first_of_rows(entered).sum())
-        later = example_numbers(table)[kept][~first_of_rows(entered)]
-        repeats[group.source, group.file].update(later.tolist())
-    for entry in read_rejects(evidence.folder / REJECTS):
+        own = example_numbers(table)[kept][first_of_rows(record_keys(table)[kept])]
+        tallies[group.source].totals[group.file] += len(own)
+        firsts[group.source, group.file].append(own)
+    entered = cache(lambda origin: set(np.concatenate(firsts[origin]).tolist()))
+    occur = any(s.rejected.keys() & reasons for s in evidence.manifest.sources.values())
+    for entry in read_rejects(evidence.folder / REJECTS) if occur else ():
         source, file, row = entry["source"], entry["file"], entry["row"]
-        first = (row << PART_BITS | entry["part"]) not in repeats[source, file]
-        if entry["reason"] == Reason.CONTAMINATED and first:
+        if entry["reason"] in reasons and row << PART_BITS | entry["part"] in entered(
+            (source, file)
+        ):
             tally = tallies[source]
-            tally.counts[file] += 1
-            if len(tally.offenders) < OFFENDERS_SHOWN:
+            if tally.room(file):
                 tally.offenders.append(Offender(file=file, row=row, detail=entry["detail"]))
-    what = "overlap an evaluation file"
-    advice = "They are left out. If the matches are boilerplate, raise `ngram` or narrow `columns`."
+            tally.counts[file] += 1
     verdicts = [
         tallies[source.name]
-        .rate(source.checks.contamination_rate, what, advice)
+        .rate(getattr(source.checks, check), what, advice)
         .model_copy(update={"asset": source.name})
         for source in evidence.recipe.sources
     ]
-    return overall(verdicts, evidence.recipe.checks.contamination_rate, what)
+    return overall(verdicts, getattr(evidence.recipe.checks, check), what)

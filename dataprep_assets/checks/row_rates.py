@@ -10,6 +10,8 @@ from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, rate
 from dataprep_assets.recipe.shared import Thresholds
 
+_FEWEST_ROWS, _MOST_OF_A_FILE = 20, 0.5
+
 
 def first_of_rows(rows: Ints) -> Flags:
     """Which of some ordered examples is the first of its source row."""
@@ -24,16 +26,35 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     offenders: list[Offender] = field(default_factory=list)
 
+    def room(self, file: str) -> int:
+        """How many more of a file's offenders to list. Ask before counting them."""
+        return max(OFFENDERS_SHOWN - self.counts[file], 0)
+
     def located(self, verdict: Verdict) -> Verdict:
         per_file = {file: self.counts[file] / total for file, total in self.totals.items() if total}
         sizes = {"count": self.counts.total(), "total": self.totals.total()}
-        return verdict.model_copy(
-            update={"per_file": per_file, "offenders": self.offenders, **sizes}
-        )
+        first = self.offenders[:OFFENDERS_SHOWN]
+        return verdict.model_copy(update={"per_file": per_file, "offenders": first, **sizes})
 
     def rate(self, thresholds: Thresholds, what: str, advice: str) -> Verdict:
-        return self.located(
+        """A rate that can fail also fails for one file that is mostly bad, whatever the others."""
+        whole = self.located(
             rate(self.counts.total(), self.totals.total(), thresholds, what, advice)
+        )
+        judged = [file for file, total in self.totals.items() if total >= _FEWEST_ROWS]
+        if thresholds.fail is None or not judged:
+            return whole
+        file = max(judged, key=whole.per_file.__getitem__)
+        limits = Thresholds(warn=thresholds.warn, fail=max(thresholds.fail, _MOST_OF_A_FILE))
+        own = rate(self.counts[file], self.totals[file], limits, what, advice)
+        if own.status is not Status.FAIL or self.totals[file] == whole.total:
+            return whole
+        return whole.model_copy(
+            update=own.model_dump(include={"status", "value", "fail", "advice"})
+            | {
+                "summary": f"in {file}, {own.summary}",
+                "offenders": [offender for offender in self.offenders if offender.file == file],
+            }
         )
 
 
@@ -50,8 +71,10 @@ def overall(verdicts: Sequence[Verdict], thresholds: Thresholds, what: str) -> V
     value = count / total if total else 0.0
     summary = f"{count:,} of {total:,} rows {what} ({value:.2%})"
     if not passes:
-        limit = getattr(culprit, culprit.status)
-        summary += f"; {culprit.asset} has {culprit.value:.2%}, above {limit * 100:g}%"
+        limit, whose = getattr(culprit, culprit.status), culprit.asset
+        if culprit.value > culprit.count / culprit.total:  # It is one file that failed.
+            whose, value = culprit.offenders[0].file, culprit.value
+        summary += f"; {whose} has {culprit.value:.2%}, above {limit * 100:g}%"
     per_file: dict[str, float] = {}
     for verdict in verdicts:
         per_file |= {f: max(share, per_file.get(f, 0)) for f, share in verdict.per_file.items()}

@@ -51,11 +51,11 @@ def _tally(
         rows, indexes = record_keys(table), np.flatnonzero(choose(table))
         indexes = indexes[first_of_rows(rows[indexes])]
         tally.totals[file] += int(np.count_nonzero(first_of_rows(rows)))
-        tally.counts[file] += len(indexes)
-        for index in indexes[: OFFENDERS_SHOWN - len(tally.offenders)].tolist():
+        for index in indexes[: tally.room(file)].tolist():
             small = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
             (row,) = table.select(small).slice(index, 1).to_pylist()
             tally.offenders.append(Offender(file=file, row=row["row"], detail=detail(row)))
+        tally.counts[file] += len(indexes)
     return tally
 
 
@@ -90,7 +90,7 @@ def _failed_if_source_is_empty(
     if verdict.count and cause != Reason.FILTERED:
         return _failing(verdict, f"{head}: {verdict.summary}", advice)
     listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
-    offenders = _tally(evidence, _rejected_for(Reason)).offenders
+    offenders = _tally(evidence, _rejected_for(Reason)).offenders[:OFFENDERS_SHOWN]
     return _failing(
         verdict.model_copy(update={"offenders": offenders}),
         f"{head}: {listed or 'its files hold no record'}",

@@ -32,26 +32,25 @@ _COUNTED_AS = {
 Row = dict[str, Any]
 
 
-def redaction_settings(source: Source) -> tuple[list[str], list[str]]:
-    """The screens to redact, and the kept columns that tell rows apart.
+def redaction_settings(source: Source) -> tuple[list[str], list[str], list[str]]:
+    """The screens to redact, the kept columns that tell rows apart, and the values to leave.
 
     If every customer's address in `split_by` became `[EMAIL_1]`, they would all be one customer.
     """
     screens, shown = source.screen.redacted, source.layout.columns() if source.layout else ()
     grouping = dict.fromkeys((source.split_by, source.cap_per))
-    return screens, [name for name in grouping if screens and name and name not in shown]
+    hashed = [name for name in grouping if name and name not in shown]
+    return (screens, hashed, sorted(source.screen.allowed)) if screens else ([], [], [])
 
 
 @contextmanager
 def reading_originals(source: Source, files: Iterable[SourceFile], store: Store) -> Iterator[None]:
-    """Wraps reading a source. No error and no downloaded copy keeps what the source redacts."""
+    """No error keeps what the source hides, and no downloaded copy what it redacts."""
     try:
         yield
     except DataprepError as error:
         error.masked = source.screen.masked
-        if source.screen.redacted:
-            raise error from None  # A worker's traceback has the whole message.
-        raise
+        raise error from None  # A worker's traceback has the whole message.
     finally:
         for file in files if source.screen.redacted else ():
             if file.path.parent == store.folder:
@@ -60,9 +59,10 @@ def reading_originals(source: Source, files: Iterable[SourceFile], store: Store)
 
 def redact_shard(table: pa.Table, source: Source, repairs: Counter[str]) -> pa.Table:
     """The shard with a placeholder for each value that its source redacts, in all of its text."""
-    screens, grouping = redaction_settings(source)
+    screens, grouping, _ = redaction_settings(source)
     if not screens:
         return table
+    allowed = source.screen.allowed
     texts = texts_of(table)
     suspects: dict[int, dict[str, list[Detector]]] = defaultdict(dict)
     chosen = [detectors for screen, detectors in SENSITIVE.items() if screen in screens]
@@ -71,7 +71,7 @@ def redact_shard(table: pa.Table, source: Source, repairs: Counter[str]) -> pa.T
     positions = np.array(sorted(suspects), np.int64)
     rows = table.take(positions).to_pylist()
     for position, row in zip(positions.tolist(), rows, strict=True):
-        row[REDACTED.name] = _redact_row(row, suspects[position], screens, grouping)
+        row[REDACTED.name] = _redact_row(row, suspects[position], screens, grouping, allowed)
         repairs.update(_COUNTED_AS[SCREEN_OF[each["kind"]]] for each in row[REDACTED.name])
     table = table.append_column(REDACTED, pa.nulls(len(table), REDACTED.type))
     order = np.arange(len(table))
@@ -95,13 +95,15 @@ def _redact_row(
     suspects: dict[str, list[Detector]],
     screens: Collection[str],
     grouping: Collection[str],
+    allowed: frozenset[str],
 ) -> list[Row]:
     fields = json.loads(row["fields"]) if row["fields"] and grouping else {}
     groups = {name: as_json({name: fields[name]}) for name in grouping if name in fields}
     cells = list(_cells(row))
     redactor = Redactor(
         {holder[name]: suspects.get(holder[name], []) for holder, name, _ in cells}
-        | {text: detectors_of(screens) for text in groups.values()}
+        | {text: detectors_of(screens) for text in groups.values()},
+        allowed,
     )
     redacted = []
     for holder, name, message in cells if redactor.found_any else ():

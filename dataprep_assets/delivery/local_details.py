@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from dataprep_assets.builds.manifest import Manifest
+from dataprep_assets.recipe.model import OPERATING, TEXT_SETTINGS
 
 _ABSOLUTE = re.compile(r"(?:^|(?<=::))(?:/|~|file:|local:)")
 _FOLDERS = re.compile(rf"{_ABSOLUTE.pattern}.*/(?=[^/])")
-_TEXT_SETTINGS = ("system_prompt", "template_arguments", "layout")
-_OPERATING_SETTINGS = ("output", "push", "dask_scheduler", "refresh", "alerts")
 _WITHHELD = ["(withheld)"]
 
 
@@ -59,7 +58,7 @@ def without_local_details(manifest: Manifest, short: ShortNames) -> Manifest:
     fields |= {key: short(fields[key]) for key in ("evaluations", "verdicts", "engine_notes")}
     for source in fields["sources"].values():
         source["files"] = short(source["files"])
-    settings = {k: v for k, v in manifest.recipe.items() if k not in _OPERATING_SETTINGS}
+    settings = {k: v for k, v in manifest.recipe.items() if k not in {*OPERATING, "output"}}
     fields["recipe"] = recipe = _setting("", settings)
     if not manifest.tokenizer.commit:  # It was read from a folder.
         known = recipe["tokenizer"] if isinstance(recipe["tokenizer"], dict) else {}
@@ -69,7 +68,7 @@ def without_local_details(manifest: Manifest, short: ShortNames) -> Manifest:
 
 def _setting(key: str, value: Any) -> Any:
     """Without the folders of absolute paths, and without the values that filters look for."""
-    if key in _TEXT_SETTINGS:
+    if key in TEXT_SETTINGS:
         return value
     if isinstance(value, list):
         return [_setting(key, item) for item in value]

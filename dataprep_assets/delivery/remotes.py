@@ -12,9 +12,11 @@ from typing import Any
 import fsspec
 import xxhash
 import yaml
+from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel, ValidationError
 
 from dataprep_assets.builds.manifest import CARD, POINTER
+from dataprep_assets.cache.durability import sync
 from dataprep_assets.cache.files import hash_file
 from dataprep_assets.delivery.outgoing import OutgoingCopy
 from dataprep_assets.errors import DataprepError
@@ -82,7 +84,10 @@ class FileSystemRemote(Remote):
         for name in copy.absent:
             if files.exists(f"{folder}/{name}"):
                 files.rm_file(f"{folder}/{name}")
-        _mend(files, pointer, f"{root}/{POINTER}")
+        if is_local := isinstance(files, LocalFileSystem):
+            sync([Path(folder, name) for name in names], Path(root))
+        if _mend(files, pointer, f"{root}/{POINTER}") and is_local:
+            sync([Path(root, POINTER)], Path(root))
         return [name for name, lacked in zip(names, sent, strict=True) if lacked]
 
 

@@ -40,7 +40,7 @@ sources:
 {sources}
 
 checks: # A rate above `warn` is reported. Above `fail`, nothing is published.
-  truncation_rate: {{warn: 0.01, fail: 0.25}}
+  truncation_rate: {{warn: 0.01, fail: 0.1}}
   empty_labels: {{warn: 0, fail: 0.05}}
   rejected_rows: {{warn: 0, fail: 0.05}}
 """

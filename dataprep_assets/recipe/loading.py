@@ -43,12 +43,12 @@ def parse_recipe(written: Any, file: Path) -> Recipe:
     if re.search("[\ud800-\udfff]", str(file)):
         raise RecipeError(f"The path {printable(str(file))} is not UTF-8. Rename it.")
     default_name = (file.parent.name if file.stem == "recipe" else file.stem) or "recipe"
-    settings = expand_variables(written, file)
+    settings, secrets = expand_variables(written, file)
     try:
         recipe = Recipe.model_validate(settings | {"name": settings.get("name") or default_name})
     except ValidationError as error:
         raise RecipeError("\n".join([f"{file} is not valid:", *_explained(error)])) from None
-    recipe._file, recipe._written = file, written
+    recipe._file, recipe._secret_variables = file, secrets
     return recipe
 
 

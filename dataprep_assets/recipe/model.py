@@ -1,6 +1,5 @@
 """The recipe as a whole."""
 
-import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -21,22 +20,24 @@ from dataprep_assets.recipe.base import (
     Name,
     OneOrMore,
     Settings,
-    listed,
     or_just,
     slug,
     user_path,
 )
 from dataprep_assets.recipe.destination import Destination
 from dataprep_assets.recipe.operating import Alerts, Refresh
-from dataprep_assets.recipe.secrets import public_location
+from dataprep_assets.recipe.secrets import public_location, replaced
 from dataprep_assets.recipe.shared import Checks, Shared
 from dataprep_assets.recipe.source import Files, Source
 from dataprep_assets.recipe.time_limit import DEFAULT_SECONDS
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
+from dataprep_assets.screening.model import Screen
+from dataprep_assets.screening.sensitive_values import mask_all
 
 OPERATING = {"alerts", "refresh", "dask_scheduler", "push"}
 """Settings that change neither a build nor where it stands."""
-_HIDDEN = str(SecretStr("secret"))
+TEXT_SETTINGS = ("system_prompt", "template_arguments", "layout")
+"""Settings whose text reaches the model."""
 _SWITCHES = (("truncate", "overlength", "truncate"), ("near_duplicates", "dedup", "near"))
 
 
@@ -103,7 +104,7 @@ class Recipe(Shared):
     """Where to report failures."""
 
     _file: Path = PrivateAttr(default_factory=lambda: Path.cwd() / "recipe.yaml")
-    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _secret_variables: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @field_validator("output")
     @classmethod
@@ -149,6 +150,8 @@ class Recipe(Shared):
             )
         lists = lists | source.filters.exclude_from
         values["filters"] = values["filters"].model_copy(update={"exclude_from": lists})
+        allow = tuple(dict.fromkeys((*self.screen.allow, *source.screen.allow)))
+        values["screen"] = values["screen"].model_copy(update={"allow": allow})
         return source.model_copy(update=values)
 
     @model_validator(mode="after")
@@ -168,6 +171,21 @@ class Recipe(Shared):
             raise ValueError("the shares leave nothing for the sources that have no `share`")
         if any(source.window_overlap * 2 > self.max_length for source in self.sources):
             raise ValueError("`window_overlap` can be at most half of `max_length`")
+        return self
+
+    @model_validator(mode="after")
+    def _trains_no_secret(self) -> Self:
+        """The screens read rows, but these settings are written into every example."""
+        for source in self.sources:
+            texts = source.model_dump(mode="json", include=set(TEXT_SETTINGS))
+            for key, value in (
+                texts.items() if source.screen.secrets not in ("skip", "flag") else ()
+            ):
+                if mask_all(value, [Screen.SECRETS], source.screen.allowed) != value:
+                    raise ValueError(
+                        f"`{key}` holds a key, a token or a password, which every row would "
+                        "teach. Remove it, or list it under `screen.allow`."
+                    )
         return self
 
     @property
@@ -210,18 +228,17 @@ class Recipe(Shared):
         raise RecipeError(f"{self.file.name} has no source `{name}`. Its sources are: {known}.")
 
     def as_recorded(self) -> dict[str, Any]:
-        """Every setting with its default filled in, secrets hidden and `${ENV}` unexpanded."""
-        sources = listed(self._written.get("sources"))
-        recorded = _unexpanded(self.model_dump(mode="json"), self._written | {"sources": sources})
-        inherited = {
-            key: value for key, value in self._written.items() if key in Shared.model_fields
+        """Every setting with its value or its default, and without secrets."""
+        recorded = self.model_dump(mode="json")
+        recorded["alerts"]["ui_url"] = public_location(self.alerts.ui_url)
+        secrets = {
+            value: "[ALLOWED]"
+            for source in self.sources
+            for value in source.screen.allowed - source.screen.shown
         }
-        written = dict(enumerate(sources))
-        for index, source in enumerate(recorded["sources"]):
-            if isinstance(source, dict):
-                own = written[index] if isinstance(written.get(index), dict) else {}
-                source.update(_unexpanded(_unexpanded(source, inherited), own))
-        return dict(recorded)
+        return dict(
+            mask_all(replaced(recorded, secrets | self._secret_variables), [Screen.SECRETS])
+        )
 
 
 def _overlay(base: Any, over: Any) -> Any:
@@ -231,18 +248,3 @@ def _overlay(base: Any, over: Any) -> Any:
         old, new = getattr(base, key), getattr(over, key)
         values[key] = _overlay(old, new) if isinstance(old, BaseModel) else new
     return base.model_copy(update=values)
-
-
-def _unexpanded(value: Any, written: Any) -> Any:
-    """Put each `${ENV}` of the written recipe back in place of what it expanded to."""
-    if isinstance(written, str):
-        # A secret stays hidden unless it is written as nothing but a variable.
-        secret = value in (_HIDDEN, [_HIDDEN]) and not re.fullmatch(r"\$\{\w+\}", written)
-        return public_location(written) if "${" in written and not secret else value
-    if isinstance(value, dict) and isinstance(written, dict):
-        return {key: _unexpanded(item, written.get(key)) for key, item in value.items()}
-    if isinstance(value, list) and isinstance(written, dict):
-        written = [written]
-    if isinstance(value, list) and isinstance(written, list) and len(value) == len(written):
-        return [_unexpanded(*pair) for pair in zip(value, written, strict=True)]
-    return value

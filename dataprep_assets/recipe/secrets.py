@@ -1,6 +1,8 @@
-"""Keeping the credentials in URLs out of everything that is shown or stored."""
+"""Keeping a recipe's credentials out of everything that is shown or stored."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote, unquote
 
 _SCHEME = r"[A-Za-z][\w+.-]{0,40}://"
@@ -51,6 +53,18 @@ def without_credentials(text: str, *urls: str) -> str:
     for form in map(re.escape, sorted(spelled, key=len, reverse=True)):
         text = re.sub(f"[?&#]{form}|{form}@", "", text)
     return text
+
+
+def replaced(settings: Any, secrets: Mapping[str, str]) -> Any:
+    """Nested settings with a stand-in for each secret. A short one would match other words."""
+    if isinstance(settings, dict):
+        return {key: replaced(value, secrets) for key, value in settings.items()}
+    if isinstance(settings, list):
+        return [replaced(value, secrets) for value in settings]
+    for secret in sorted(secrets, key=len, reverse=True) if isinstance(settings, str) else ():
+        if len(secret) >= 6 or secret == settings != "":
+            settings = settings.replace(secret, secrets[secret])
+    return settings
 
 
 def first_line(error: BaseException | None, *urls: str) -> str:

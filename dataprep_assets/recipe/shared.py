@@ -9,11 +9,16 @@ from pydantic import (
     FiniteFloat,
     JsonValue,
     NonNegativeInt,
+    SecretStr,
+    field_serializer,
     model_validator,
 )
 
 from dataprep_assets.recipe.base import Column, OneOrMore, Pattern, Rate, Settings
 from dataprep_assets.recipe.layouts import LayoutChoice
+from dataprep_assets.screening.model import Screen
+from dataprep_assets.screening.sensitive_values import SENSITIVE, mask, sensitive_spans
+from dataprep_assets.screening.unescaping import PlainText
 
 
 class Train(Settings):
@@ -41,7 +46,7 @@ class Thresholds(Settings):
 class Checks(Settings):
     """Thresholds of the checks that measure a rate."""
 
-    truncation_rate: Thresholds = Thresholds(warn=0.01, fail=0.25)
+    truncation_rate: Thresholds = Thresholds(warn=0.01, fail=0.1)
     """Rows longer than `max_length`."""
     empty_labels: Thresholds = Thresholds(warn=0, fail=0.05)
     """Rows with nothing to train on."""
@@ -58,9 +63,9 @@ class Checks(Settings):
     drift: Thresholds = Thresholds(warn=0.2)
     """A source's [change](checks.md#drift) since the last build. Losing most of its rows fails."""
     secrets: Thresholds = Thresholds(warn=0)
-    """Rows that are kept with a key, a token or a password."""
+    """Rows with a key, a token or a password that are kept, or dropped by `auto`."""
     personal_data: Thresholds = Thresholds(warn=0)
-    """Rows that are kept with personal data."""
+    """Rows with personal data that are kept, or dropped by `auto`."""
     garbled_text: Thresholds = Thresholds(warn=0)
     """Rows that are kept with garbled text."""
     repetition: Thresholds = Thresholds(warn=0)
@@ -74,9 +79,9 @@ class Checks(Settings):
 class Screens(Settings):
     """What happens to a row in which a screen finds something."""
 
-    secrets: Literal["skip", "flag", "drop", "redact"] = "flag"
-    """Provider keys, tokens, private keys and credentials in URLs."""
-    personal_data: Literal["skip", "flag", "drop", "redact"] = "flag"
+    secrets: Literal["auto", "skip", "flag", "drop", "redact"] = "auto"
+    """Keys, tokens and credentials in URLs. `auto` drops, but stops the run past 5% of rows."""
+    personal_data: Literal["auto", "skip", "flag", "drop", "redact"] = "auto"
     """E-mail and IP addresses, and phone, card, IBAN and US social security numbers."""
     garbled_text: Literal["skip", "flag", "drop"] = "flag"
     """Mojibake, control characters, a message that is `None`, and unbalanced think tags."""
@@ -86,23 +91,52 @@ class Screens(Settings):
     """Stock refusals and disclaimers, another model's name, and knowledge cut-offs."""
     tool_schema: Literal["skip", "flag", "drop"] = "flag"
     """A call to an undeclared tool, or arguments that break its JSON Schema."""
+    allow: OneOrMore[SecretStr] = ()
+    """Values that are meant to be trained. A source's add to the recipe's."""
+
+    @field_serializer("allow", when_used="json")
+    def _without_secrets(self, allow: tuple[SecretStr, ...]) -> list[str]:
+        shown = self.shown
+        return [text if (text := each.get_secret_value()) in shown else str(each) for each in allow]
+
+    @property
+    def actions(self) -> dict[str, str]:
+        """What each screen does to a row, with `auto` as `drop`."""
+        stated = {screen.value: getattr(self, screen) for screen in Screen}
+        return {screen: "drop" if action == "auto" else action for screen, action in stated.items()}
+
+    @property
+    def dropping(self) -> list[str]:
+        return [screen for screen, action in self.actions.items() if action == "drop"]
 
     @property
     def redacted(self) -> list[str]:
-        return [screen for screen, action in self if action == "redact"]
+        return [screen for screen, action in self.actions.items() if action == "redact"]
 
     @property
     def masked(self) -> list[str]:
         """The screens whose values are hidden wherever a row's text is shown."""
-        return sorted({"secrets", *self.redacted})
+        trained = self.personal_data in ("skip", "flag")
+        return ["secrets"] if trained else ["personal_data", "secrets"]
+
+    @property
+    def allowed(self) -> frozenset[str]:
+        """Each entry of `allow`, and each value inside one, such as a URL's password."""
+        texts = [PlainText(each.get_secret_value()).text for each in self.allow]
+        inner = (text[start:end] for text in texts for start, end, _ in sensitive_spans(text))
+        return frozenset((*texts, *inner))
+
+    @property
+    def shown(self) -> frozenset[str]:
+        """The allowed values that are personal data and nothing else. Others may be secrets."""
+        kinds = [f"[{detector.kind.upper()}]" for detector in SENSITIVE[Screen.PERSONAL_DATA]]
+        return frozenset(text for text in self.allowed if mask(text) in kinds)
 
 
 def _for_every_screen(value: object) -> object:
     if value == "redact":
         raise ValueError("only `secrets` and `personal_data` can be redacted, so name them")
-    return (
-        dict.fromkeys(Screens.model_fields, value) if value in ("skip", "flag", "drop") else value
-    )
+    return dict.fromkeys(map(str, Screen), value) if value in ("skip", "flag", "drop") else value
 
 
 class Bounds(Settings):

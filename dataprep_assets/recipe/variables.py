@@ -11,11 +11,17 @@ MAX_VALUES = 1_000_000
 """YAML's aliases can make a few lines stand for billions of values, or contain themselves."""
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
+_NAMES_A_SECRET = re.compile(
+    r"(?i)(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET)_?KEY)$"
+)
 
 
-def expand_variables(settings: dict[str, Any], file: Path) -> dict[str, Any]:
-    """Replace `${NAME}` and `${NAME:-default}` in every string. `$${NAME}` stays literal."""
-    left = MAX_VALUES
+def expand_variables(settings: dict[str, Any], file: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    """Replace `${NAME}` and `${NAME:-default}` in every string. `$${NAME}` stays literal.
+
+    Also returns, for the value of each variable that is named as a secret, its `${NAME}`.
+    """
+    left, secrets = MAX_VALUES, {}
 
     def lookup(match: re.Match[str]) -> str:
         escaped, name, default = match.groups()
@@ -27,6 +33,8 @@ def expand_variables(settings: dict[str, Any], file: Path) -> dict[str, Any]:
             raise RecipeError(f"{file} uses the environment variable {name}, which is not set.")
         if re.search("[\ud800-\udfff]", found):
             raise RecipeError(f"{file} uses the environment variable {name}, which is not UTF-8.")
+        if _NAMES_A_SECRET.search(name):
+            secrets[found] = f"${{{name}}}"
         return str(found)
 
     def expanded(value: Any, depth: int) -> Any:
@@ -39,4 +47,4 @@ def expand_variables(settings: dict[str, Any], file: Path) -> dict[str, Any]:
             return [expanded(item, depth + 1) for item in value]
         return _VARIABLE.sub(lookup, value) if isinstance(value, str) else value
 
-    return dict(expanded(settings, 0))
+    return dict(expanded(settings, 0)), secrets

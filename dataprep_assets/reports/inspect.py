@@ -16,6 +16,7 @@ from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
 from dataprep_assets.reports.arrow_containers import batches, build_around, container, identify
 from dataprep_assets.reports.label_audit import FAULTS, Auditor, token_rows
+from dataprep_assets.screening.model import Screen
 from dataprep_assets.screening.sensitive_values import mask_pieces
 from dataprep_assets.tokenization.tokenizer_loading import load_tokenizer
 from dataprep_assets.tokenization.vocabulary import Vocabulary
@@ -148,7 +149,9 @@ def _read(
                     fault.first.append(place)
             if len(found.samples) < wanted:
                 runs = list(example.runs())
-                texts = mask_pieces([auditor.text(example.ids[a:b]) for a, b in runs])
+                texts = mask_pieces(
+                    [auditor.text(example.ids[a:b]) for a, b in runs], [Screen.SECRETS]
+                )
                 spans = [
                     TextSpan(text=text, trained=bool(example.trained[start]))
                     for text, (start, _) in zip(texts, runs, strict=True)

@@ -17,10 +17,12 @@ from dataprep_assets.errors import RecipeError
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.shared import Screens
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.reports.row_references import split_position
 from dataprep_assets.reports.source_rows import SourceRow, files_of, rows_of, slices_of
 from dataprep_assets.reports.uncut_examples import cut_ranges, uncut_examples
+from dataprep_assets.screening.model import Screen
 from dataprep_assets.screening.sensitive_values import mask, mask_pieces
 from dataprep_assets.tokenization.decoding import Segment, segments
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
@@ -80,17 +82,22 @@ def preview(
         else:
             rows = _named_row(recipe, sources, copies, row)
     tokenizer = load_tokenizer(store, recipe.tokenizer, recipe.folder)
-    return [_masked(each) for found in rows for each in _samples(recipe, store, tokenizer, found)]
+    return [
+        _masked(each, found.source.screen)
+        for found in rows
+        for each in _samples(recipe, store, tokenizer, found)
+    ]
 
 
-def _masked(sample: Sample) -> Sample:
-    """Without its secrets, also where a cut has gone through one."""
+def _masked(sample: Sample, screens: Screens) -> Sample:
+    """Without what its source hides, also where a cut has gone through one."""
     kept = "".join(run.text for run in sample.segments)
     pieces, places = list(kept), list(range(len(kept)))
     for number, cut in reversed(list(enumerate(sample.cuts))):
         pieces.insert(cut.at, cut.text)
         places.insert(cut.at, len(kept) + number)
-    shown = [piece for _, piece in sorted(zip(places, mask_pieces(pieces), strict=True))]
+    masked = mask_pieces(pieces, screens.masked, screens.shown)
+    shown = [piece for _, piece in sorted(zip(places, masked, strict=True))]
     edges = pairwise(accumulate((len(run.text) for run in sample.segments), initial=0))
     runs = [
         Segment("".join(shown[start:end]), run.trained)
@@ -100,7 +107,7 @@ def _masked(sample: Sample) -> Sample:
         Cut(at=sum(map(len, shown[: cut.at])), tokens=cut.tokens, text=text)
         for cut, text in zip(sample.cuts, shown[len(kept) :], strict=True)
     ]
-    inserted = [mask(text) for text in sample.inserted]
+    inserted = [mask(text, [Screen.SECRETS]) for text in sample.inserted]
     return sample.model_copy(update={"segments": runs, "cuts": cuts, "inserted": inserted})
 
 

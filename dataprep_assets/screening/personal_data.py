@@ -22,7 +22,6 @@ _SSN_WORD = r"ssn|social.security|社会保障|社会安全|社保"
 _NOT_AN_ADDRESS = (
     r"(?i)(?:version|\bver|\bv|section|release|build|firmware|版本|バ-ジョン)\W{0,4}\Z|==\Z"
 )
-_DOCUMENTATION = ("192.0.2.", "198.51.100.", "203.0.113.", "2001:db8:")
 
 
 def _before(text: str, at: int, characters: int = 40) -> str:
@@ -95,8 +94,7 @@ def _ip_addresses(text: str) -> Iterator[Span]:
             continue
         with suppress(ValueError):
             address = ipaddress.ip_address(match[0])
-            public = address.is_global and not address.is_multicast
-            if public or str(address).startswith(_DOCUMENTATION):
+            if address.is_global and not address.is_multicast:
                 yield match.span()
 
 

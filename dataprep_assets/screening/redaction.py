@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import xxhash
 
-from dataprep_assets.screening.model import Detector, Screen, compiled
-from dataprep_assets.screening.sensitive_values import SCREEN_OF, Value, disjoint, values_in
+from dataprep_assets.screening import exemptions
+from dataprep_assets.screening.model import Detector, compiled
+from dataprep_assets.screening.sensitive_values import Value, disjoint, values_in
 from dataprep_assets.screening.unescaping import PlainText
 
 _DISTINCTIVE = 6
@@ -30,10 +31,12 @@ class Redactor:
     is a phone's. It becomes `[PHONE_1]` in both.
     """
 
-    def __init__(self, texts: Mapping[str, Iterable[Detector]]) -> None:
+    def __init__(self, texts: Mapping[str, Iterable[Detector]], allowed: frozenset[str]) -> None:
         """Each text comes with the detectors that may find something in it."""
         self._plain = {text: PlainText(text) for text in texts}
-        self._found = {text: values_in(p.text, texts[text]) for text, p in self._plain.items()}
+        self._found = {
+            text: values_in(p.text, texts[text], allowed) for text, p in self._plain.items()
+        }
         self._kinds = {
             self._plain[text].text[value.start : value.end]: value.kind
             for text, values in self._found.items()
@@ -53,7 +56,7 @@ class Redactor:
         """
         plain, edits = self._plain[text], []
         for start, end, kind in disjoint([*self._found[text], *self._repeats(plain.text)]):
-            identity = _identity(plain.text[start:end], kind)
+            identity = exemptions.identity(plain.text[start:end], kind)
             if compiled(r'[^"]{0,200}"\s?:').match(plain.text, end):
                 # Two spellings of one value as keys of an object have to stay two keys.
                 spelling = plain.text[start:end]
@@ -86,13 +89,6 @@ class Redactor:
             if not any(placeholder in text for text in self._plain):
                 self._placeholders[identity] = placeholder
         return self._placeholders[identity]
-
-
-def _identity(value: str, kind: str) -> str:
-    """`(415) 555-2671` and `415.555.2671` are one value, as are `Ann@x.org` and `ann@x.org`."""
-    if SCREEN_OF[kind] is Screen.SECRETS:
-        return value
-    return value.lower() if kind in ("email", "ip_address") else re.sub(r"\W", "", value.lower())
 
 
 def _valid_as_json(text: str, edits: list[Edit]) -> list[Edit]:

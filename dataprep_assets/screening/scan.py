@@ -16,7 +16,9 @@ DETECTORS = SENSITIVE | {
 _SCANNERS = {Screen.REPETITION: repetition.scan, Screen.TOOL_SCHEMA: tool_schema.scan}
 
 
-def scan(texts: Texts, screens: Collection[str]) -> Iterator[tuple[Screen, Hit]]:
+def scan(
+    texts: Texts, screens: Collection[str], allowed: frozenset[str] = frozenset()
+) -> Iterator[tuple[Screen, Hit]]:
     """What these screens find. A kind may be reported more than once for a text."""
     chosen = {screen: some for screen, some in DETECTORS.items() if screen in screens}
     owners = {detector.kind: screen for screen, some in chosen.items() for detector in some}
@@ -25,7 +27,7 @@ def scan(texts: Texts, screens: Collection[str]) -> Iterator[tuple[Screen, Hit]]
         text = texts.values[index].as_py()
         plain = "" if all(d.literal for d in detectors) else PlainText(text).text
         # Together, so that a card's number is not also a phone's.
-        for value in values_in(plain, (d for d in detectors if d.kind in SCREEN_OF)):
+        for value in values_in(plain, (d for d in detectors if d.kind in SCREEN_OF), allowed):
             yield SCREEN_OF[value.kind], Hit(index, value.kind)
         for detector in detectors:
             if detector.kind not in SCREEN_OF and any(

@@ -94,8 +94,6 @@ def _url_credentials(text: str) -> Iterator[Span]:
                 yield match.span("value")
 
 
-ANY_SECRET = r"://|[\w+/=~.-]{16}"
-"""Every secret has this. It spares a short text the other hints, which are slow in Python."""
 _EVERYWHERE = frozenset(Place)
 DETECTORS = (
     Detector("private_key", r"PRIVATE KEY", _private_keys, _EVERYWHERE),

@@ -4,12 +4,18 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from dataprep_assets.screening import personal_data, secrets
+from dataprep_assets.screening.exemptions import is_exempt
 from dataprep_assets.screening.model import Detector, Screen, compiled
 from dataprep_assets.screening.unescaping import PlainText
 
 SENSITIVE = {Screen.SECRETS: secrets.DETECTORS, Screen.PERSONAL_DATA: personal_data.DETECTORS}
 """The screens whose findings are values that can be replaced."""
 SCREEN_OF = {detector.kind: screen for screen, some in SENSITIVE.items() for detector in some}
+_IN_EVERY_VALUE: dict[str, str] = {
+    Screen.SECRETS: r"://|[\w+/=~.-]{16}",
+    Screen.PERSONAL_DATA: r"@|\d\W{0,3}\d\W{0,3}\d|[A-Za-z]{2}\d\d|\w:\w",
+}
+"""It spares a short text the detectors' hints, which are slow in Python."""
 _KINDS = "|".join(SCREEN_OF).upper()
 PLACEHOLDER = rf"\[(?:{_KINDS})(?:_[0-9a-f]+)?\]"
 
@@ -24,9 +30,19 @@ def detectors_of(screens: Collection[str]) -> list[Detector]:
     return [d for screen, detectors in SENSITIVE.items() if screen in screens for d in detectors]
 
 
-def values_in(plain: str, detectors: Iterable[Detector]) -> list[Value]:
+def values_in(plain: str, detectors: Iterable[Detector], allowed: frozenset[str]) -> list[Value]:
     """What some detectors find in a `PlainText.text`, in order and without overlaps."""
-    return disjoint(Value(*span, d.kind) for d in detectors for span in d.find(plain))
+    found = [Value(*span, d.kind) for d in detectors for span in d.find(plain)]
+    exempt = [v for v in found if is_exempt(plain[v.start : v.end], v.kind, allowed)]
+    if not exempt:
+        return disjoint(found)
+    # A test card's number is no phone's either, but a key before `@example.com` is still a key.
+    covered = {(at, SCREEN_OF[v.kind]) for v in exempt for at in range(v.start, v.end)}
+    return disjoint(
+        v
+        for v in found
+        if not all((at, SCREEN_OF[v.kind]) in covered for at in range(v.start, v.end))
+    )
 
 
 def disjoint(values: Iterable[Value]) -> list[Value]:
@@ -40,17 +56,18 @@ def disjoint(values: Iterable[Value]) -> list[Value]:
     return merged
 
 
-def sensitive_spans(text: str, screens: Collection[str] = (Screen.SECRETS,)) -> list[Value]:
+def sensitive_spans(
+    text: str, screens: Collection[str] = SENSITIVE, allowed: frozenset[str] = frozenset()
+) -> list[Value]:
     """Where a text holds values of these screens."""
     plain = PlainText(text)
-    if not compiled(secrets.ANY_SECRET).search(plain.text):
-        screens = [screen for screen in screens if screen != Screen.SECRETS]
+    screens = [screen for screen in screens if compiled(_IN_EVERY_VALUE[screen]).search(plain.text)]
     detectors = [d for d in detectors_of(screens) if compiled(d.hint).search(plain.text)]
-    found = values_in(plain.text, detectors)
+    found = values_in(plain.text, detectors, allowed)
     return [Value(*plain.original_span((start, end)), kind) for start, end, kind in found]
 
 
-def mask(text: str, screens: Collection[str] = (Screen.SECRETS,)) -> str:
+def mask(text: str, screens: Collection[str] = SENSITIVE) -> str:
     """A text that is fit to be shown or logged: `use sk-…` becomes `use [API_KEY]`.
 
     Mask before shortening a text, since half a key is no longer recognized.
@@ -58,15 +75,22 @@ def mask(text: str, screens: Collection[str] = (Screen.SECRETS,)) -> str:
     return mask_pieces([text], screens)[0]
 
 
+def without_hashes(text: str) -> str:
+    """`[PHONE_9f2c41d07be35a68]` becomes `[PHONE]`: a short value can be guessed from its hash."""
+    return compiled(rf"(\[(?:{_KINDS}))_[0-9a-f]{{16}}\]").sub(r"\1]", text)
+
+
 def unnumbered(text: str) -> str:
     """A redacted text as `mask` spells it: `[EMAIL_2]` becomes `[EMAIL]`."""
     return compiled(rf"(\[(?:{_KINDS}))_[0-9a-f]+\]").sub(r"\1]", text)
 
 
-def mask_pieces(pieces: list[str], screens: Collection[str] = (Screen.SECRETS,)) -> list[str]:
+def mask_pieces(
+    pieces: list[str], screens: Collection[str] = SENSITIVE, shown: frozenset[str] = frozenset()
+) -> list[str]:
     """`mask` for a text in pieces, such as tokens. A value's first piece gets its placeholder."""
     text = "".join(pieces)
-    values = sensitive_spans(text, screens)[::-1]
+    values = sensitive_spans(text, screens, shown)[::-1]
     if not values:
         return pieces
     masked, start = [], 0
@@ -85,20 +109,20 @@ def mask_pieces(pieces: list[str], screens: Collection[str] = (Screen.SECRETS,))
     return masked
 
 
-def mask_all(value: Any, screens: Collection[str] = (Screen.SECRETS,)) -> Any:
-    """`mask` for every text in nested lists and mappings, such as a source's record."""
+def mask_all(
+    value: Any, screens: Collection[str], shown: frozenset[str] = frozenset(), key: object = ""
+) -> Any:
+    """`mask` for every text in nested lists and mappings, such as a source's record.
+
+    A `key` such as `api_key` or `phone` says what its value is.
+    """
     if isinstance(value, dict):
-        return {mask_all(k, screens): _mask_named(k, v, screens) for k, v in value.items()}
+        return {
+            mask_all(k, screens, shown): mask_all(v, screens, shown, k) for k, v in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [mask_all(item, screens) for item in value]
-    return _mask_named("", value, screens)
-
-
-def _mask_named(key: object, value: Any, screens: Collection[str]) -> Any:
-    """A key such as `api_key` or `phone` says what its value is."""
-    if isinstance(value, dict | list | tuple):
-        return mask_all(value, screens)
+        return [mask_all(item, screens, shown) for item in value]
     if not isinstance(value, str | int):
         return value
-    masked = mask_pieces([f"{key}: " if key else "", str(value)], screens)[1]
+    masked = mask_pieces([f"{key}: " if key else "", str(value)], screens, shown)[1]
     return value if masked == str(value) else masked

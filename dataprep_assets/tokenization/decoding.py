@@ -28,6 +28,6 @@ def segments(example: Mapping[str, Any], vocabulary: Vocabulary) -> list[Segment
 
 
 def masked(runs: list[Segment]) -> list[Segment]:
-    """The same runs without the secrets that they spell, fit to be shown."""
+    """The same runs without the secrets and personal data that they spell, fit to be shown."""
     texts = mask_pieces([run.text for run in runs])
     return [Segment(text, run.trained) for text, run in zip(texts, runs, strict=True) if text]

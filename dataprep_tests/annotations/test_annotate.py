@@ -66,7 +66,7 @@ def test_a_row_is_paid_for_once(judged):
     assert paid(judged) == list(range(32, 50))
 
     judged.build(
-        [*numbered_chats(1, 77), *rows[30:]], SOURCE, filters={"where": {"score": {"min": 1}}}
+        [*numbered_chats(1, 77), *rows[20:]], SOURCE, filters={"where": {"score": {"min": 1}}}
     )
     collect(load_recipe(judged.recipe), keep=0)
     for cache in ("cache", "recipes"):

@@ -20,7 +20,7 @@ def test_a_screen_opens_on_its_rows_with_their_values_masked(project, blocked):
     rows += [chat(f"Write to {MAIL}.", "") | {"user_id": MAIL}, *numbered_chats(2)]
     broken = f'{{"messages": "{MAIL} {KEY}\n'
     project.write("data.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows) + broken)
-    checks = LENIENT | ({"secrets": {"fail": 0}} if blocked else {})
+    checks = LENIENT | ({} if blocked else {"secrets": {"fail": 1}})
     result = project.configure(screen={"personal_data": "redact"}, checks=checks).run()
     assert result.published != blocked
 

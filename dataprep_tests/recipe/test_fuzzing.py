@@ -24,9 +24,9 @@ def test_variables_expand_as_a_string_template_does(monkeypatch):
     for rng in map(random.Random, range(500)):
         text = "".join(rng.choices(words, k=rng.randrange(6)))
         expected = string.Template(text).safe_substitute(values)
-        assert expand_variables({"key": [text]}, FILE) == {"key": [expected]}
+        assert expand_variables({"key": [text]}, FILE)[0] == {"key": [expected]}
         with_defaults = text.replace("${SECOND}", "${SECOND:-no}").replace("a", "${UNSET:-a}")
-        assert expand_variables({"key": with_defaults}, FILE) == {"key": expected}
+        assert expand_variables({"key": with_defaults}, FILE)[0] == {"key": expected}
 
 
 @pytest.mark.parametrize(

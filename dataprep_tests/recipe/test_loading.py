@@ -6,7 +6,7 @@ import yaml
 
 from dataprep_assets import Recipe, RecipeError, load_recipe
 from dataprep_assets.recipe.schema import recipe_schema
-from dataprep_tests.support import ROOT, numbered_chats
+from dataprep_tests.support import ROOT, dataprep, numbered_chats
 
 MINIMAL = "tokenizer: some/model\nsources:\n  - path: data/chats.jsonl\n"
 
@@ -25,7 +25,7 @@ def test_the_defaults_are_the_contracts(tmp_path):
     assert not recipe.validation
     assert recipe.output_folder == tmp_path / "bot/output/bot"
     thresholds = source.checks.model_dump()
-    assert thresholds["truncation_rate"] == {"warn": 0.01, "fail": 0.25}
+    assert thresholds["truncation_rate"] == {"warn": 0.01, "fail": 0.1}
     assert thresholds["empty_labels"] == thresholds["rejected_rows"] == {"warn": 0, "fail": 0.05}
 
 
@@ -126,7 +126,7 @@ def test_a_single_source_needs_no_list(tmp_path, monkeypatch, written):
     monkeypatch.setenv("WHERE", "private/a.csv")
     recipe = load(tmp_path, f"tokenizer: x\nsources: {written}")
     assert recipe.sources[0].path == ("private/a.csv",)
-    assert "private" not in json.dumps(recipe.as_recorded())
+    assert recipe.as_recorded()["sources"][0]["path"] == ["private/a.csv"]
 
 
 def test_a_recipe_made_in_python_is_relative_to_the_current_folder(tmp_path, monkeypatch):
@@ -142,13 +142,14 @@ def test_data_in_place_of_a_recipe_leads_to_init(tmp_path):
 
 
 def test_no_secret_is_recorded(tmp_path, monkeypatch):
-    monkeypatch.setenv("HIDDEN", "hunter2")
+    monkeypatch.setenv("HIDDEN", "json://me:hunter2@127.0.0.1")
+    monkeypatch.setenv("SHOP_TOKEN", "swordfish")
     text = """
-    tokenizer: ${HIDDEN}
-    system_prompt: ${HIDDEN}
-    template_arguments: {key: "${HIDDEN}"}
+    tokenizer: x
+    template_arguments: {key: "Say ${SHOP_TOKEN}"}
+    push: ${HIDDEN}
     dask_scheduler: tcp://hunter2@127.0.0.1:1
-    alerts: {urls: ["json://127.0.0.1/hunter2", "${HIDDEN}"]}
+    alerts: {urls: ["json://127.0.0.1/hunter2", "${HIDDEN}"], ui_url: "${HIDDEN}"}
     decontaminate: https://me:hunter2@127.0.0.1/test.jsonl
     sources:
       - https://me:hunter2@127.0.0.1/a.jsonl?signature=hunter2
@@ -157,7 +158,7 @@ def test_no_secret_is_recorded(tmp_path, monkeypatch):
     """
     recorded = load(tmp_path, text).as_recorded()
     assert "hunter2" not in json.dumps(recorded)
-    assert recorded["tokenizer"] == recorded["sources"][1]["system_prompt"] == "${HIDDEN}"
+    assert recorded["sources"][1]["template_arguments"] == {"key": "Say ${SHOP_TOKEN}"}
     assert recorded["max_length"] == 2048
 
 
@@ -168,10 +169,14 @@ def test_an_error_does_not_quote_a_secret(tmp_path):
         assert "hunter2" not in str(raised.value)
 
 
-def test_the_manifest_holds_the_recipe_unexpanded(project, monkeypatch):
-    monkeypatch.setenv("LIMIT", "99")
-    recipe = project.build(numbered_chats(2), max_length="${LIMIT}").manifest["recipe"]
-    assert (recipe["max_length"], recipe["overlength"]) == ("${LIMIT}", "drop")
+def test_diff_names_the_variables_value_that_changed_a_build(project, monkeypatch):
+    for tone in ("brief", "kind"):
+        monkeypatch.setenv("TONE", tone)
+        project.build(numbered_chats(2), system_prompt="Be ${TONE}.")
+    changes = json.loads(dataprep("diff", "--json", cwd=project.folder).stdout)["changes"]
+    assert [(c["name"], c["before"], c["after"]) for c in changes] == [
+        ("system_prompt", "Be brief.", "Be kind.")
+    ]
 
 
 @pytest.mark.parametrize(

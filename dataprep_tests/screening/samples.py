@@ -4,6 +4,8 @@ import base64
 import random
 import string
 
+import pyarrow.parquet as pq
+
 from dataprep_assets.conversations.model import Conversation, Message, to_table
 from dataprep_assets.conversations.shard_texts import texts_of
 from dataprep_assets.screening.model import Screen
@@ -90,3 +92,15 @@ def wrong(cases, place="answer"):
     return [
         (*case, got) for case, got in zip(cases, found, strict=True) if got != {case[1]} - {None}
     ]
+
+
+def holders(folder, *values):
+    """The files under a folder that hold any of these, also in Parquet's compressed columns."""
+    found = set()
+    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+        content = path.read_bytes()
+        if path.suffix == ".parquet":
+            content += repr(pq.read_table(path).to_pylist()).encode()
+        if any(value.encode() in content for value in values):
+            found.add(path.relative_to(folder).as_posix())
+    return found

@@ -141,4 +141,4 @@ def test_a_column_that_groups_rows_still_tells_them_apart():
 def test_a_rejects_detail_is_redacted():
     source = Source(path="rows.jsonl", screen={"personal_data": "redact"})
     rejected = Rejected(Reason.FILTERED, "exclude: `phone` is '450 0840'")
-    assert redact(rejected, source).detail == "exclude: `phone` is '[PHONE_1]'"
+    assert redact(rejected, source).detail == "exclude: `phone` is '[PHONE]'"

@@ -14,7 +14,7 @@ from dataprep_assets.reports.inspect import inspect
 from dataprep_assets.reports.show import preview
 from dataprep_assets.screening.model import Screen
 from dataprep_assets.sources.readers.json_text import parse_exactly
-from dataprep_tests.screening.samples import api_key, card, private_key, tool, web_token
+from dataprep_tests.screening.samples import api_key, card, holders, private_key, tool, web_token
 from dataprep_tests.support import LENIENT, chat, dataprep, numbered_chats, verdict
 
 KEY, CARD, EMAIL = api_key(), card(), "annabel.leetham@acme-holdings.org"
@@ -64,20 +64,8 @@ def expected_findings(action):
     ]
 
 
-def holders(folder, *values):
-    """The files under a folder that hold any of these, also in Parquet's compressed columns."""
-    found = set()
-    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
-        content = path.read_bytes()
-        if path.suffix == ".parquet":
-            content += repr(pq.read_table(path).to_pylist()).encode()
-        if any(value.encode() in content for value in values):
-            found.add(path.relative_to(folder).as_posix())
-    return found
-
-
-def test_by_default_each_screen_warns_and_keeps_the_row(project):
-    build = project.build(ROWS, chat_template=template(project))
+def test_a_screen_that_flags_warns_and_keeps_the_row(project):
+    build = project.build(ROWS, chat_template=template(project), screen="flag")
     assert build.rejects == []
     assert findings(build.folder) == expected_findings("flag")
     for row, (screen, kind, message, _) in enumerate(PLANTED, 1):
@@ -101,7 +89,9 @@ def test_by_default_each_screen_warns_and_keeps_the_row(project):
 
 def test_a_threshold_blocks_and_the_findings_are_in_the_report(project):
     checks = {screen: {"fail": 0.05} for screen in Screen}
-    result = project.configure(ROWS, chat_template=template(project), checks=checks).run()
+    result = project.configure(
+        ROWS, chat_template=template(project), checks=checks, screen="flag"
+    ).run()
     assert not result.published
     assert [v.check for v in result.verdicts if v.status == "fail"] == list(Screen)
     assert findings(result.report) == expected_findings("flag")
@@ -148,7 +138,7 @@ def test_an_action_that_does_not_exist_is_refused(project, screen):
 def test_a_layouts_columns_are_screened_and_redacted(project):
     rows = [{"prompt": "Sum it up", "answer": "A note.", "memo": f"Mail {EMAIL}"}]
     layout = {"user": "{memo}\n{content}\n", "assistant": "{content}"}
-    flagged = project.build(rows, layout=layout)
+    flagged = project.build(rows, layout=layout, screen="flag")
     assert [(f["kind"], f["message"]) for f in findings(flagged.folder)] == [("email", None)]
     redacted = project.build(rows, layout=layout, screen={"personal_data": "redact"})
     assert "Mail [EMAIL_1]\nSum it up" in redacted.texts()[0]
@@ -215,7 +205,9 @@ def test_the_check_finds_what_a_redaction_left_behind(project, monkeypatch):
 @pytest.mark.slow
 def test_a_flagged_secret_is_only_in_the_data(project):
     rows = [ROWS[0], {"messages": f"{'so ' * 9}{KEY}"}, *numbered_chats(3)]
-    run = dataprep("run", "--workers", 1, cwd=project.configure(rows, checks=LENIENT).folder)
+    run = dataprep(
+        "run", "--workers", 1, cwd=project.configure(rows, checks=LENIENT, screen="flag").folder
+    )
     assert run.returncode == 0, run.stdout + run.stderr
     assert "findings 1 secrets flagged" in run.stdout
     assert KEY[8:20] not in run.stdout + run.stderr

@@ -20,6 +20,7 @@ from dataprep_tests.screening.samples import (
 )
 from dataprep_tests.support import public_data
 
+AMEX = card("37", 15)
 HEX, CAPITALS = "0123456789abcdef", string.ascii_uppercase + "234567"
 
 
@@ -68,7 +69,9 @@ FOUND = {
     "email": [
         "«ann.lee+shop@mail.acme.co.uk»",
         "<«JOSÉ@ACME.ORG»>",
-        "mailto:«o'neil@example.com»",
+        "mailto:«o'neil@acme.org»",
+        "«ann@notexample.com»",
+        "«ann@example.com.au»",
         "'«ann@acme.org»'",
         "http://acme.org:80?to=«ann@acme.org»",
         "http://acme.org或«ann@acme.org»",
@@ -79,7 +82,7 @@ FOUND = {
         f"«{card()}»",
         f"«{grouped(card('55'))}» 123",
         f"«{grouped(card('35'), '-')}»",
-        "«3782 822463 10005»",
+        f"«{AMEX[:4]} {AMEX[4:10]} {AMEX[10:]}»",
         f"my card is «{card('67', 12)}»",
     ],
     "iban": [
@@ -88,17 +91,17 @@ FOUND = {
         "«FR1420041010050500013M02606»",
     ],
     "ssn": ["«536-22-8726»", "SSN: «536228726»"],
-    "ip_address": ["«86.121.97.248»:8080", "«203.0.113.7»", "«2a02:8108:4c0::91f3»"],
+    "ip_address": ["«86.121.97.248»:8080", "«2a02:8108:4c0::91f3»"],
     "phone": [
         "«+1 415 555 2671»",
-        "«+442079460958»",
+        "«+442079461958»",
         "«+81 90-1234-5678»",
         "«(415) 555-2671 ext. 12»",
         "Ann,«415.555.2671»,34",
-        "«1-800-555-0199» 24 hours",
+        "«1-800-555-0299» 24 hours",
         "«415 555 2671»",
         "先は«09012345678»",
-        "«020 7946 0958»",
+        "«020 7946 1958»",
         "«090-1234-5678»",
         "«０３－１２３４－５６７８»",
         "«010-6552 9988»",
@@ -139,6 +142,14 @@ INNOCENT = [
     "127.0.0.1, 192.168.1.20, 10.0.0.1, 255.255.255.0, 999.12.1.1, 34.64.0.0/10",
     "version 4.12.0.88, Chrome/120.0.0.0, section 3.2.1.4, at 2024:10:30",
     "人口为13800138000人",
+    # Reserved for documentation.
+    "Jane@Example.COM, a@mail.example.org, a@acme.example, a@b.test, a@b.invalid, a@example.co.jp",
+    "192.0.2.1, 198.51.100.20, 203.0.113.7, 2001:db8::1, 3fff:1::2",
+    "Call 1-800-555-0199, (202) 555-0100 ext. 3, or phone 555-0142",
+    "Call 020 7946 0958, +44 7700 900123, +61 2 5550 1234, 01 99 00 12 34 or +49 30 23125 123",
+    "Call about card 4111 1111 1111 1111, 4242424242424242, 5555-5555-5555-4444, 3782 822463 10005",
+    "sk_test_" + "4eC39HqLyjWDarjtT1zdp7dc",
+    "Authorization: Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ==",
 ]
 CASES = [(kind, marked) for kind, some in FOUND.items() for marked in some]
 
@@ -181,8 +192,8 @@ def test_of_columns_that_never_reach_the_model_only_secrets_count():
     assert kinds_in(rows) == [set(), {"api_key"}]
 
 
-def test_masking_hides_secrets_unless_it_is_asked_for_more():
-    assert mask(f"ann@acme.org has {api_key()}.") == "ann@acme.org has [API_KEY]."
+def test_a_reserved_value_hides_no_secret_within_it():
+    assert mask(f"{api_key()}@example.com") == "[API_KEY]@example.com"
 
 
 def test_masking_pieces_keeps_their_number():

@@ -143,7 +143,7 @@ def test_redaction_hides_no_overlap(project, address):
         chat("Please send the invoice to ann@acme.org today.", "Done."),
     ]
     settings = {"decontaminate": "eval.jsonl", "checks": ALLOWED}
-    project.build(rows, **settings)  # Its index of the evaluation file must not be reused.
+    project.build(rows, screen="flag", **settings)  # Its evaluation index must not be reused.
     build = project.build(rows, screen={"personal_data": "redact"}, **settings)
     assert build.reasons() == {1: "contaminated", 2: "contaminated"}
 

@@ -17,6 +17,7 @@ from dataprep_assets.conversations.model import Kind
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
+from dataprep_assets.screening.sensitive_values import without_hashes
 
 GROUND_TRUTHS = ("ground_truth", "answer", "solution")
 _OWN_COLUMNS = ("prompt", "tools", "chat_template_kwargs")
@@ -76,7 +77,8 @@ class Prompt(MessagesKind):
 
     def parsed(self, text: str) -> dict[str, Any]:
         row = super().parsed(text)
-        return {column_name(k): value for k, value in json.loads(row.pop("fields")).items()} | row
+        kept = json.loads(without_hashes(row.pop("fields")))
+        return {column_name(name): value for name, value in kept.items()} | row
 
     def headline(self, manifest: Manifest) -> str:
         return "Prompts for reinforcement learning, as messages"

@@ -65,8 +65,8 @@ def rows_of_check(run: Run, verdict: Verdict) -> Flags:
     if verdict.check in _COUNTED:
         found = _COUNTED[verdict.check](run, verdict.asset)
     else:
-        flagged = (pc.field("screen") == verdict.check) & (pc.field("action") == "flag")
-        found = entries.named_by(run.findings.filter(flagged))
+        own = (pc.field("screen") == verdict.check) & (pc.field("action") != "redact")
+        found = entries.named_by(run.findings.filter(own))
     named = np.zeros(len(entries), bool)
     for offender in verdict.offenders:
         for name in run.sources if offender.row else ():

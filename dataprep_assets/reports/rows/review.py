@@ -10,7 +10,8 @@ from filelock import FileLock
 
 from dataprep_assets.builds.reading.entries import Origin, origin_of
 from dataprep_assets.cache.arrow import to_numpy
-from dataprep_assets.cache.files import write_atomically
+from dataprep_assets.cache.durability import sync
+from dataprep_assets.cache.files import atomic
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.reasons import Reason
@@ -35,7 +36,9 @@ def _editing(recipe: Recipe) -> Iterator[dict[str, Decision]]:
         decisions = read_decisions(recipe.folder)
         yield decisions
         if decisions:
-            write_atomically(path, as_yaml(decisions.values()))
+            with atomic(path) as temporary:
+                temporary.write_text(as_yaml(decisions.values()), encoding="utf-8")
+                sync([temporary], recipe.folder)  # An empty file would bring every row back.
         else:
             path.unlink(missing_ok=True)
 

@@ -16,7 +16,7 @@ from dataprep_assets.recipe.review import reject_detail
 from dataprep_assets.reports.rows.check_rows import rows_of_check
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.search import Search
-from dataprep_assets.screening.sensitive_values import mask
+from dataprep_assets.screening.sensitive_values import SENSITIVE, mask
 
 CODED = ("source", "file", "fate", "split", "reason")
 NUMBERED = ("row", "part", "index")
@@ -97,6 +97,11 @@ def matching_rows(run: Run, search: Search, wanted: RowFilter) -> Selected:
         )
     redacted = {screen for source in run.recipe.sources for screen in source.screen.redacted}
     values = [*wanted.texts, *(value for _, value in wanted.columns)]
+    dropped = {screen for source in run.recipe.sources for screen in source.screen.dropping}
+    if any(mask(value, dropped & SENSITIVE.keys()) != value for _, value in wanted.columns):
+        notes.append(
+            "A build's kept columns hold a placeholder for such a value. Search the source files."
+        )
     if redacted and any(mask(value, redacted) != value for value in values):
         notes.append(
             "The recipe redacts such values, so rows that had this one now hold a placeholder and "

@@ -74,7 +74,9 @@ def test_every_row_is_kept_with_each_answer_trained_once(project):
             ([*map(from_parts, row["messages"])], tools_of(row)) for row in read_lines(reasoning)
         ],
     }
-    build = project.build(sources=[glaive, reasoning], chat_template=QWEN3, max_length=16384)
+    build = project.build(
+        sources=[glaive, reasoning], chat_template=QWEN3, max_length=16384, screen="flag"
+    )
     assert build.rejects == []
     for source, rows in chats.items():
         texts, trained = zip(*(example for row in rows for example in expected(*row)), strict=True)

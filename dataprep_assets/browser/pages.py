@@ -5,13 +5,13 @@ import io
 import numpy as np
 from starlette.responses import RedirectResponse, Response
 
-from dataprep_assets.browser.charts import histogram
 from dataprep_assets.browser.page_request import Visit
 from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.builds.reading.entries import Origin, origin_of
 from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.checks.verdicts import Status
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.pipeline.metadata.charts import histogram
 from dataprep_assets.recipe.review import REVIEW_FILE, decision_key, read_decisions
 from dataprep_assets.reports.diff import recorded_changes
 from dataprep_assets.reports.rows import review as decisions
@@ -33,13 +33,13 @@ def overview(visit: Visit) -> Response:
     lengths = summary.lengths and histogram(
         summary.lengths,
         " tokens",
-        lambda own: visit.url("/rows", min_length=own.least, max_length=own.most),
         run.max_length,
+        lambda own: visit.url("/rows", min_length=own.least, max_length=own.most),
     )
     trained = summary.trained_percents and histogram(
         summary.trained_percents,
         "% trained",
-        lambda own: visit.url("/rows", min_trained=own.least, max_trained=own.most),
+        href=lambda own: visit.url("/rows", min_trained=own.least, max_trained=own.most),
     )
     raised = [verdict for verdict in run.verdicts if verdict.status is not Status.PASS]
     raised.sort(key=lambda verdict: verdict.status is not Status.FAIL)

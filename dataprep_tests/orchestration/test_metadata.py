@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from dataprep_assets import run
 from dataprep_assets.cache.store import Store
-from dataprep_assets.pipeline.metadata.figures import length_histogram
+from dataprep_assets.pipeline.metadata.charts import histogram, length_bins
 from dataprep_tests.orchestration.launching import key
 from dataprep_tests.support import LENIENT, SMOLLM2, chat, numbered_chats, reference_tokenizer
 
@@ -86,6 +86,6 @@ def test_a_damaged_shard_fails_its_check_and_not_its_figures(project, instance, 
 
 @given(st.lists(st.integers(1, 3000), min_size=1, max_size=9), st.integers(2, 2000))
 def test_bars_are_red_exactly_where_examples_are_too_long(lengths, limit):
-    svg = svg_of(length_histogram(np.bincount(lengths), limit))
+    svg = ElementTree.fromstring(histogram(length_bins(np.bincount(lengths), limit), "", limit))
     colours = {node.get("fill") for node in svg if node.tag.endswith("rect")} - {"#fff"}
     assert colours == {"#d24235" if length > limit else "#4f43dd" for length in lengths}

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from dataprep_assets.builds.manifest import Amount, Manifest
-from dataprep_assets.pipeline.metadata.figures import funnel_chart
+from dataprep_assets.pipeline.metadata.charts import as_image, funnel
 from dataprep_assets.pipeline.metadata.findings import findings_metadata
 from dataprep_assets.pipeline.metadata.values import (
     Markdown,
@@ -44,7 +44,9 @@ def build_metadata(manifest: Manifest) -> Metadata:
         **{f"{name}_rows": split.rows for name, split in splits.items()},
         "tokens": sum(split.tokens for split in splits.values()),
         "trained_tokens": sum(split.trained_tokens for split in splits.values()),
-        "funnel": Markdown(funnel_chart(_funnel(read, rejected, kept))),
+        "funnel": Markdown(
+            as_image("From rows read to rows kept", funnel(_steps(read, rejected, kept)))
+        ),
         "engines": ", ".join(manifest.engines),
         "mixture": Table(mixture),
         **totals_by_code("rejected", rejected),
@@ -53,7 +55,7 @@ def build_metadata(manifest: Manifest) -> Metadata:
     }
 
 
-def _funnel(read: int, rejected: Counter[str], kept: int) -> dict[str, int]:
+def _steps(read: int, rejected: Counter[str], kept: int) -> dict[str, int]:
     """Rows left after each kind of loss.
 
     Rejects are counted by example. Where a row yields several and loses only some, they do not

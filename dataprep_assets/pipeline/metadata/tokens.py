@@ -7,7 +7,7 @@ import numpy as np
 
 from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.cache.store import Store
-from dataprep_assets.pipeline.metadata.figures import length_histogram
+from dataprep_assets.pipeline.metadata.charts import as_image, histogram, length_bins
 from dataprep_assets.pipeline.metadata.samples import Sample, marked_samples
 from dataprep_assets.pipeline.metadata.values import (
     Markdown,
@@ -67,10 +67,11 @@ def _lengths(counts: Ints, max_length: int) -> Metadata:
     limits = {max(max_length // 4, 2), max(max_length // 2, 2), max_length, longest}
     limits |= {limit for limit in (2 * max_length, 4 * max_length) if limit < longest}
     whole = {limit: int(within[min(limit, longest)]) for limit in sorted(limits)}
+    chart = histogram(length_bins(counts, max_length), " tokens", max_length)
     return {
         "median_length": int(within.searchsorted(total / 2)),
         "longest": longest,
-        "lengths": Markdown(length_histogram(counts, max_length)),
+        "lengths": Markdown(as_image("Examples by their tokens before cutting", chart)),
         "other_limits": Table(
             [
                 {"max_length": k, "kept_whole": n, "share": f"{n / total:.1%}"}

@@ -1,17 +1,14 @@
 """A run in a few figures: where its rows went, its mixture, and how its examples are spread."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pyarrow.compute as pc
 
 from dataprep_assets.builds.manifest import Amount
-from dataprep_assets.cache.arrow import Ints
+from dataprep_assets.pipeline.metadata.charts import Bin, binned, length_bins
 from dataprep_assets.reasons import ON_PURPOSE, Reason
 from dataprep_assets.reports.rows.run import Run
-
-_BINS_WITHIN, _BINS_BEYOND = 16, 8
 
 
 @dataclass(frozen=True)
@@ -31,13 +28,6 @@ class Share:
     trained_tokens: float | None
     """Both are shares of the train split, which a blocked run does not have."""
     asked: float | None
-
-
-@dataclass(frozen=True)
-class Bin:
-    least: int
-    most: int
-    count: int
 
 
 @dataclass(frozen=True)
@@ -61,7 +51,7 @@ def summary_of(run: Run) -> Summary:
             left -= rows
             losses.append(Loss(reason, rows, left, reason in ON_PURPOSE))
     lengths, percents = (
-        v[entries.distinct & (v >= 0)] for v in (run.sizes.uncut, run.trained_percent)
+        np.bincount(v[entries.distinct & (v >= 0)]) for v in (run.sizes.uncut, run.trained_percent)
     )
     screens = sorted(pc.unique(run.findings["screen"]).to_pylist())
     found = {s: entries.named_by(run.findings.filter(pc.field("screen") == s)) for s in screens}
@@ -71,8 +61,8 @@ def summary_of(run: Run) -> Summary:
         rows_left=left,
         losses=losses,
         mixture=[_share(run, source) for source in run.sources],
-        lengths=_binned(lengths, _length_edges(int(lengths.max(initial=0)), run.max_length)),
-        trained_percents=_binned(percents, [*range(0, 100, 5), 101]) if trains else [],
+        lengths=length_bins(lengths, run.max_length),
+        trained_percents=binned(percents, [*range(0, 100, 5), 101]) if trains else [],
         findings={screen: len(entries.first_of_rows(own)) for screen, own in found.items()},
     )
 
@@ -87,24 +77,3 @@ def _share(run: Run, source: str) -> Share:
     amount = counts.splits.get("train", Amount())
     trained = amount.trained_tokens / train.trained_tokens if train.trained_tokens else None
     return Share(source, read, left, amount.examples / train.examples, trained, counts.share_asked)
-
-
-def _length_edges(longest: int, limit: int) -> list[int]:
-    """The first length of each bin, and the one after the last. No bin straddles the limit.
-
-    The bins end early if nothing comes near the limit, and the last takes all of a long tail.
-    """
-    top = limit
-    while top >= 4 * max(longest, _BINS_WITHIN):
-        top //= 2
-    steps = range(_BINS_WITHIN + _BINS_BEYOND * (longest > limit) + 1)
-    edges = sorted({top * step // _BINS_WITHIN + 1 for step in steps})
-    edges = [edge for before, edge in pairwise([0, *edges]) if before <= max(longest, top)]
-    return [*edges[:-1], max(edges[-1], longest + 1)]
-
-
-def _binned(values: Ints, edges: list[int]) -> list[Bin]:
-    if not len(values):
-        return []
-    counts = np.diff(np.sort(values).searchsorted(edges)).tolist()
-    return [Bin(a, b - 1, count) for (a, b), count in zip(pairwise(edges), counts, strict=True)]

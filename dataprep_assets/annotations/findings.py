@@ -1,4 +1,4 @@
-"""What the screens find in each conversation, and what the recipe does about it."""
+"""The findings annotator: each screen's matches in a conversation, and the recipe's action."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

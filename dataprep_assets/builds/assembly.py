@@ -1,4 +1,4 @@
-"""From every source's tokens to a build folder that is not yet public."""
+"""Assembling a build: from every source's tokens to a folder that is not yet published."""
 
 from importlib.metadata import version
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""How much of each split and source a build holds, for its manifest."""
+"""The manifest's counts of rows, examples and tokens, by split and by source."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What a build is assembled from."""
+"""A build's inputs: the prepared sources, the evaluation indexes and the tokenizer."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What a materialized asset leaves on disk: what it was made from, and where its results are."""
+"""An asset's record on disk: what it was made from, and where its results are."""
 
 from collections import Counter
 from collections.abc import Iterator

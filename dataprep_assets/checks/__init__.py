@@ -1,1 +1,1 @@
-"""Measurements become typed verdicts."""
+"""The data checks, each a function from evidence to a verdict."""

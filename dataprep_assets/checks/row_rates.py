@@ -1,4 +1,4 @@
-"""Counting source rows per file, and adding up the verdicts of several sources."""
+"""Rates of source rows: tallied for each file, and combined over sources."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -4,12 +4,12 @@ from rich.text import Text
 
 from dataprep_assets.cli.common import console
 from dataprep_assets.quoting import visible
-from dataprep_assets.reports.show import CLOSING, OPENING, Cut, Sample
+from dataprep_assets.reports.show import CLOSING, OPENING, Cut, ExamplePreview
 
 _QUOTED = 160
 
 
-def print_samples(samples: list[Sample]) -> None:
+def print_samples(samples: list[ExamplePreview]) -> None:
     out = console()
     if not samples:
         out.print("The files hold no rows.")
@@ -30,7 +30,7 @@ def print_samples(samples: list[Sample]) -> None:
         out.print()
 
 
-def _heading(sample: Sample) -> str:
+def _heading(sample: ExamplePreview) -> str:
     facts = [f"{sample.source}: {sample.file}:{sample.row}", sample.format]
     facts += [f"part {sample.part}"] if sample.part else []
     facts += [f"{sample.side} answer"] if sample.side else []
@@ -39,7 +39,7 @@ def _heading(sample: Sample) -> str:
     return ", ".join(facts)
 
 
-def _body(sample: Sample) -> Text:
+def _body(sample: ExamplePreview) -> Text:
     """The text, with a note in the place of each cut."""
     body, cuts, position = Text(), list(sample.cuts), 0
     for text, trained in sample.segments:

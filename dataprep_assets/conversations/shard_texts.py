@@ -9,22 +9,22 @@ import pyarrow.compute as pc
 
 from dataprep_assets.cache.arrow import Ints, flat, to_numpy
 from dataprep_assets.conversations.model import as_json
-from dataprep_assets.screening.model import Place
+from dataprep_assets.screening.model import TextPlace
 from dataprep_assets.screening.texts import Texts
 
 _BY_ROLE = {
-    "system": Place.SYSTEM,
-    "developer": Place.SYSTEM,
-    "user": Place.PROMPT,
-    "assistant": Place.ANSWER,
-    "tool": Place.RESULT,
+    "system": TextPlace.SYSTEM,
+    "developer": TextPlace.SYSTEM,
+    "user": TextPlace.PROMPT,
+    "assistant": TextPlace.ANSWER,
+    "tool": TextPlace.RESULT,
 }
 _BY_NAME = {
-    "reasoning": Place.REASONING,
-    "tool_calls": Place.CALLS,
-    "tools": Place.TOOLS,
-    "fields": Place.KEPT,
-    "detail": Place.KEPT,
+    "reasoning": TextPlace.REASONING,
+    "tool_calls": TextPlace.CALLS,
+    "tools": TextPlace.TOOLS,
+    "fields": TextPlace.KEPT,
+    "detail": TextPlace.KEPT,
 }
 CODES = ("role", "reason", "think_opening")
 """The only text columns that hold nothing of the user's. A new column is screened by itself."""
@@ -59,17 +59,22 @@ def _of_messages(table: pa.Table) -> Iterator[_Stretch]:
         before = before + lengths
         bad = (side == "rejected") | (undesirable[rows] & (numbers >= answer_at[rows]))
         roles = pc.index_in(messages.field("role"), pa.array(list(_BY_ROLE))).fill_null(-1)
-        by_role = np.array([*_BY_ROLE.values(), Place.DOCUMENT])[to_numpy(roles)]
+        by_role = np.array([*_BY_ROLE.values(), TextPlace.DOCUMENT])[to_numpy(roles)]
         for name, array in zip(messages.type.names, messages.flatten(), strict=True):
             if _has_text(name, array):
-                places = by_role if name == "content" else _BY_NAME.get(name, Place.SETTING)
-                yield array, np.where(bad, Place.BAD_ANSWER, places), rows, numbers
+                places = by_role if name == "content" else _BY_NAME.get(name, TextPlace.SETTING)
+                yield array, np.where(bad, TextPlace.BAD_ANSWER, places), rows, numbers
 
 
 def _of_rows(table: pa.Table) -> Iterator[_Stretch]:
     for name in table.column_names:
         if _has_text(name, table[name]):
-            yield flat(table[name]), _BY_NAME.get(name, Place.SETTING), np.arange(len(table)), -1
+            yield (
+                flat(table[name]),
+                _BY_NAME.get(name, TextPlace.SETTING),
+                np.arange(len(table)),
+                -1,
+            )
 
 
 def _of_layout(table: pa.Table, columns: Collection[str]) -> Iterator[_Stretch]:
@@ -77,4 +82,4 @@ def _of_layout(table: pa.Table, columns: Collection[str]) -> Iterator[_Stretch]:
     for name in columns:
         values = (row.get(name) for row in fields)
         texts = [v if v is None or isinstance(v, str) else as_json(v) for v in values]
-        yield pa.array(texts, pa.string()), Place.COLUMN, np.arange(len(table)), -1
+        yield pa.array(texts, pa.string()), TextPlace.COLUMN, np.arange(len(table)), -1

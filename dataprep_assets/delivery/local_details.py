@@ -1,4 +1,4 @@
-"""Taking out of a manifest what tells of this machine, or of rows that were not trained on."""
+"""A pushed manifest, without this machine's paths or any trace of rejected rows."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What of a build leaves the machine: its data, with a manifest and a card of their own."""
+"""The copy of a build that is pushed: its data, with a manifest and a card of its own."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What `gc` does for `exclude_from`: erase what may still hold excluded rows, and name the rest."""
+"""Erasure for `exclude_from`: `gc` removes what may hold excluded rows, and names the rest."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

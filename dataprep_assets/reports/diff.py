@@ -1,4 +1,4 @@
-"""Two builds compared: what went in differently, and what came out."""
+"""`dataprep diff`: the inputs, settings and counts that differ between two builds."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

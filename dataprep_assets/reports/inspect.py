@@ -41,7 +41,7 @@ class TextSpan(BaseModel, frozen=True):
     trained: bool
 
 
-class Sample(BaseModel, frozen=True):
+class DecodedExample(BaseModel, frozen=True):
     place: str
     spans: list[TextSpan] = []
     """One example's text, where there is a tokenizer."""
@@ -69,7 +69,7 @@ class Inspection(BaseModel):
     tokenizer: str | None = None
     tokens: TokenTotals | None = None
     """Over all rows, where there are `input_ids` and a tokenizer."""
-    samples: list[Sample] = []
+    samples: list[DecodedExample] = []
 
 
 def inspect(path: Path, tokenizer: str | None = None, samples: int = 3) -> Inspection:
@@ -156,7 +156,7 @@ def _read(
                     TextSpan(text=text, trained=bool(example.trained[start]))
                     for text, (start, _) in zip(texts, runs, strict=True)
                 ]
-                found.samples.append(Sample(place=place, spans=spans))
+                found.samples.append(DecodedExample(place=place, spans=spans))
     for index, row in enumerate(batch.slice(0, wanted - len(found.samples)).to_pylist(), file.rows):
         values = {name: excerpt(value, 200) for name, value in row.items()}
-        found.samples.append(Sample(place=f"{file.name}[{index}]", values=values))
+        found.samples.append(DecodedExample(place=f"{file.name}[{index}]", values=values))

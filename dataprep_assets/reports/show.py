@@ -42,7 +42,7 @@ class Cut(BaseModel, frozen=True):
     text: str
 
 
-class Sample(BaseModel, frozen=True):
+class ExamplePreview(BaseModel, frozen=True):
     """One example of a row, or the reason that it has none."""
 
     source: str
@@ -69,7 +69,7 @@ class Sample(BaseModel, frozen=True):
 
 def preview(
     recipe: Recipe, source: str | None = None, row: str | None = None, count: int = 3
-) -> list[Sample]:
+) -> list[ExamplePreview]:
     """The first rows of each source, or the row named `ROW` or `FILE:ROW`. Nothing is built."""
     sources = [recipe.source(source)] if source else list(recipe.sources)
     state = State(recipe)
@@ -89,7 +89,7 @@ def preview(
     ]
 
 
-def _masked(sample: Sample, screens: Screens) -> Sample:
+def _masked(sample: ExamplePreview, screens: Screens) -> ExamplePreview:
     """Without what its source hides, also where a cut has gone through one."""
     kept = "".join(run.text for run in sample.segments)
     pieces, places = list(kept), list(range(len(kept)))
@@ -148,8 +148,10 @@ def _named_row(recipe: Recipe, sources: list[Source], store: Store, name: str) -
 
 def _samples(
     recipe: Recipe, store: Store, tokenizer: LoadedTokenizer, found: SourceRow
-) -> Iterator[Sample]:
-    where = Sample(source=found.source.name, file=found.file, row=found.row, format=found.format)
+) -> Iterator[ExamplePreview]:
+    where = ExamplePreview(
+        source=found.source.name, file=found.file, row=found.row, format=found.format
+    )
     if isinstance(chat := found.result, Rejected):
         fault = {"reason": chat.reason.value, "detail": chat.detail}
         yield where.model_copy(update=fault | {"part": found.record})

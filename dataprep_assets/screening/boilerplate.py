@@ -3,7 +3,7 @@
 Each pattern is in the first person, so an answer may talk about ChatGPT or about refusals.
 """
 
-from dataprep_assets.screening.model import Detector, Place, matches
+from dataprep_assets.screening.model import Detector, TextPlace, matches
 
 _I_AM = r"I(?: am|['’]m)"
 _I_CANNOT = rf"(?:I (?:can ?not|can['’]t|won['’]t|will not)|{_I_AM} (?:unable|not able) to)"
@@ -55,7 +55,7 @@ _CUT_OFFS = (
 
 def _detector(kind: str, phrases: tuple[str, ...]) -> Detector:
     pattern = "|".join(phrases)
-    places = frozenset({Place.ANSWER, Place.REASONING})
+    places = frozenset({TextPlace.ANSWER, TextPlace.REASONING})
     return Detector(kind, pattern, matches(pattern), places, literal=True)
 
 

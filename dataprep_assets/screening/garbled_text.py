@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataprep_assets.screening.model import (
     SEEN_BY_MODEL,
     Detector,
-    Place,
     Span,
+    TextPlace,
     compiled,
     matches,
 )
@@ -24,7 +24,7 @@ _REPLACED_TWICE = "锟斤拷"
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
 _ESCAPED_CONTROL = r"\\(?:u00[01]|[bf])"
-_STORED_AS_JSON = frozenset({Place.CALLS, Place.TOOLS})
+_STORED_AS_JSON = frozenset({TextPlace.CALLS, TextPlace.TOOLS})
 _NULLS = r"None|nan|NaN|null|NULL|undefined|<NA>|NaT|#N/A|#REF!|#VALUE!|#NAME\?|\[object Object\]"
 _NULL_MESSAGE = rf"^\s*(?:{_NULLS})\s*$|\n\nnan$"
 """The second is an empty `input` column that pandas wrote, joined to its instruction."""
@@ -79,11 +79,15 @@ DETECTORS = (
         "control_character",
         _CONTROL,
         matches(_CONTROL),
-        SEEN_BY_MODEL - {Place.RESULT},
+        SEEN_BY_MODEL - {TextPlace.RESULT},
         literal=True,
     ),
     Detector(
-        "control_character", _CONTROL, _terminal_controls, frozenset({Place.RESULT}), literal=True
+        "control_character",
+        _CONTROL,
+        _terminal_controls,
+        frozenset({TextPlace.RESULT}),
+        literal=True,
     ),
     Detector(
         "control_character",
@@ -96,14 +100,14 @@ DETECTORS = (
         "null_text",
         _NULL_MESSAGE,
         matches(_NULL_MESSAGE),
-        SEEN_BY_MODEL - {Place.RESULT, Place.SETTING},  # A function may return None.
+        SEEN_BY_MODEL - {TextPlace.RESULT, TextPlace.SETTING},  # A function may return None.
         literal=True,
     ),
     Detector(
         "think_tag",
         _THINK_TAG,
         _unbalanced_think_tags,
-        frozenset({Place.ANSWER, Place.REASONING}),
+        frozenset({TextPlace.ANSWER, TextPlace.REASONING}),
         literal=True,
     ),
 )

@@ -1,4 +1,4 @@
-"""What a screen is made of."""
+"""The screens' names, the places that text stands in, and the `Detector` type."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -18,7 +18,7 @@ class Screen(StrEnum):
     TOOL_SCHEMA = "tool_schema"
 
 
-class Place(IntEnum):
+class TextPlace(IntEnum):
     """Where in a row a text stands. An apology is a finding in an answer, and none in a prompt."""
 
     SYSTEM = auto()
@@ -39,7 +39,7 @@ class Place(IntEnum):
     """Columns that are only carried along, and never reach the model."""
 
 
-SEEN_BY_MODEL = frozenset(Place) - {Place.KEPT}
+SEEN_BY_MODEL = frozenset(TextPlace) - {TextPlace.KEPT}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Detector:
     """An RE2 pattern that matches every text in which `find` finds something. It has no boundary
     on its left, since it also has to match after the letter of an escape such as `\\n`."""
     find: Callable[[str], Iterable[Span]]
-    places: frozenset[Place] = SEEN_BY_MODEL
+    places: frozenset[TextPlace] = SEEN_BY_MODEL
     literal: bool = False
     """Read the text as it stands, and not through its escapes: see `PlainText`."""
     rough_hint: str = ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.screening.model import Place
+from dataprep_assets.screening.model import TextPlace
 from dataprep_assets.screening.texts import Hit, Texts
 
 _LOOPS = ((5, 120), (4, 180))
@@ -16,7 +16,7 @@ _STRUCTURED_LOOP = 1000
 """The bytes that a unit of code, markup or numbers has to fill, since tables do repeat."""
 _SHORTEST_ECHO = 20
 """In bytes. `Hello!` is a fair answer to `Hello!`."""
-_WRITTEN_BY_MODEL = (Place.ANSWER, Place.REASONING, Place.CALLS, Place.DOCUMENT)
+_WRITTEN_BY_MODEL = (TextPlace.ANSWER, TextPlace.REASONING, TextPlace.CALLS, TextPlace.DOCUMENT)
 
 _BLOCK = 16
 _BATCH = 1 << 17
@@ -112,8 +112,8 @@ def _is_prose(unit: bytes) -> bool:
 
 
 def _echoes(texts: Texts) -> Iterator[Hit]:
-    prompts = np.flatnonzero(texts.places == Place.PROMPT)
-    answers = np.flatnonzero((texts.places == Place.ANSWER) & (texts.sizes >= _SHORTEST_ECHO))
+    prompts = np.flatnonzero(texts.places == TextPlace.PROMPT)
+    answers = np.flatnonzero((texts.places == TextPlace.ANSWER) & (texts.sizes >= _SHORTEST_ECHO))
     if not len(prompts):
         return
     # The last prompt before each answer.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dataprep_assets.screening.model import Detector, Place, Span, compiled
+from dataprep_assets.screening.model import Detector, Span, TextPlace, compiled
 
 _PROVIDER_KEYS = (
     # What a key starts with, and the rest of it.
@@ -94,7 +94,7 @@ def _url_credentials(text: str) -> Iterator[Span]:
                 yield match.span("value")
 
 
-_EVERYWHERE = frozenset(Place)
+_EVERYWHERE = frozenset(TextPlace)
 DETECTORS = (
     Detector("private_key", r"PRIVATE KEY", _private_keys, _EVERYWHERE),
     Detector("api_key", _KEY, _provider_keys, _EVERYWHERE, rough_hint=_PREFIXES),

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 import orjson
 
-from dataprep_assets.screening.model import Place, compiled
+from dataprep_assets.screening.model import TextPlace, compiled
 from dataprep_assets.screening.sensitive_values import PLACEHOLDER
 from dataprep_assets.screening.texts import Hit, Texts
 
@@ -25,13 +25,15 @@ _NAME_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 
 
 def scan(texts: Texts) -> Iterator[Hit]:
-    calls = np.flatnonzero(texts.places == Place.CALLS)
+    calls = np.flatnonzero(texts.places == TextPlace.CALLS)
     if not len(calls):
         return
-    declared = np.flatnonzero(texts.places == Place.TOOLS)
+    declared = np.flatnonzero(texts.places == TextPlace.TOOLS)
     tools = dict(zip(texts.rows[declared].tolist(), texts.read(declared), strict=True))
     instructions = defaultdict(list)
-    for index in np.flatnonzero(np.isin(texts.places, (Place.SYSTEM, Place.PROMPT))).tolist():
+    for index in np.flatnonzero(
+        np.isin(texts.places, (TextPlace.SYSTEM, TextPlace.PROMPT))
+    ).tolist():
         instructions[int(texts.rows[index])].append(index)
     rows = texts.rows[calls].tolist()
     for index, row, text in zip(calls.tolist(), rows, texts.read(calls), strict=True):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from dataprep_assets import load_recipe
-from dataprep_assets.pipeline.metadata.samples import Sample, marked_samples
+from dataprep_assets.pipeline.metadata.samples import SampledExample, marked_samples
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.stages import TOKENS
 from dataprep_assets.tokenization.decoding import Segment
@@ -22,7 +22,7 @@ def fenced(markdown):
 
 def lines_of(*texts, position="a:1"):
     runs = [Segment(text, n % 2 == 1) for n, text in enumerate(texts)]
-    return fenced(marked_samples([Sample(position, runs)]))[1:]
+    return fenced(marked_samples([SampledExample(position, runs)]))[1:]
 
 
 PIECES = st.sampled_from(["\n", "\t", " ", "```", "word ", "富士山" * 9, "🗻", "x" * 50])

@@ -122,14 +122,15 @@ def _findings(manifest: Manifest) -> Iterator[str]:
 
 def _verdicts(manifest: Manifest) -> Iterator[str]:
     yield "## Checks"
-    warnings_first = sorted(manifest.verdicts, key=lambda verdict: verdict["status"] == "pass")
-    yield table(
-        ("Asset", "Check", "Verdict", "Finding"),
-        (
-            (code(v["asset"]), code(v["check"]), v["status"], prose(v["summary"]))
-            for v in warnings_first
-        ),
-    )
+    warnings = [
+        (code(verdict["asset"]), code(verdict["check"]), prose(verdict["summary"]))
+        for verdict in manifest.verdicts
+        if verdict["status"] != "pass"
+    ]
+    if warnings:
+        yield table(("Asset", "Check", "Warning"), warnings)
+    passed = len(manifest.verdicts) - len(warnings)
+    yield f"{passed:,} {'other ' * bool(warnings)}checks passed. {code(MANIFEST)} has each verdict."
 
 
 def _tokenizer(manifest: Manifest) -> Iterator[str]:

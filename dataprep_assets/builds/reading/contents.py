@@ -1,4 +1,4 @@
-"""What a build's examples hold. An example is named by its position in the provenance."""
+"""The token ids or messages of a build's examples, by their position in the provenance."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator

@@ -1,1 +1,1 @@
-"""What stages show of their results in the UI, in types that do not need Dagster."""
+"""The assets' metadata for the UI, in types that do not need Dagster."""

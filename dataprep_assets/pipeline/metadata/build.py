@@ -1,4 +1,4 @@
-"""What the UI shows of a build."""
+"""The metadata of `training_set`: counts, the funnel and the mixture."""
 
 from collections import Counter
 

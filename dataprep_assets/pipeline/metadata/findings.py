@@ -1,4 +1,4 @@
-"""What the UI shows of the screens."""
+"""The metadata of findings: rows by screen and action."""
 
 from collections.abc import Mapping, Sequence
 

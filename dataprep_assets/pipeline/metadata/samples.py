@@ -26,21 +26,21 @@ _TURNS, _HEAD, _TAIL = 12, 900, 300
 """Every materialization stays in the event log, so a sample's turns and their ends are limited."""
 
 
-class Sample(NamedTuple):
+class SampledExample(NamedTuple):
     position: str
     runs: Sequence[Segment]
     trainer_columns: str | None = None
     """As in a token shard, whose ids are those of the chosen side alone."""
 
 
-def marked_samples(samples: Iterable[Sample]) -> str:
+def marked_samples(samples: Iterable[SampledExample]) -> str:
     body = "\n\n".join("\n".join(_sample(sample)) for sample in samples)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
     legend = "Lines with `+` are trained. `↳` continues the line above, and `↵` is a line break."
     return f"{legend}\n\n{fence}diff\n{body}\n{fence}"
 
 
-def _sample(sample: Sample) -> Iterator[str]:
+def _sample(sample: SampledExample) -> Iterator[str]:
     columns = json.loads(sample.trainer_columns or "{}")
     side = ", with the chosen answer" * ("rejected" in columns)
     if "label" in columns:

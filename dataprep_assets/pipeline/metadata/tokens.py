@@ -1,4 +1,4 @@
-"""What the UI shows of a source's tokens: totals, samples and lengths."""
+"""The metadata of `<name>_tokens`: totals, samples and lengths."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -8,7 +8,7 @@ import numpy as np
 from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.cache.store import Store
 from dataprep_assets.pipeline.metadata.charts import as_image, histogram, length_bins
-from dataprep_assets.pipeline.metadata.samples import Sample, marked_samples
+from dataprep_assets.pipeline.metadata.samples import SampledExample, marked_samples
 from dataprep_assets.pipeline.metadata.values import (
     Markdown,
     Metadata,
@@ -81,9 +81,11 @@ def _lengths(counts: Ints, max_length: int) -> Metadata:
     }
 
 
-def _samples(record: TokensRecord, store: Store, vocabulary: Vocabulary) -> Iterator[Sample]:
+def _samples(
+    record: TokensRecord, store: Store, vocabulary: Vocabulary
+) -> Iterator[SampledExample]:
     for file, table in record.tables(store):
         for index in np.flatnonzero(to_numpy(table["reason"].is_null()))[:_SAMPLES].tolist():
             (example,) = table.slice(index, 1).to_pylist()
             runs = masked(segments(example, vocabulary))
-            yield Sample(f"{file}:{example['row']}", runs, example["trainer_columns"])
+            yield SampledExample(f"{file}:{example['row']}", runs, example["trainer_columns"])

@@ -1,4 +1,4 @@
-"""All that is known of one source row."""
+"""The detail of one source row: its record, conversations, tokens, duplicates and pack."""
 
 import json
 import re

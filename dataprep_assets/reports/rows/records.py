@@ -1,4 +1,4 @@
-"""Rows as their source files have them, provided that the bytes are still those that were read."""
+"""Source records, read again from files whose bytes are still those that the run read."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

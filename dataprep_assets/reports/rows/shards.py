@@ -1,4 +1,4 @@
-"""What the cache adds to the last run: conversations, uncut lengths, and rows that no build has."""
+"""The last run's cached shards: conversations, uncut lengths, and rows that no build has."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""A run in a few figures: where its rows went, its mixture, and how its examples are spread."""
+"""A run's summary: its losses by reason, its mixture, and its histograms."""
 
 from dataclasses import dataclass
 

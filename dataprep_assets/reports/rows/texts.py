@@ -1,4 +1,4 @@
-"""What rows say: in a line or two for a list, or whole."""
+"""The text of rows: a preview of a line or two for a list, or all of it."""
 
 import re
 from collections.abc import Sequence

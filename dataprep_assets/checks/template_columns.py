@@ -30,7 +30,7 @@ def unread_data(evidence: TokenEvidence) -> Verdict:
         return Verdict(status=Status.PASS, summary=summary, value=0)
     names = ", ".join(f"`{path}`" for path in found)
     return Verdict(
-        status=Status.WARN,
+        status=Status.FAIL,
         summary=f"nothing hands {names} to the chat template, which has a variable of that name",
         value=len(found),
         count=len(found),

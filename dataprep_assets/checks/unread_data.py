@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
-from dataprep_assets.conversations.detection.advice import as_setting, read_as
+from dataprep_assets.conversations.detection.advice import as_setting, failure_filter, read_as
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.conversations.unread.judgement import Concern, Judgement, judgements
+from dataprep_assets.conversations.unread.model import UnreadKey
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
+from dataprep_assets.recipe.source import Source
 
 _KEYS_NAMED = 3
 
@@ -29,6 +31,7 @@ def unread_data(evidence: ShardEvidence[ConversationsRecord]) -> Verdict:
     named = serious or [finding for _, finding in worst.values()]
     names = ", ".join(f"`{finding.key.label}`" for finding in named[:_KEYS_NAMED])
     more = f" and {len(named) - _KEYS_NAMED} more" if len(named) > _KEYS_NAMED else ""
+    failed = [finding.key for _, finding in found if finding.marks_failed_rows]
     effect = "could change what is trained" if serious else "may matter"
     return Verdict(
         status=Status.FAIL if serious else Status.WARN,
@@ -39,17 +42,19 @@ def unread_data(evidence: ShardEvidence[ConversationsRecord]) -> Verdict:
             Offender(file=file, row=finding.sighting.row, detail=str(finding))
             for file, finding in list(worst.values())[:OFFENDERS_SHOWN]
         ],
-        advice=_advice(named, evidence.source.ignore),
+        advice=_advice(named, failed, evidence.source),
     )
 
 
-def _advice(found: list[Judgement], ignored: tuple[str, ...]) -> str:
+def _advice(found: list[Judgement], failed: list[UnreadKey], source: Source) -> str:
     mapped = [finding.advice for finding in found[:_KEYS_NAMED] if finding.advice]
+    if failed:
+        mapped.append(f"`{failure_filter(failed, source)}` leaves out the rows that failed.")
     if any(ValueKind.TRANSCRIPT in finding.key.seen for finding in found):
         mapped.append("`format: text` says that raw text is meant.")
         if not (found := [f for f in found if ValueKind.TRANSCRIPT not in f.key.seen]):
             return " ".join(mapped)
-    ignoring = advice_to_ignore(ignored, (finding.key.path for finding in found[:30]))
+    ignoring = advice_to_ignore(source.ignore, (finding.key.path for finding in found[:30]))
     others = "" if mapped else " If it is, a `transform` can put it in its place."
     return " ".join([*mapped, ignoring + others])
 

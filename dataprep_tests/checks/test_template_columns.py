@@ -5,7 +5,6 @@ import pytest
 from dataprep_tests.support import (
     SMOLLM2,
     chat,
-    dataprep,
     reference_tokenizer,
     trl_template,
     verdict,
@@ -22,7 +21,7 @@ BUDGETED = (
 
 def judged(project, rows, source=None, **settings):
     settings.setdefault("chat_template", project.write("budgeted.jinja", BUDGETED))
-    return verdict(project.build(rows, source, **settings).result, "data_tokens", "unread_data")
+    return verdict(project.configure(rows, source, **settings).run(), "data_tokens", "unread_data")
 
 
 @pytest.mark.parametrize(
@@ -34,7 +33,9 @@ def judged(project, rows, source=None, **settings):
         ("deepseekv4_1_flash", "thinking_mode", "chat"),
     ],
 )
-def test_it_warns_of_a_column_that_changes_what_transformers_writes(project, template, name, value):
+def test_it_stops_for_a_column_that_changes_what_transformers_writes(
+    project, template, name, value
+):
     path, first = trl_template(template), chat("1+1?", "2", "2+2?", "4")["messages"]
     first[1]["reasoning_content"] = "Count."
     write = reference_tokenizer(SMOLLM2).apply_chat_template
@@ -42,7 +43,7 @@ def test_it_warns_of_a_column_that_changes_what_transformers_writes(project, tem
     assert write(first, **given, **{name: value}) != write(first, **given)
     project.configure([ROW, chat("3+3?", "6") | {name: value}], chat_template=path)
     found = verdict(project.run(), "data_tokens", "unread_data")
-    assert (found.status, found.count, found.offenders[0].row) == ("warn", 1, 2)
+    assert (found.status, found.count, found.offenders[0].row) == ("fail", 1, 2)
     assert f"`{name}`" in found.summary
 
 
@@ -51,7 +52,7 @@ def test_it_warns_of_a_column_that_changes_what_transformers_writes(project, tem
 )
 def test_a_nested_column_is_named_by_its_path(project, outer, inner):
     found = judged(project, [ROW | {outer: {inner: 64}}])
-    assert found.status == "warn" and f"`ignore: [{outer}.{inner}]`" in found.advice
+    assert found.status == "fail" and f"`ignore: [{outer}.{inner}]`" in found.advice
 
 
 def test_the_templates_other_words_are_no_variables(project):
@@ -85,13 +86,6 @@ def test_moving_it_as_advised_writes_it(project):
     assert build.texts()[0].startswith("Think for 512 tokens.\n")
 
 
-@pytest.mark.slow
-def test_the_warning_stays_until_the_column_is_ignored(project):
-    rows, template = [ROW | {"thinking_budget": 512}], project.write("t.jinja", BUDGETED)
-    warned = []
-    for source in ({}, {}, {"ignore": ["thinking_budget"]}):
-        project.configure(rows, source, chat_template=template)
-        done = dataprep("run", cwd=project.folder)
-        assert done.returncode == 0, done.stderr
-        warned.append("WARN data_tokens unread_data" in done.stdout)
-    assert warned == [True, True, False]
+def test_ignoring_it_as_advised_builds(project):
+    rows = [ROW | {"thinking_budget": 512}]
+    assert judged(project, rows, {"ignore": ["thinking_budget"]}).status == "pass"

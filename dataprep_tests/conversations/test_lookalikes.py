@@ -36,7 +36,7 @@ def flagged(key, first, second):
         (ALPACA | {"trainable_turns": [3]}, {"trainable_turns": "doubtful"}),
         (ALPACA | {"label": "rejected"}, {"label": "serious"}),
         (ALPACA | {"label": "no", "output": "No, it is not."}, {}),
-        (ALPACA | {"feedback": "thumbs_down"}, {"feedback": "doubtful"}),
+        (ALPACA | {"feedback": "thumbs_down"}, {"feedback": "serious"}),
         (flagged("training_mode", True, False), {"training_mode": "serious"}),
         (flagged("use", "skip", "keep"), {"use": "serious"}),
         ({"text": "An essay.", "language_code": "en"}, {}),
@@ -50,7 +50,7 @@ def test_how_a_key_is_weighed(row, concerns):
 def test_the_rest_of_a_column_is_judged_when_a_path_reaches_into_it():
     row = {"request": {"messages": ASKED}, "response": completion("length")}
     columns = {"messages": "request.messages", "answer": "response.choices.0.message"}
-    assert read(row, columns=columns).concerns == {"response.choices.0.finish_reason": "doubtful"}
+    assert read(row, columns=columns).concerns == {"response.choices.0.finish_reason": "serious"}
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,14 @@ from dataprep_assets.conversations.detection.format_fit import voted_formats
 from dataprep_assets.conversations.detection.mapping_guesses import Guess, guesses, guesses_for_key
 from dataprep_assets.conversations.formats import FORMATS, Converter
 from dataprep_assets.conversations.model import Conversation, Kind, as_json
+from dataprep_assets.conversations.rules.column_filters import number_in
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.judgement import Concern, ReadAs, judgements
-from dataprep_assets.conversations.unread.model import Unread
+from dataprep_assets.conversations.unread.model import Place, Unread, UnreadKey
+from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Rejected
+from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import Shape, Source
 from dataprep_assets.sources.model import Record
 
@@ -81,6 +84,8 @@ def with_mappings(collector: Collector, source: Source, name: str) -> Unread:
     matter = [finding.key for finding in judgements(unread, read_as(source, name))]
     for key in (*matter, *(key for key in unread.keys if key.flags and key not in matter)):
         record = collector.records.get((key.place, key.path), {})
+        if key.failures and key.place is Place.ROW:
+            continue  # Its filter depends on all the rows: see `failure_filter`.
         prompt = [n for n in FORMATS[name].columns(source).get("prompt", ()) if n in record]
         for settings in guesses_for_key(key, prompt, source):
             trial = _try(settings, [record], source)
@@ -89,6 +94,19 @@ def with_mappings(collector: Collector, source: Source, name: str) -> Unread:
                 key.mapping = ", ".join(_lines(settings, trial.source))
                 break
     return unread
+
+
+def failure_filter(keys: Sequence[UnreadKey], source: Source) -> str:
+    """The source's `filters`, with what leaves out the rows that these keys mark as failed."""
+    filters = source.filters.model_dump(mode="json", exclude_defaults=True)
+    for key in keys:
+        numbers = [n for value in key.failures if (n := number_in(value)) is not None]
+        if ValueKind.NUMBER in key.seen and any(numbers):  # Too many to list.
+            filters.setdefault("where", {})[fold(key.path)] = {"min": 0.001}
+        else:
+            listed = filters.setdefault("exclude", {}).setdefault(fold(key.path), [])
+            listed += [value for value in key.failures if value not in listed]
+    return f"filters: {as_setting(filters)}"
 
 
 def _try(settings: Guess, sample: Sequence[Record], source: Source) -> _Trial | None:
@@ -138,6 +156,8 @@ def as_setting(value: Any) -> str:
     if isinstance(value, list):
         items = [as_setting(item) for item in value]
         return items[0] if len(items) == 1 else f"[{', '.join(items)}]"
+    if not isinstance(value, str):
+        return as_json(value)
     bare = re.fullmatch(r"[^\W\d][\w.-]*", value) and yaml.safe_load(value) == value
     return str(value) if bare else as_json(value)
 

@@ -14,6 +14,7 @@ from dataprep_assets.conversations.unread.model import (
     Unread,
     UnreadKey,
 )
+from dataprep_assets.conversations.unread.outcomes import marks_failure, outcome_named
 from dataprep_assets.conversations.unread.repeated_content import Said
 from dataprep_assets.conversations.unread.value_kinds import (
     LONG,
@@ -162,6 +163,7 @@ class Collector:
             inside = ((self._item_path(path, n, len(value)), v) for n, v in enumerate(value))
         else:  # Lists of metadata, such as log probabilities, are long and all alike.
             apart = any(map(holds_metadata, path.split("."))) or type(value[0]) in (int, float)
+            apart = apart and not outcome_named(path)
             inside = ((path, item) for item in (value[:2] if apart else value))
         for inner, item in inside:
             self._walk(place, inner, item, role, said, depth + 1)
@@ -178,6 +180,11 @@ class Collector:
         if (place, path) == (Place.ROW, "label") and said.answers_with(value):
             self._see(place, path, value, None)  # A class, such as `no`, that the answer names.
             return
+        outcome = outcome_named(path) if place is Place.ROW or role == "assistant" else None
+        if outcome and marks_failure(outcome, value):
+            self._see(place, path, value, ValueKind.FAILED)
+            if (key := self._keys.get((place, path))) and value not in key.failures:
+                key.failures += [value][: PHRASES_KEPT - len(key.failures)]
         if isinstance(value, str) and kind not in (ValueKind.TRUE, ValueKind.FALSE):
             content = kind in _TEXTS or name not in (Named.UNKNOWN, Named.METADATA, Named.ROUTING)
             if content and _may_repeat(place, path.rpartition(".")[2]) and said.repeats(value):
@@ -197,6 +204,8 @@ class Collector:
             key.phrases += {value} - set(key.phrases)
         if kind in _TEXTS:
             key.compare(said.hash_with(value), lambda: said.draws_on(value))
+        if outcome_named(path):  # Any later value may mark a failure.
+            return
         if name is Named.METADATA and kind is not ValueKind.ROLE and not _may_signal(path):
             self._metadata.add((place, path))
         elif kind is ValueKind.NUMBER and name is Named.UNKNOWN:
@@ -223,7 +232,7 @@ class Collector:
 
 
 def _may_signal(path: str) -> bool:
-    """Whether each value counts though the name is a tag's: `finish_reason`, `training_mode`."""
+    """Whether each value counts though the name is a tag's: `done_reason`, `training_mode`."""
     return "reason" in path.lower() or mentions(path, Named.LOSS)
 
 

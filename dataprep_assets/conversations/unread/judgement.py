@@ -1,7 +1,7 @@
 """Whether an unread key could change what is trained, judged over a whole file.
 
 A key is *serious* only on evidence that the set would be wrong without it, since that blocks the
-build. Where it merely might be, it is *doubtful*. Ids, times, counts, scores and tags are neither.
+build. Where it merely might be, it is *doubtful*. Ids, times, counts and tags are neither.
 """
 
 from collections import Counter
@@ -26,6 +26,7 @@ from dataprep_assets.conversations.unread.model import (
     Unread,
     UnreadKey,
 )
+from dataprep_assets.conversations.unread.outcomes import OutcomeKind, outcome_named
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 
 
@@ -67,6 +68,10 @@ class Judgement:
         return f"`{self.key.path}`{where} holds {self.holds}: {self.sighting.sample}"
 
     @property
+    def marks_failed_rows(self) -> bool:
+        return self.holds == ValueKind.FAILED and self.key.place is Place.ROW
+
+    @property
     def advice(self) -> str:
         """How to read the key, if a way was found."""
         mapping = self.key.mapping
@@ -92,8 +97,12 @@ def judgements(unread: Unread, reading: ReadAs) -> list[Judgement]:
 
 def _weighed(key: UnreadKey, messages: Counter[str], reading: ReadAs) -> Iterator[Judgement]:
     name = path_named(key.path)
+    if _marks_failures(key, reading):
+        yield Judgement(key, Concern.SERIOUS, ValueKind.FAILED, key.seen[ValueKind.FAILED])
     set_apart = any(map(holds_metadata, key.path.split(".")[:-1]))
-    for kind in sorted(key.seen, key=lambda kind: kind is ValueKind.TRUE):
+    for kind in sorted(
+        (k for k in key.seen if k is not ValueKind.FAILED), key=ValueKind.TRUE.__eq__
+    ):
         holds: str = kind
         if set_apart and name in (Named.UNKNOWN, Named.METADATA, Named.REMARK, Named.GOOD):
             structure = kind in (ValueKind.MESSAGES, ValueKind.CALLS, ValueKind.TOOLS)
@@ -110,6 +119,14 @@ def _weighed(key: UnreadKey, messages: Counter[str], reading: ReadAs) -> Iterato
             concern = min(concern, Concern.DOUBTFUL)
         if concern:
             yield Judgement(key, concern, holds, key.seen[kind])
+
+
+def _marks_failures(key: UnreadKey, reading: ReadAs) -> bool:
+    """Preference data is meant to hold bad answers, and a prompt holds none."""
+    if not key.failures or reading.kind not in (Kind.CHAT, Kind.TEXT, Kind.SEGMENTS):
+        return False
+    on_a_scale = outcome_named(key.path) is OutcomeKind.VERDICT and ValueKind.NUMBER in key.seen
+    return not on_a_scale
 
 
 def _flag(key: UnreadKey, name: Named, messages: Counter[str], reading: ReadAs) -> Concern:

@@ -65,7 +65,7 @@ _HOLD_METADATA = frozenset(_CONTAINERS.split())
 _TRAINED_UNITS = ("turn", "turns", "step", "tokens")
 
 
-def _words(key: str) -> list[str]:
+def words_of(key: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)
     return re.findall(r"[^\W\d_]+", spaced.lower()) or [""]
 
@@ -73,7 +73,7 @@ def _words(key: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def named(key: str) -> Named:
     """The last word says what a thing is: `prompt_id` is an id, and `id_prompt` a prompt."""
-    words = _words(key)
+    words = words_of(key)
     if words[0] in ("train", "trainable", "loss", "mask") and words[-1] in _TRAINED_UNITS:
         return Named.LOSS
     if key == "tool_choice":  # A setting of the request, and no choice of a question.
@@ -95,20 +95,20 @@ def path_named(path: str) -> Named:
 @lru_cache(maxsize=4096)
 def holds_metadata(key: str) -> bool:
     """Whether its author set what is inside apart, as `metadata` or `usage` does."""
-    return _words(key)[-1] in _HOLD_METADATA
+    return words_of(key)[-1] in _HOLD_METADATA
 
 
 def mentions(key: str, name: Named) -> bool:
     """Whether any of its words suggests this, as `training_mode` does a loss flag."""
-    return not _VOCABULARY[name].isdisjoint(_words(key))
+    return not _VOCABULARY[name].isdisjoint(words_of(key))
 
 
 def qualifies(key: str, name: str) -> bool:
     """Whether it is that name with more words, as `rewritten_question` and `prompt_v2` are."""
-    return key != name and name in _words(key)
+    return key != name and name in words_of(key)
 
 
 def states_a_fact(key: str) -> bool:
     """Whether a flag reads as a tag: `is_synthetic`, `has_code`, `verified`."""
-    words = _words(key)
+    words = words_of(key)
     return words[0] in ("is", "has", "was", "contains") or words[-1].endswith("ed")

@@ -39,6 +39,8 @@ class UnreadKey(BaseModel):
     """How often it is a flag, by role and value: `assistant:False`."""
     phrases: list[str] = []
     """The first few different ones. Tags repeat, and what people say does not."""
+    failures: list[bool | int | float | str] = []
+    """The first few different values that mark an answer as failed."""
     drawn_on: dict[int, bool] = {}
     """For some texts, whether each holds what the answer says and the prompt does not.
 
@@ -73,6 +75,7 @@ class UnreadKey(BaseModel):
             first.count += sighting.count
         self.flags += later.flags
         self.phrases = list(dict.fromkeys(self.phrases + later.phrases))[:PHRASES_KEPT]
+        self.failures = list(dict.fromkeys(self.failures + later.failures))[:PHRASES_KEPT]
         self.drawn_on = dict(sorted((later.drawn_on | self.drawn_on).items())[:TEXTS_COMPARED])
         self.mapping = self.mapping or later.mapping
 

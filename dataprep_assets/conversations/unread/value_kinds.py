@@ -29,6 +29,7 @@ class ValueKind(StrEnum):
     ROLE = "the role of a speaker"
     CALL_ID = "the id that ties a result to its call"
     CUT_OFF = "a sign that the answer was cut off"
+    FAILED = "a mark that the answer failed"
     TRANSCRIPT = "a chat, which is trained as raw text"
     COUNTED_FROM_ONE = "an index past the last choice, so it may count from 1 and not from 0"
 

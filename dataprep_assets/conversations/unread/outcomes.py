@@ -1,0 +1,86 @@
+"""Outcome columns, such as `reward` or `correct`, and the values that mark an answer as failed."""
+
+import re
+from contextlib import suppress
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
+
+from dataprep_assets.conversations.unread.key_names import words_of
+from dataprep_assets.conversations.unread.value_kinds import ValueKind, scalar_kind
+
+
+class OutcomeKind(Enum):
+    """What a column's name says that it records."""
+
+    SUCCESS = auto()
+    """False, or a number that is not above zero, marks a failure."""
+    FAILURE = auto()
+    """True marks one."""
+    VERDICT = auto()
+    """False or 0 marks one, unless the column holds other numbers too."""
+    STATUS = auto()
+    """Only a word marks one, such as `failed`."""
+
+
+_NAMES = {
+    OutcomeKind.SUCCESS: """reward rewards correct correctness success successful succeeded pass
+        passed passes resolved solved valid ok accuracy acc accepted approved good desirable
+        helpful liked thumbs""",
+    OutcomeKind.FAILURE: """fail failed failure incorrect wrong bad invalid undesirable disliked
+        error errored hallucinated unsuccessful unsolved unresolved deleted rejected truncated
+        thumbsdown""",
+    OutcomeKind.VERDICT: "score grade verdict outcome result judgement judgment feedback eval",
+    OutcomeKind.STATUS: "status state rating finish stop done",
+}
+_OUTCOMES = {word: outcome for outcome, words in _NAMES.items() for word in words.split()}
+_AFTER_A_NAME = ("value", "flag", "label", "reason", "up", "test", "tests", "answer")
+_RUN_TOGETHER = re.compile(
+    "(?:is|was|has|did|all|answer|response|tests?|task|total|final|eval)*"
+    f"({'|'.join(_OUTCOMES)})({'|'.join(_AFTER_A_NAME)}|score)?"
+)
+"""A column's name is in lower case by now, so `isCorrect` is one word."""
+_COUNTS = ("n", "num", "number", "count", "max", "min")
+_LOOKALIKES = (["correct", "answer"], ["is", "resolved"])
+"""A question's key, and the state of a help desk's ticket."""
+_FAILED = re.compile(
+    r"(?i)fail(ed|ure)?|error(ed)?|incorrect|wrong([ _]answer)?|bad|rejected|invalid|timed?[ _]?out"
+    r"|un(successful|r?e?solved)|thumbs[ _]down|downvote|dislike"
+)
+
+
+@lru_cache(maxsize=4096)
+def outcome_named(path: str) -> OutcomeKind | None:
+    """The last word that says something decides: `is_correct`, `reward.value`, `tests_passed`."""
+    words, name = _words(path), _words(path.rpartition(".")[2])
+    if name[0] in _COUNTS or name[-2:] in _LOOKALIKES:
+        return None
+    while len(words) > 1 and words[-1] in _AFTER_A_NAME:
+        words.pop()
+    outcome = _OUTCOMES.get(words[-1])
+    if words[-1] == "score" and len(name) > 1:  # A `toxicity_score` of 0 is no failure.
+        before = _OUTCOMES.get(words[-2])
+        return before if before in (OutcomeKind.SUCCESS, OutcomeKind.VERDICT) else None
+    if outcome in (OutcomeKind.SUCCESS, OutcomeKind.FAILURE) and {"no", "not"} & {*name}:
+        return OutcomeKind.FAILURE if outcome is OutcomeKind.SUCCESS else OutcomeKind.SUCCESS
+    return outcome
+
+
+def _words(name: str) -> list[str]:
+    words: list[str] = []
+    for word in " ".join(words_of(name)).replace("thumbs down", "thumbsdown").split(" "):
+        parts = _RUN_TOGETHER.fullmatch(word)
+        words += filter(None, parts.groups()) if parts else [word]
+    return words
+
+
+def marks_failure(outcome: OutcomeKind, value: Any) -> bool:
+    kind = scalar_kind(value)
+    if kind is ValueKind.CUT_OFF or (isinstance(value, str) and _FAILED.fullmatch(value.strip())):
+        return True
+    if outcome is OutcomeKind.FAILURE:
+        return kind is ValueKind.TRUE
+    if outcome is OutcomeKind.SUCCESS and kind is ValueKind.NUMBER:
+        with suppress(ValueError, OverflowError):
+            return float(value) <= 0
+    return kind is ValueKind.FALSE and outcome is not OutcomeKind.STATUS

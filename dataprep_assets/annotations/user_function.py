@@ -22,7 +22,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.base import fold
-from dataprep_assets.recipe.functions import dependency_hashes, function_source, load_function
+from dataprep_assets.recipe.functions import code_and_dependencies, load_function
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import first_line
 from dataprep_assets.recipe.shared import Filters
@@ -57,10 +57,9 @@ class UserFunction(Annotator, frozen=True):
     def for_source(cls, recipe: Recipe, source: Source) -> Self | None:
         if not source.annotate:
             return None
-        text = function_source(source.annotate, recipe.folder)[1]
         return cls(
             function=source.annotate,
-            code=[text, *dependency_hashes(source.depends_on, recipe.folder)],
+            code=code_and_dependencies([source.annotate], source.depends_on, recipe.folder),
             layout_columns=layout_columns(source),
             filters=source.filters,
             findings=Findings.for_source(recipe, source),

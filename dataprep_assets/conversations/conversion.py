@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from dataprep_assets.conversations.column_paths import with_paths
@@ -20,7 +22,7 @@ from dataprep_assets.recipe.review import decision_key, read_decisions, reject_d
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.recipe.time_limit import Overdue
 from dataprep_assets.sources.ids import id_text
-from dataprep_assets.sources.model import Record, Records
+from dataprep_assets.sources.model import Record, Records, UnsavedFormulas
 
 
 def needs_whole_file(source: Source, name: str | None) -> bool:
@@ -87,9 +89,11 @@ def conversations_of(
 
     def converted() -> Iterator[Converted]:
         for row, record in rows:
+            if type(record) is UnsavedFormulas:
+                record = record.checked(partial(_may_be_read, source, convert.format))
             if isinstance(record, Rejected):
                 legible = with_paths(record.columns or {}, paths)
-                yield row, legible, rules.excuse(record, legible)
+                yield row, legible, rules.reason_for_broken(record, legible)
             elif excluded and (key := decision_key(record)) in excluded:
                 yield row, with_paths(record, paths), Excluded(Reason.FILTERED, reject_detail(key))
             elif not reshapes:
@@ -100,13 +104,28 @@ def conversations_of(
                 try:
                     records = records_of(record)
                 except Rejected as rejected:
-                    yield row, inherited, rules.excuse(rejected.with_traceback(None), inherited)
+                    yield (
+                        row,
+                        inherited,
+                        rules.reason_for_broken(rejected.with_traceback(None), inherited),
+                    )
                 except Overdue as overdue:
                     raise overdue.at(row) from None
                 else:
                     yield from (one(row, own, inherited) for own in records)
 
     return _linked(converted(), source, convert.format, rules, repairs) if linked else converted()
+
+
+def _may_be_read(source: Source, format: Format, column: str) -> bool:
+    """The user's functions, and the formats that are told by their values, may read any column."""
+    named = {*source.named_columns(), *source.converters}
+    if column in source.ignore and column not in named:
+        return False
+    if source.transform or source.filters.function or format.recognizes:
+        return True
+    names = chain(named, *format.columns(source).values())
+    return any(column in (name, name.partition(".")[0]) for name in names)
 
 
 def _linked(
@@ -117,9 +136,9 @@ def _linked(
     repairs: Counter[str],
 ) -> Iterator[Converted]:
     results: Iterator[Conversation | Rejected]
-    if (chain := source.chain) and not format.one_message_per_row:
+    if (linking := source.chain) and not format.one_message_per_row:
         links = [
-            Link(row, id_text(record.get(chain.id)), id_text(record.get(chain.parent)), result)
+            Link(row, id_text(record.get(linking.id)), id_text(record.get(linking.parent)), result)
             for row, record, result in converted
         ]
         numbers = [link.row for link in links]

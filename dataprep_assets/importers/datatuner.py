@@ -40,7 +40,8 @@ def convert(config: Section, draft: Draft) -> None:
     draft.set(max_length=limit, overlength="truncate", truncate="share_fields")
 
     shape = _shape(task, segments, draft)
-    include: Keys = {column: [value] for column, value in task.section("include").values.items()}
+    # DataTuner keeps a row that lacks the column.
+    include: Keys = {name: [value, None] for name, value in task.section("include").values.items()}
     shape |= {
         "filters": {"include": include} if include else None,
         "keep_columns": task.texts("extra_fields"),

@@ -1,11 +1,12 @@
 """The user's own `module:function`, looked up beside the recipe first."""
 
+import ast
 import glob
 import importlib.machinery
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -66,11 +67,46 @@ def dependency_files(depends_on: Iterable[str], folder: Path) -> list[Path]:
     return files
 
 
-def dependency_hashes(depends_on: Iterable[str], folder: Path) -> list[str]:
+def code_and_dependencies(
+    references: Iterable[str], depends_on: Iterable[str], folder: Path
+) -> list[str]:
+    """For a cache key: the functions' files, and a hash of each that they import or depend on."""
+    sources = [function_source(reference, folder) for reference in references]
     try:
-        return [f"{f.name} {watched_hash(f)}" for f in dependency_files(depends_on, folder)]
+        files = dependency_files(depends_on, folder)
+        files += sorted(_imported_files(sources, folder) - {*files})
+        return [text for _, text in sources] + [f"{f.name} {watched_hash(f)}" for f in files]
     except OSError as error:
         raise RecipeError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+def _imported_files(sources: list[tuple[Path, str]], folder: Path) -> set[Path]:
+    """The files in the recipe's folder that their `import` statements reach, at any depth."""
+    found = set[Path]()
+    waiting = list[tuple[Path, str | bytes]](sources)
+    while waiting:
+        path, code = waiting.pop()
+        with suppress(SyntaxError, ValueError):  # Loading the function reports it.
+            for module in _imported_modules(ast.parse(code), path, folder):
+                for file in (module.with_suffix(".py"), module / "__init__.py"):
+                    if file not in found and file.is_file():
+                        found.add(file)
+                        waiting.append((file, read_outside(file)))
+    return found
+
+
+def _imported_modules(tree: ast.AST, path: Path, folder: Path) -> Iterator[Path]:
+    """`from a.b import c` may run `a`, `a/b` and `a/b/c`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            root, names = folder, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            root = path.parents[min(node.level, len(path.parents)) - 1] if node.level else folder
+            names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        for steps in (name.strip(".").split(".") for name in names):
+            yield from (root.joinpath(*steps[: n + 1]) for n in range(len(steps)))
 
 
 def load_function(reference: str, folder: Path) -> Callable[[Any], Any]:

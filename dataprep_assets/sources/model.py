@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -122,6 +122,24 @@ ENCODING_HINT = (
     "If the file is in another encoding, such as cp1252, cp932 or utf-16, name it with the "
     "source's `encoding:` key"
 )
+
+
+class UnsavedFormulas(Record):
+    """A workbook's row with formulas that have no saved result. It is faulty if one is needed."""
+
+    cells: dict[str, str]
+    """For each of their columns, the cell's address."""
+
+    def checked(self, is_needed: Callable[[str], bool]) -> Record | Rejected:
+        if not (needed := next(filter(is_needed, self.cells), None)):
+            return dict(self)
+        fault = Rejected(
+            Reason.MISSING_FIELD,
+            f"`{needed}` ({self.cells[needed]}) is a formula with no saved result. Open the "
+            "workbook in a spreadsheet program and save it",
+        )
+        fault.columns = {name: cell for name, cell in self.items() if name not in self.cells}
+        return fault
 
 
 def too_large() -> Rejected:

@@ -119,7 +119,7 @@ def test_what_a_transform_may_give(project, body, outcome):
     assert said(project, [{"m": MESSAGES}], transform="mine:f") == [outcome]
 
 
-def test_an_edit_of_a_file_that_a_function_depends_on_rebuilds_the_source(project):
+def test_an_edit_of_a_file_that_a_function_imports_or_depends_on_rebuilds_the_source(project):
     code = """
 from pathlib import Path
 import rows_test_helper
@@ -128,7 +128,7 @@ def sign(row):
     return row | {"answer": rows_test_helper.GREETING + NAME}
 """
     project.write("mine.py", code)
-    source = {"transform": "mine:sign", "depends_on": ["lists", "rows_*.py"]}
+    source = {"transform": "mine:sign", "depends_on": ["list*/*.txt", "lists"]}
     for greeting, name in (("Hi ", "Ann"), ("Hi ", "Bob"), ("Yo ", "Bob")):
         if name == "Ann" or greeting == "Yo ":
             project.write("rows_test_helper.py", f"GREETING = {greeting!r}")
@@ -138,6 +138,15 @@ def sign(row):
         ]
     with pytest.raises(RecipeError, match=r"`depends_on` names gone\.txt"):
         project.build([{"prompt": "Q"}], source | {"depends_on": "gone.txt"})
+
+
+def test_imports_are_followed_through_packages(project):
+    project.write("mine.py", "def f(row):\n    from rows_kit import sign\n    return sign(row)\n")
+    project.write("rows_kit/__init__.py", "from .signing import sign")
+    for name in ("Ann", "Bob"):
+        project.write("rows_kit/signing.py", f"sign = lambda row: row | {{'answer': '{name}'}}")
+        build = project.build([{"prompt": "Q"}], {"transform": "mine:f"})
+        assert build.trained() == [[f"{name}<|im_end|>"]]
 
 
 @pytest.mark.parametrize(

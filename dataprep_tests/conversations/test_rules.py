@@ -46,10 +46,11 @@ def test_a_converter_that_cannot_be_loaded_is_a_recipe_error(project, name, mess
         said(project, rows("a"), converters={"answer": name})
 
 
-def test_include_drops_a_differing_value_and_passes_a_missing_one(project):
+def test_include_drops_a_differing_value_and_a_missing_one(project):
     given = [rows("a")[0] | more for more in ({"stars": 5}, {"stars": "5"}, {}, {"stars": 4})]
-    *kept, dropped = said(project, given, filters={"include": {"stars": 5}})
-    assert kept == [["user: q", "assistant: a"]] * 3
+    *kept, missing, dropped = said(project, given, filters={"include": {"stars": 5}})
+    assert kept == [["user: q", "assistant: a"]] * 2
+    assert missing == "filtered: include: it has no `stars`"
     assert dropped == "filtered: include: `stars` is 4"
 
 

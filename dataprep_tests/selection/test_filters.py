@@ -18,8 +18,8 @@ ROWS = [
         # `Hello` and its terminator are two tokens; the ten numbers and theirs are eleven.
         ({"trained_tokens": {"min": 3}}, [1], "trained_tokens: 2"),
         ({"trained_tokens": {"min": 2, "max": 10}}, [3], "trained_tokens: 11"),
-        ({"include": {"lang": "en"}}, [2], "include: `lang` is 'no'"),
-        ({"include": {"score": [5]}}, [3], "include: `score` is 1"),
+        ({"include": {"lang": "en"}}, [2, 4], "include: `lang` is 'no'"),
+        ({"include": {"score": [5, None]}}, [3], "include: `score` is 1"),
         ({"exclude": {"lang": ["en", "de"]}}, [1, 3], "exclude: `lang` is 'en'"),
         ({"drop_matching": "(?i)as an ai"}, [4], "drop_matching: (?i)as an ai"),
         ({"keep_matching": ["^Takk$", "seven"]}, [1, 4], "keep_matching"),
@@ -78,3 +78,25 @@ def test_rows_that_lack_a_filters_column_are_counted(project):
     rows = [ROWS[0] | {"is_toxic": False}, *ROWS[1:]]
     build = project.build(rows, filters={"exclude": {"is_toxic": True}})
     assert build.manifest["sources"]["data"]["repairs"] == {"filter_column_missing": 3}
+
+
+@pytest.mark.parametrize(("values", "kept"), [(True, [1]), ([True, None], [1, 3, 4, 5])])
+def test_include_leaves_out_rows_that_lack_the_column_unless_null_is_listed(project, values, kept):
+    columns = [{"consent": True}, {"consent": False}, {}, {"consent": None}, {"consent": ""}]
+    rows = [chat(f"Q{n}", "A") | some for n, some in enumerate(columns)]
+    build = project.build(rows, filters={"include": {"consent": values}})
+    assert [example["row"] for example in build.examples()] == kept
+    assert set(build.reasons().values()) == {"filtered"}
+
+
+def test_include_waits_for_a_column_that_annotate_adds(project):
+    code = "def f(rows):\n    return [{'safe': True}, None, {'safe': True}]"
+    project.write("scores.py", code)
+    rows = [
+        chat("Q1", "A") | {"consent": True},
+        chat("Q2", "A") | {"consent": True},
+        chat("Q", "A"),
+    ]
+    filters = {"include": {"safe": True, "consent": True}}
+    build = project.build(rows, {"annotate": "scores:f"}, filters=filters)
+    assert build.reasons() == {2: "filtered", 3: "filtered"}

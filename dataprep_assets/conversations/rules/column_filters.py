@@ -62,13 +62,15 @@ class ColumnFilters:
     def apply(
         self, columns: Mapping[str, Any], *, complete: bool, passed: Collection[str] = ()
     ) -> None:
-        """Raises `Rejected`. Unless the columns are `complete`, `where` waits for a missing one."""
+        """Raises `Rejected`. Unless the columns are `complete`, a missing one may yet come."""
         self.refuse_listed(columns)
         for column, values in self._include.items():
-            if columns.get(column) is not None and columns[column] not in values:
-                raise Rejected(
-                    Reason.FILTERED, f"include: `{column}` is {excerpt(columns[column])}"
-                )
+            if (value := columns.get(column)) in values:
+                continue
+            if not is_blank(value):
+                raise Rejected(Reason.FILTERED, f"include: `{column}` is {excerpt(value)}")
+            if complete and column not in passed and None not in values:
+                raise Rejected(Reason.FILTERED, f"include: it has no `{column}`")
         for column, values in self._exclude.items():
             if column in columns and columns[column] in values:
                 raise Rejected(

@@ -18,10 +18,14 @@ def rework_reasoning(conversation: Conversation, settings: Shape) -> None:
             continue
         if settings.split_thinking:
             _split(message)
-        if settings.drop_reasoning and message.reasoning is not None:
-            if message.think_opening is not None:
-                _keep(message, message.content.lstrip("\n"))
-            message.reasoning = message.think_opening = None
+        if settings.drop_reasoning:
+            drop_reasoning(message)
+
+
+def drop_reasoning(message: Message) -> None:
+    if message.think_opening is not None:
+        _keep(message, message.content.lstrip("\n"))
+    message.reasoning = message.think_opening = None
 
 
 def _split(message: Message) -> None:

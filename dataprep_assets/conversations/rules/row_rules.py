@@ -15,7 +15,7 @@ from dataprep_assets.conversations.unread.value_kinds import texts_of
 from dataprep_assets.conversations.values import checked_depth
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected, Repair
-from dataprep_assets.recipe.functions import dependency_hashes, function_source, load_function
+from dataprep_assets.recipe.functions import code_and_dependencies, load_function
 from dataprep_assets.recipe.shared import Bounds
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.recipe.time_limit import time_limited
@@ -46,8 +46,8 @@ def function_sources(source: Source, folder: Path) -> list[str]:
     """The code of the user's functions that a source calls, and a hash of what they read."""
     references = [*chain.from_iterable(source.converters.values()), source.filters.function]
     references.append(source.transform)
-    code = [function_source(r, folder)[1] for r in references if r and r not in CONVERTERS]
-    return code + dependency_hashes(source.depends_on, folder)
+    functions = [name for name in references if name and name not in CONVERTERS]
+    return code_and_dependencies(functions, source.depends_on, folder)
 
 
 def outside(bounds: Bounds, value: Any) -> Any:
@@ -63,9 +63,7 @@ class Rules:
         self._filters = filters = source.filters
         self._columns = ColumnFilters(filters, exclusion_lists(filters, folder))
         self._filtered_on, self._annotated = filters.columns(), bool(source.annotate)
-        self._optional = {*filters.exclude_from}.union(
-            () if source.annotate else (*filters.include, *filters.exclude)
-        )
+        self._optional = {*filters.exclude_from, *(() if source.annotate else filters.exclude)}
         self._asks_for_a_turn = source.format == "prompt"
         self._fields = source.kept_fields()
         self._laid_out = sorted(source.layout.columns()) if source.layout else []
@@ -88,7 +86,7 @@ class Rules:
         if self._function and not _call(str(self._filters.function), self._function, dict(record)):
             raise Rejected(Reason.FILTERED, f"function: {self._filters.function}")
 
-    def excuse(self, fault: Rejected, columns: Record) -> Rejected:
+    def reason_for_broken(self, fault: Rejected, columns: Record) -> Rejected:
         """A broken row that a filter leaves out anyway counts as filtered, and not as a fault."""
         try:
             self._by_columns(columns, complete=False)

@@ -3,11 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from heapq import nlargest
+from itertools import chain, islice
+from typing import Any
 
 from dataprep_assets.cache.store import Store
 from dataprep_assets.conversations.conversion import collector_for, conversations_of
-from dataprep_assets.conversations.detection.advice import as_setting, read_as, with_mappings
+from dataprep_assets.conversations.detection.advice import (
+    as_setting,
+    failure_filter,
+    read_as,
+    with_mappings,
+)
 from dataprep_assets.conversations.detection.format_detection import (
     SAMPLE_ROWS,
     UndecidedFormat,
@@ -24,6 +31,7 @@ from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.model import SourceFile
 from dataprep_assets.sources.readers import read_records
+from dataprep_assets.sources.sizes import size_of
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
 from dataprep_assets.tokenization.tasks import labeller_for, plan_for
 from dataprep_assets.tokenization.tokenizer_loading import load_tokenizer
@@ -31,6 +39,9 @@ from dataprep_assets.tokenization.vocabulary import LoadedTokenizer
 
 _NAMES_SHOWN = 12
 _TEMPLATED_ROWS = 20
+_ROWS_MEASURED = 20_000
+_CHUNKS_MEASURED = 4
+_LONGEST_TOKENIZED = 10
 
 
 @dataclass
@@ -42,6 +53,8 @@ class FileReport:
     """What the user has to settle before it builds."""
     suggestions: list[str] = field(default_factory=list)
     """Settings in YAML that may settle it."""
+    longest: int = 0
+    """The tokens of its longest sampled example."""
 
 
 @dataclass
@@ -96,6 +109,13 @@ class Examiner:
         _add_unread(with_mappings(collector, source, name), source, name, report)
         if chats := [(row, r) for row, r in results if isinstance(r, Conversation)]:
             self._try_template(source, FORMATS[name].kind, chats, report)
+            if FORMATS[name].kind is not Kind.TEXT:  # A document is cut into windows.
+                self._measure(source, file, name, report)
+
+    @property
+    def model_max_length(self) -> int | None:
+        tokenizer = self._tokenizer
+        return None if isinstance(tokenizer, DataprepError) else tokenizer.info.model_max_length
 
     @cached_property
     def _tokenizer(self) -> LoadedTokenizer | DataprepError:
@@ -112,10 +132,7 @@ class Examiner:
             return
         # Rows with tools or reasoning ask most of a template, so they are tried first.
         chats = sorted(chats, key=lambda pair: not _demanding(pair[1]))[:_TEMPLATED_ROWS]
-        plan = plan_for(self.recipe, source, kind, tokenizer)
-        plan = plan.model_copy(update={"fast": False, "max_length": 2**31 - 1})
-        table = labeller_for(self.store, plan, tokenizer).table(chats, Counter())
-        examples = table.select(["row", "record", "reason", "detail"]).to_pylist()
+        examples = self._examples(source, kind, chats, tokenizer)
         faults = {(e["row"], e["record"]): e for e in examples if e["reason"] in MALFORMED}
         writer = "The tokenizer" if kind in OWN_LAYOUTS else "The tokenizer's template"
         if first := next(iter(faults.values()), None):
@@ -128,6 +145,31 @@ class Examiner:
             )
         else:
             report.notes.append(f"{writer} can express the rows that were tried.")
+
+    def _examples(
+        self,
+        source: Source,
+        kind: Kind,
+        chats: list[tuple[int, Conversation]],
+        tokenizer: LoadedTokenizer,
+    ) -> list[dict[str, Any]]:
+        plan = plan_for(self.recipe, source, kind, tokenizer)
+        plan = plan.model_copy(update={"fast": False, "max_length": 2**31 - 1})
+        table = labeller_for(self.store, plan, tokenizer).table(chats, Counter())
+        return list(table.select(["row", "record", "reason", "detail", "length"]).to_pylist())
+
+    def _measure(self, source: Source, file: SourceFile, name: str, report: FileReport) -> None:
+        """Rows from all over the file are ranked by their size, and the largest are tokenized."""
+        if isinstance(tokenizer := self._tokenizer, DataprepError):
+            return
+        chunks = file.chunks[:: -(-len(file.chunks) // _CHUNKS_MEASURED)]
+        readers = (reader_for(source, file, chunk) for chunk in chunks)
+        rows = chain(*(islice(read_records(r), _ROWS_MEASURED // len(chunks)) for r in readers))
+        converted = conversations_of(rows, source, self.recipe.folder, name, Counter())
+        chats = ((row, chat) for row, _, chat in converted if isinstance(chat, Conversation))
+        largest = nlargest(_LONGEST_TOKENIZED, chats, key=lambda pair: size_of(pair[1]))
+        examples = self._examples(source, FORMATS[name].kind, largest, tokenizer) if largest else []
+        report.longest = max((example["length"] for example in examples), default=0)
 
 
 def _demanding(chat: Conversation) -> bool:
@@ -143,6 +185,8 @@ def _add_unread(unread: Unread, source: Source, name: str, report: FileReport) -
         (report.problems if finding.concern is Concern.SERIOUS else report.notes).append(line)
     if serious := [finding.key for finding in found if finding.concern is Concern.SERIOUS]:
         report.suggestions += [key.mapping for key in serious if key.mapping]
+        if failed := [finding.key for finding in found if finding.marks_failed_rows]:
+            report.suggestions.append(failure_filter(failed, source))
         report.suggestions.append(f"ignore: {as_setting([key.path for key in serious])}")
     judged = Unread(keys=[finding.key for finding in found]).columns()
     if harmless := sorted(unread.columns() - judged):

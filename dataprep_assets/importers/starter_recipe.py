@@ -31,7 +31,7 @@ _RECIPE = """\
 # Build with `dataprep run`. Paths are relative to this file.
 tokenizer: {tokenizer} # The model that you will train: a Hub id or a folder.
 # chat_template: chatml # For a tokenizer that has none: chatml, llama3 or a Jinja file.
-max_length: 2048
+max_length: {max_length} # {length_remark}
 overlength: drop # drop | truncate | fail
 # validation: 0.02 # The share to hold out.
 # dedup: exact # none | exact | near
@@ -94,9 +94,29 @@ def start_recipe(files: Sequence[str], recipe: Path, tokenizer: str | None = Non
         for path in paths:
             name = distinct(default_name(path), (s.name for s in sources), Path(path).parent.name)
             sources.append(_examine(name, path, examiner))
+        max_length, remark = _max_length([f for source in sources for f in source.files], examiner)
     model = as_yaml(tokenizer_name(tokenizer or DEFAULT_TOKENIZER, recipe))
-    write_new(recipe, _RECIPE.format(tokenizer=model, sources="\n".join(map(_entry, sources))), {})
+    entries = "\n".join(map(_entry, sources))
+    text = _RECIPE.format(
+        tokenizer=model, max_length=max_length, length_remark=remark, sources=entries
+    )
+    write_new(recipe, text, {})
     return sources
+
+
+def _max_length(files: list[FileReport], examiner: Examiner) -> tuple[int, str]:
+    """The least power of two that holds the longest row, within what the model takes, and why."""
+    longest, most = max((file.longest for file in files), default=0), examiner.model_max_length
+    enough = max(examiner.recipe.max_length, 1 << max(longest - 1, 0).bit_length())
+    chosen = min(enough, most or enough)
+    for file in files:
+        if file.longest > chosen:
+            file.notes.append(
+                f"Its longest row has {file.longest:,} tokens, and the model takes {chosen:,}. "
+                "Longer rows are left out, and `truncation_rate` says how many."
+            )
+    rows = f" The longest sampled row has {longest:,}." if longest else ""
+    return chosen, "Tokens." + rows + (f" The model takes {most:,}." if most else "")
 
 
 def _spelled(file: str, recipe: Path) -> str:

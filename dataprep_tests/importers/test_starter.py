@@ -101,3 +101,19 @@ def test_each_file_gets_its_format_what_is_unread_and_what_the_template_cannot_w
     assert "Unread, and harmless: id. The tokenizer's template can express" in first
     assert "d/b.jsonl:1: the template drops the tool definitions" in second
     assert "# columns: {prompt: [passage, question]}" in project.recipe.read_text()
+
+
+@pytest.mark.parametrize(("words", "chosen"), [(5, 2048), (3000, 4096), (9000, 8192)])
+def test_max_length_holds_the_longest_row_that_the_model_can(project, cli, words, chosen):
+    rows = [chat(f"Say {n}.", "No.") for n in range(300)] + [chat("Go on.", " on" * words)]
+    project.write("a.jsonl", rows)
+    shown = cli("init", "a.jsonl")
+    assert load_recipe(project.recipe).max_length == chosen
+    assert ("the model takes 8,192" in shown) == (words > chosen)
+    assert project.build().reasons() == ({301: "overlength"} if words > chosen else {})
+
+
+def test_max_length_is_never_more_than_the_model_takes(project, cli):
+    project.write("a.jsonl", [{"text": "Hello"}])
+    cli("init", "a.jsonl", "--tokenizer", GPT2)
+    assert load_recipe(project.recipe).max_length == 1024

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from dataprep_tests.conversations.plain_records import misread_rows
 from dataprep_tests.support import SMOLLM2, chat, public_data, read_lines, reference_tokenizer
 
 
@@ -35,3 +36,9 @@ def test_three_formats_build_from_a_tokenizer_and_paths_alone(project):
             [f"{m['content']}<|im_end|>" for m in messages if m["role"] == "assistant"]
             for messages in chats
         ]
+
+
+@pytest.mark.parametrize("name", ["gsm8k_test.jsonl", "alpaca_en_demo.json", "fastchat_dummy.json"])
+def test_every_row_is_read_as_the_oracle_reads_it(project, name):
+    path = public_data(name)
+    assert misread_rows(project.configure(source={"path": path}), path) == []

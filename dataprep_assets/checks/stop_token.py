@@ -35,7 +35,7 @@ _ENDINGS = {
         "or say that this is intended with `train: {terminators: none}`.",
     ),
     Ending.NOT_IN_LAYOUT: (
-        Status.WARN,
+        Status.FAIL,
         "train no terminator",
         "The model would not learn to stop. End the `assistant` pieces of the `layout` with a "
         "trained `{eos}`, or say that this is intended with `train: {terminators: none}`.",
@@ -44,7 +44,8 @@ _ENDINGS = {
         Status.WARN,
         "end without a terminator",
         "This template ends a turn only with the next role's token, so the last turn never learns "
-        "to stop. `train: {close_last_turn: true}` appends that token.",
+        "to stop. That token is appended, except in preference data and under `close_last_turn: "
+        "false`.",
     ),
     Ending.SEVERAL_TOKENS: (
         Status.WARN,

@@ -20,7 +20,7 @@ _TRUTH = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0
 _ABSENT = frozenset({"none", "null", "n/a"})
 _SWITCHES = _ABSENT.union(
     ("on", "off", "yes", "no", "true", "false", "enabled", "disabled", "auto", "0", "1"),
-    ("minimal", "low", "medium", "high"),
+    ("minimal", "low", "medium", "high", "chat", "thinking"),
 )
 _ITEM_END = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?""")
 

@@ -57,8 +57,10 @@ def convert(config: Section, draft: Draft) -> None:
     last_only = dataset.get("only_last_answer", False)
     if not dataset.get("mask_prompt_labels", True):
         shape["train"] = {"turns": "everything"}
-    elif last_only:
-        shape["train"] = {"turns": "last"}
+    else:
+        ended = dataset.get("add_eos_token_to_answer", True)
+        train = {"turns": "last"} if last_only else {}
+        shape["train"] = train | ({} if ended else {"terminators": "none"})
 
     training = _unless_none(dataset, "train_dataframe", "")
     draft.add_source(

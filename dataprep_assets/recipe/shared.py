@@ -30,7 +30,7 @@ class Train(Settings):
     """The roles whose turns are trained."""
     terminators: Literal["turn", "all", "last", "none"] = "turn"
     """Train the terminator of each trained turn, of all turns, of the last trained, or none."""
-    close_last_turn: bool = False
+    close_last_turn: bool = True
     """Append the terminator where the template writes it only before another turn (GLM)."""
 
 
@@ -193,7 +193,7 @@ class Filters(Settings):
     turns: Bounds | None = None
     """Bounds on a row's assistant turns."""
     include: dict[Column, OneOrMore[FilterValue]] = {}
-    """Drop a row whose column holds none of these values. A row without the column passes."""
+    """Keep only rows whose column holds one of these values. `null` keeps those that lack it."""
     exclude: dict[Column, OneOrMore[FilterValue]] = {}
     """Drop a row whose column holds one of these values."""
     where: dict[Column, NumberRange] = {}

@@ -30,7 +30,7 @@ from pydantic import BaseModel
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import MAX_ROW_BYTES, Reader
 
-BROKEN = object()
+_BROKEN = object()
 """Stands for a stretch of JSON that does not parse."""
 
 _BLOCK = 1 << 20
@@ -135,10 +135,10 @@ def _one_record(lines: list[str], delimiters: str) -> bool:
     return False
 
 
-def json_values(reader: Reader) -> Iterator[Any]:
+def _json_values(reader: Reader) -> Iterator[Any]:
     """The elements of an array, or the values that follow one another, by the standard library.
 
-    After a `BROKEN` one it goes on at the next object that starts with the same key.
+    After a `_BROKEN` one it goes on at the next object that starts with the same key.
     """
     decode = json.JSONDecoder().raw_decode
     with reader.open_text("") as stream:
@@ -161,7 +161,7 @@ def json_values(reader: Reader) -> Iterator[Any]:
             except (ValueError, RecursionError) as error:
                 if len(text) - at <= MAX_ROW_BYTES and read_more():
                     continue
-                yield BROKEN
+                yield _BROKEN
                 if not (key := _FIRST_KEY.search(text, at)):
                     return
                 opening, at = re.compile(rf"\{{\s*{re.escape(key[1])}"), at + 1
@@ -178,10 +178,10 @@ def json_values(reader: Reader) -> Iterator[Any]:
 
 def _json(reader: Reader, stored: set[int], until: int) -> Census:
     """Past a broken element only a least number is known: that of the objects with equal keys."""
-    values, count = islice(json_values(reader), until), 0
+    values, count = islice(_json_values(reader), until), 0
     for value in values:
         count += 1
-        if value is BROKEN:
+        if value is _BROKEN:
             shapes = Counter(frozenset(later) for later in values if isinstance(later, dict))
             least = count + max(shapes.values(), default=0)
             return Census(missing=_up_to(least, stored).missing)
@@ -192,7 +192,7 @@ def _up_to(count: int, stored: set[int]) -> Census:
     return Census(missing=[row for row in range(1, count + 1) if row not in stored], last=count)
 
 
-def random_access(reader: Reader) -> pa.NativeFile:
+def _random_access(reader: Reader) -> pa.NativeFile:
     if not reader.file.compression:
         return pa.memory_map(str(reader.file.path))
     with reader.open_bytes() as stream:
@@ -202,12 +202,12 @@ def random_access(reader: Reader) -> pa.NativeFile:
 def _parquet(reader: Reader, stored: set[int], until: int) -> Census:
     import pyarrow.parquet as pq
 
-    with random_access(reader) as source:
+    with _random_access(reader) as source:
         return _up_to(pq.read_metadata(source).num_rows, stored)
 
 
 def _arrow(reader: Reader, stored: set[int], until: int) -> Census:
-    with random_access(reader) as source:
+    with _random_access(reader) as source:
         if source.read_at(6, 0) == b"ARROW1":
             file = pa.ipc.open_file(source)
             return _up_to(

@@ -26,6 +26,7 @@ from dataprep_assets.tokenization.template.template_text import (
     check_arguments,
     variables_of,
 )
+from dataprep_assets.tokenization.template.thinking_switch import ThinkingSwitch
 from dataprep_assets.tokenization.template.tool_markup import without_doubled_markup
 from dataprep_assets.tokenization.template.turn_lengths import TokenLimit
 from dataprep_assets.tokenization.token_batch import TokenBatch, encode_examples
@@ -70,8 +71,12 @@ def _layouts(plan: Plan, encoder: Encoder) -> list[Layout]:
     # The other ways to truncate keep something of a turn, however late it starts.
     if plan.settings.overlength != "truncate" or plan.settings.truncate == "keep_start":
         limit = TokenLimit(plan.max_length, lambda one: encode_examples([one], encoder, None)[0])
+    settings = plan.settings
+    if plan.kind in _PREFERENCE:  # Its trainer renders it, and appends nothing.
+        train = settings.train.model_copy(update={"close_last_turn": False})
+        settings = settings.model_copy(update={"train": train})
     return [
-        TemplateLayout(plan.templates[name], plan.settings, vocabulary, limit, fast=plan.fast)
+        TemplateLayout(plan.templates[name], settings, vocabulary, limit, fast=plan.fast)
         for name in USED_TEMPLATES
         if name in plan.templates
     ]
@@ -125,7 +130,8 @@ class Labeller:
         outcomes = []
         for row, conversation in rows:
             try:
-                found = self._examples(self.prepared(conversation, repairs), repairs)
+                given = self.prepared(conversation, repairs)
+                found = [example for chat in given for example in self._examples(chat, repairs)]
             except Rejected as rejected:
                 outcomes.append(Outcome(row, 0, rejected.with_traceback(None)))
                 continue
@@ -161,10 +167,11 @@ class Labeller:
         texts = []
         for stored in sample:
             try:
-                layout = self._layout(conversation := self.prepared(stored, Counter()))
-                if isinstance(layout, TemplateLayout) and not layout.agrees(conversation):
-                    return False
-                texts += [e.text[:20_000] for e in self._examples(conversation, Counter())]
+                for conversation in self.prepared(stored, Counter()):
+                    layout = self._layout(conversation)
+                    if isinstance(layout, TemplateLayout) and not layout.agrees(conversation):
+                        return False
+                    texts += [e.text[:20_000] for e in self._examples(conversation, Counter())]
             except Rejected:
                 continue
         return self.encoder.agrees(texts)
@@ -175,8 +182,11 @@ class Labeller:
             return layout.with_arguments(conversation.template_arguments)
         return layout
 
-    def prepared(self, conversation: Conversation, repairs: Counter[str]) -> Conversation:
-        """As its layout is given it: with the system prompt, and nothing that would stand twice."""
+    def prepared(self, conversation: Conversation, repairs: Counter[str]) -> list[Conversation]:
+        """As its layout is given it: with the system prompt, and nothing that would stand twice.
+
+        There is one for each thinking mode that its answers need.
+        """
         conversation = with_system(conversation, self._system_prompt)
         conversation = self._templated.checked(conversation, repairs)
         if conversation.template_arguments:
@@ -184,7 +194,17 @@ class Labeller:
         uses_tools = conversation.tools or "tool" in [m.role for m in conversation.messages]
         if uses_tools and isinstance(layout := self.layouts[-1], TemplateLayout):
             conversation = without_doubled_markup(conversation, layout.dialect, repairs)
-        return conversation
+        if switch := self._thinking_switch(conversation):
+            return switch.set_for(conversation, self._settings, repairs)
+        return [conversation]
+
+    def _thinking_switch(self, conversation: Conversation) -> ThinkingSwitch | None:
+        """The one that is left for a row's reasoning to set. A prompt has no answer to tell."""
+        layout = self._layout(conversation)
+        if self._plan.kind is Kind.PROMPT or not isinstance(layout, TemplateLayout):
+            return None
+        switch = layout.thinking_switch
+        return None if switch and switch.name in (conversation.template_arguments or ()) else switch
 
     def _examples(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:
         layout = self._layout(conversation)
@@ -233,7 +253,8 @@ class Labeller:
                 preference.compare(*kept)
         except Rejected as rejected:
             return Outcome(row, 0, rejected.with_traceback(None), length)
-        layout = self._layout(conversation := self.prepared(conversation, Counter()))
+        (conversation,) = self.prepared(conversation, Counter())
+        layout = self._layout(conversation)
         assert isinstance(layout, TemplateLayout)
         columns = preference.trainer_columns(conversation, layout)
         ending = max(examples[index].ending for index in indexes)

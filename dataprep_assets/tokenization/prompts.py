@@ -44,7 +44,8 @@ class PromptLabeller(Labeller):
         outcomes, laid_out = {}, {}
         for at, (row, conversation) in enumerate(rows):
             try:
-                (laid_out[at],) = self._examples(self.prepared(conversation, repairs), repairs)
+                (prompt,) = self.prepared(conversation, repairs)
+                (laid_out[at],) = self._examples(prompt, repairs)
             except Rejected as rejected:
                 outcomes[at] = Outcome(row, 0, rejected.with_traceback(None))
             except Overdue as overdue:

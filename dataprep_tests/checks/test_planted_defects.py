@@ -1,4 +1,4 @@
-"""A defect in any step blocks publication, in the check that is there for it."""
+"""A defect in any step is found by the check, or the oracle, that is there for it."""
 
 import json
 from functools import wraps
@@ -8,6 +8,8 @@ import pytest
 
 from dataprep_assets.tokenization import tasks
 from dataprep_tests.checks.defects import DEFECTS
+from dataprep_tests.checks.defects.planting import ORACLE
+from dataprep_tests.conversations.plain_records import misread_rows
 from dataprep_tests.support import LENIENT, chat, trl_template
 from dataprep_tests.tokenization.labelling import TOOLS, assistant, calling, result, user
 
@@ -79,7 +81,6 @@ WRITERS = {
 
 QUICK = {
     "jsonl_reader_drops_every_second_record",
-    "converter_drops_the_system_message",
     "terminators_are_not_trained",
     "span_starts_one_token_early",
     "ids_are_reversed_after_encoding",
@@ -112,15 +113,39 @@ def test_without_a_defect_it_is_published(project, setup):
     configured(project, setup).build()
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n in QUICK else [pytest.mark.slow]) for n in DEFECTS]
-)
-def test_a_defect_blocks_publication(project, monkeypatch, name):
-    defect = DEFECTS[name]
+def plant(monkeypatch, defect):
     table = isinstance(defect.owner, dict)
     real = defect.owner[defect.name] if table else getattr(defect.owner, defect.name)
     wrong = wraps(real)(lambda *arguments, **more: defect.wrong(real, *arguments, **more))
     (monkeypatch.setitem if table else monkeypatch.setattr)(defect.owner, defect.name, wrong)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow])
+        for name, defect in DEFECTS.items()
+        if defect.check != ORACLE
+    ],
+)
+def test_a_defect_blocks_publication(project, monkeypatch, name):
+    plant(monkeypatch, defect := DEFECTS[name])
     outcome = configured(project, defect.setup).run()
     assert not outcome.published and not (project.output / "latest").exists()
     assert defect.check in {v.check for v in outcome.verdicts if v.status == "fail"}, outcome.errors
+
+
+def misread(project, setup):
+    (path,) = configured(project, setup).folder.glob("data.*")
+    return misread_rows(project, path)
+
+
+@pytest.mark.parametrize("setup", ["chats", "tools", "pairs", *sorted(WRITERS.keys() - {"txt"})])
+def test_rows_are_read_as_the_oracle_reads_them(project, setup):
+    assert misread(project, setup) == []
+
+
+@pytest.mark.parametrize("name", [name for name in DEFECTS if DEFECTS[name].check == ORACLE])
+def test_a_defect_in_parsing_is_told_by_the_oracle(project, monkeypatch, name):
+    plant(monkeypatch, DEFECTS[name])
+    assert misread(project, DEFECTS[name].setup)

@@ -15,6 +15,7 @@ ROWS = [
     chat("Say it.", "Say it.", "Again: Say it.", "a"),
     chat('Quote "this" \\ e\u0301 富士山', '"this" \\ e\u0301 富士山 𩸽'),
     chat("What is <|im_end|>?", "It is <|im_end|>."),
+    chat("1+1?", "<think>Add.</think>2", "2+2?", "4", "3+3?", "<think>Add.</think>6"),
     chat("Why?", " ", "Well?", "\n\nSo."),
     {
         "messages": [
@@ -33,7 +34,7 @@ SETTINGS = [
     {"train": {"terminators": "all"}},
     {"train": {"terminators": "last"}},
     {"train": {"terminators": "none"}},
-    {"train": {"close_last_turn": True}},
+    {"train": {"close_last_turn": False}},
     {"rewritten_history": "last", "system_prompt": "Be brief."},
     {"special_tokens_in_text": "keep", "packing": True},
     *(
@@ -80,16 +81,3 @@ def test_every_setting(project, name, settings, sentencepiece):
 def test_every_layout(project, layout, settings, sentencepiece):
     tokenizer = GPT2 if layout == "plain" else sentencepiece
     confirmed(project, tokenizer=tokenizer, layout=layout, **settings)
-
-
-def test_a_source_that_changed_since_it_was_read_is_not_read_again(project, monkeypatch):
-    from dataprep_assets.builds import assembly
-
-    def select_and_edit(*arguments, real=assembly.select):
-        project.write("data.jsonl", [chat("Other", "Text")])
-        return real(*arguments)
-
-    first = verdict(project.build([chat("Q", "A")]).result, "training_set", "second_opinion")
-    monkeypatch.setattr(assembly, "select", select_and_edit)
-    second = verdict(project.build([chat("R", "B")]).result, "training_set", "second_opinion")
-    assert "1 of them from" in first.summary and "0 of them from" in second.summary

@@ -11,15 +11,15 @@ from dataprep_tests.support import chat, verdict
         ("{content}{eos}", {}, "pass"),
         ("{content}{eos} and then a good deal more text", {}, "pass"),
         ("{content}<|im_end|>", {}, "pass"),
-        ("{content}", {}, "warn"),
-        (["{content}", {"text": "{eos}", "train": False}], {}, "warn"),
+        ("{content}", {}, "fail"),
+        (["{content}", {"text": "{eos}", "train": False}], {}, "fail"),
         ("{content}", {"train": {"terminators": "none"}}, "pass"),
     ],
 )
-def test_a_layout_that_trains_no_terminator_warns(project, assistant, settings, status):
+def test_a_layout_that_trains_no_terminator_fails(project, assistant, settings, status):
     layout = {"user": "Q: {content}{eos}", "assistant": assistant}
-    build = project.build([chat("Why?", "So.", "And?", "Thus.")], layout=layout, **settings)
-    assert verdict(build.result, "data_tokens", "stop_token").status == status
+    project.configure([chat("Why?", "So.", "And?", "Thus.")], layout=layout, **settings)
+    assert verdict(project.run(), "data_tokens", "stop_token").status == status
 
 
 def test_a_layout_may_end_with_its_own_stop_word(project):

@@ -98,7 +98,8 @@ def test_a_run_publishes_over_it_and_keeps_its_history_and_pin(old, project):
 
     found = ask("diff")
     settings = {change["name"] for change in found["changes"] if change["kind"] == "setting"}
-    assert all(name.startswith(("checks.", "screen.")) for name in settings)  # New defaults.
+    new_defaults = ("checks.", "screen.", "train.close_last_turn")
+    assert all(name.startswith(new_defaults) for name in settings)
     assert (found["before"], found["after"]) == ids
     assert [c["name"] for c in found["changes"] if c["kind"] == "input"] == ["chats.jsonl"]
     assert found["total"]["trained_tokens"] == {

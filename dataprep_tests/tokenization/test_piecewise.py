@@ -2,6 +2,7 @@ import pytest
 
 from dataprep_assets import RecipeError, load_recipe
 from dataprep_tests.support import LENIENT, chat
+from dataprep_tests.tokenization.labelling import label
 
 END = "<|im_end|>"
 
@@ -28,7 +29,7 @@ def test_text_that_a_layout_would_lose_rejects_the_row(project):
         {"instruction": "a", "output": "c"},
     ]
     layout = {"user": "{input}|{instruction}=", "assistant": "{content}"}
-    build = project.build(rows, layout=layout, checks=LENIENT)
+    build = project.build(rows, layout=layout, checks=LENIENT, train={"terminators": "none"})
     assert build.texts() == ["b|abc=c"]
     assert build.reasons() == dict.fromkeys((2, 3, 4), "content_dropped") | {5: "missing_field"}
 
@@ -48,7 +49,7 @@ def test_a_wrong_layout_is_explained(project, layout, message):
 
 def test_an_end_token_in_an_untrained_piece_is_masked(project):
     layout = {"user": "{content}", "assistant": ["{content}", {"text": "{eos}", "train": False}]}
-    assert project.build([chat("Hi", "Yo")], layout=layout).trained() == [["Yo"]]
+    assert label(chat("Hi", "Yo"), layout=layout).trained == [["Yo"]]
 
 
 def test_segments_that_train_only_a_terminator_have_empty_labels(project):

@@ -53,8 +53,11 @@ def expected(messages, tools):
         )
 
     def answers(text):
-        return [turn.partition("<|im_end|>")[0] + "<|im_end|>" for turn in text.split(HEADER)[1:]]
+        turns = [turn.partition("<|im_end|>")[0] + "<|im_end|>" for turn in text.split(HEADER)[1:]]
+        # With thinking off, the generation prompt writes the empty block.
+        return turns if reasons else [t.removeprefix("<think>\n\n</think>\n\n") for t in turns]
 
+    reasons = any(message.get("reasoning_content", "").strip() for message in messages)
     whole = render(messages)
     if all(message.get("reasoning_content", "").strip() in whole for message in messages):
         return [(whole, answers(whole))]

@@ -75,9 +75,7 @@ def test_a_template_without_a_reasoning_field_gets_it_inline():
 
 def test_an_answer_that_the_template_would_mistake_for_reasoning_stays_whole_or_is_rejected():
     found = label(chat("Q", "Write <think> and </think> around it."), chat_template=QWEN3)
-    assert found.trained == [
-        ["<think>\n\n</think>\n\nWrite <think> and </think> around it.<|im_end|>"]
-    ]
+    assert found.trained == [["Write <think> and </think> around it.<|im_end|>"]]
     turn = "{{ m.role }}:{{ m.content | replace(' </think> ', '\\n</think>\\n') }}{{ eos_token }}"
     cutting = template_file("{% for m in messages %}" + turn + "{% endfor %}")
     found = label(chat("Q", "Write </think> after it."), chat_template=cutting)

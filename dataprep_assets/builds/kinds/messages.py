@@ -14,7 +14,6 @@ from dataprep_assets.conversations.model import as_json
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.recipe.source import Source
 from dataprep_assets.selection.example_pool import ExamplePool
 
 _PLAIN_MESSAGES = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
@@ -38,8 +37,13 @@ class MessagesKind(BuildKind):
                 f"{cause}, with one template. Give every source the same `chat_template`."
             )
         for source in recipe.sources:
+            stated = source.model_dump(
+                include={*_TRAINERS_OWN},
+                exclude={"train": {"close_last_turn"}},
+                exclude_defaults=True,
+            )
             for key, effect in _TRAINERS_OWN.items():
-                if getattr(source, key) != Source.model_fields[key].default:
+                if stated.get(key):
                     raise RecipeError(
                         f"{cause}, and {effect}. Remove `{key}`, which is set for `{source.name}`."
                     )

@@ -1,11 +1,10 @@
-"""The check `second_opinion`, with one cached task for each source."""
+"""The check `second_opinion`: a sample of the build, compared with what transformers gives."""
 
 import os
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from dataprep_assets.builds.inputs import PreparedSource
 from dataprep_assets.builds.kinds import kind_of
@@ -13,17 +12,11 @@ from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.store import Receipt, Store
 from dataprep_assets.checks.accounting import OUR_FAULT
 from dataprep_assets.checks.evidence import BuildEvidence
-from dataprep_assets.checks.second_opinion.plain_records import (
-    misread,
-    plain_reading,
-    reads_as_written,
-)
 from dataprep_assets.checks.second_opinion.reference import TemplateReference
 from dataprep_assets.checks.second_opinion.sample import Sampled, sample
-from dataprep_assets.checks.second_opinion.source_records import records_at
 from dataprep_assets.checks.second_opinion.trained_text import (
     Published,
-    Words,
+    ReferenceTokenizer,
     document_fault,
     layout_fault,
     messages_fault,
@@ -37,7 +30,6 @@ from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.execution.tasks import Task
 from dataprep_assets.reasons import Repair
 from dataprep_assets.recipe.source import Source
-from dataprep_assets.sources.model import SourceFile
 from dataprep_assets.tokenization.tasks import labeller_for, plan_for
 
 _SHIPPED = {
@@ -49,6 +41,8 @@ _BEFORE_LAYOUT = {
     Repair.DOUBLED_TOKEN_REMOVED,
     Repair.RESULT_TAGS_REMOVED,
     Repair.TEMPLATE_ARGUMENT_UNUSED,
+    Repair.THINKING_TURNED_OFF,
+    Repair.THINKING_TURNED_ON,
     Repair.TOOLS_IN_SYSTEM_TEXT,
 }
 
@@ -69,48 +63,44 @@ class _Tokenizer:
 @dataclass(frozen=True)
 class _Case:
     source: Source
-    files: list[SourceFile]
-    formats: dict[str, str]
     tokenized: bool
     tokenizer: _Tokenizer
     templates: dict[str, str]
     stop_words: list[str]
     max_length: int
     examples: list[Sampled]
-    given: list[Conversation]
-    """For each of them, the conversation that its layout was given."""
+    given: list[list[Conversation]]
+    """For each of them, what its layout was given: a conversation for each thinking mode."""
 
 
 def second_opinion(evidence: BuildEvidence) -> Verdict:
-    """Sampled examples are what transformers makes of their rows, and train the answers."""
+    """Sampled examples are what transformers makes of their chats, and train the answers."""
     manifest, examples = evidence.manifest, sample(evidence)
     names = ("tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json")
     checksums = tuple(file.checksum for file in manifest.files if file.name in names)
     added = tuple(token.text for token in evidence.recipe.tokenizer.added_tokens)
     tasks, sources = [], evidence.sources()
     for prepared in sources:
-        source, own = prepared.source, examples[prepared.source.name]
+        source, sampled = prepared.source, examples[prepared.source.name]
         assert prepared.tokens
         case = _Case(
             source,
-            [file for file in prepared.files.files if any(e.file == file.label for e in own)],
-            prepared.conversations.formats,
             kind_of(manifest).tokenized,
             _Tokenizer(checksums, added, evidence.folder / "tokenizer"),
             _templates(evidence, prepared, sources),
             list(prepared.tokens.stop_words),
             manifest.max_length,
-            own,
-            _given(evidence, prepared, own),
+            sampled,
+            _given(evidence, prepared, sampled),
         )
         versions = prepared.conversations.version, prepared.tokens.version
         key = cache_key(__name__, manifest.id, source.name, versions, evidence.recipe.seed)
         tasks.append(Task(source.name, key, _judge, (case,)))
     opinions = evidence.runner.cached("training set: second opinion", tasks, _Opinion)
-    count, reread = (sum(o.counts[name] for o in opinions) for name in ("examples", "reread"))
+    count = sum(map(len, examples.values()))
     verdict = proof(
         [fault for opinion in opinions for fault in opinion.faults],
-        f"{count:,} sampled examples are confirmed, {reread:,} of them from their source files",
+        f"{count:,} sampled examples are confirmed",
         f"of {count:,} sampled examples are not confirmed",
         f"{OUR_FAULT} Where the ids differ, `engines: reference` may avoid it.",
     )
@@ -119,11 +109,11 @@ def second_opinion(evidence: BuildEvidence) -> Verdict:
 
 def _given(
     evidence: BuildEvidence, prepared: PreparedSource, examples: list[Sampled]
-) -> list[Conversation]:
-    """A counted repair that keeps something from being written twice is taken as it was made."""
+) -> list[list[Conversation]]:
+    """A counted repair that precedes the layout, such as the thinking mode, is taken as made."""
     assert prepared.tokens
     if _BEFORE_LAYOUT.isdisjoint(prepared.tokens.repairs):
-        return [example.conversation for example in examples]
+        return [[example.conversation] for example in examples]
     given, tokenizer = [], evidence.tokenizer()
     for example in examples:
         kind = FORMATS[prepared.conversations.formats[example.file]].kind
@@ -146,7 +136,7 @@ def _templates(
 
 
 @lru_cache(maxsize=4)
-def _words(tokenizer: _Tokenizer) -> Words:
+def _reference_tokenizer(tokenizer: _Tokenizer) -> ReferenceTokenizer:
     """Not `AutoTokenizer`: a worker that has rendered a template has imported all but that."""
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     from transformers import PreTrainedTokenizerFast
@@ -155,52 +145,48 @@ def _words(tokenizer: _Tokenizer) -> Words:
     loaded = PreTrainedTokenizerFast.from_pretrained(
         tokenizer.folder, local_files_only=True, added_tokens_decoder={}
     )
-    return Words(loaded, tokenizer.added)
+    return ReferenceTokenizer(loaded, tokenizer.added)
 
 
 def _judge(store: Store, key: str, case: _Case) -> _Opinion:
-    records: dict[tuple[str, int], Any] = {}
-    for file in case.files if reads_as_written(case.source) else ():
-        rows = {example.row for example in case.examples if example.file == file.label}
-        records |= {(file.label, n): r for n, r in records_at(file, case.source, rows).items()}
     references = {
         name: TemplateReference(
-            _words(case.tokenizer), case.source, case.max_length, text, case.stop_words
+            _reference_tokenizer(case.tokenizer),
+            case.source,
+            case.max_length,
+            text,
+            case.stop_words,
         )
         for name, text in case.templates.items()
         if case.tokenized
     }
-    faults, reread = [], 0
-    for example, given in zip(case.examples, case.given, strict=True):
-        chat, fault = example.conversation, _fault(case, references, example, given)
-        record = records.get((example.file, example.row))
-        if chat.records == 1 and (
-            due := plain_reading(record, case.formats[example.file], case.source)
-        ):
-            reread += 1
-            fault = misread(due, chat) or fault
-        if fault:
-            faults.append(Offender(file=example.file, row=example.row, detail=fault))
-    faults.sort(key=lambda fault: (fault.file, fault.row))
-    return _Opinion(faults=faults, counts={"examples": len(case.examples), "reread": reread})
+    faults = [
+        Offender(file=example.file, row=example.row, detail=fault)
+        for example, given in zip(case.examples, case.given, strict=True)
+        if (fault := _fault(case, references, example, given))
+    ]
+    return _Opinion(faults=sorted(faults, key=lambda fault: (fault.file, fault.row)))
 
 
 def _fault(
-    case: _Case, references: dict[str, TemplateReference], example: Sampled, chat: Conversation
+    case: _Case,
+    references: dict[str, TemplateReference],
+    example: Sampled,
+    given: list[Conversation],
 ) -> str | None:
-    columns, source = example.columns, case.source
+    columns, source, chat = example.columns, case.source, given[0]
     if not case.tokenized:
         return messages_fault(turns_of(chat, source), chat, columns, example.cut)
-    words, role = _words(case.tokenizer), chat.messages[0].role
+    tokenizer, role = _reference_tokenizer(case.tokenizer), chat.messages[0].role
     trained = (columns["labels"] != IGNORED).tolist()
     published = Published(example.part, columns["input_ids"].tolist(), trained)
     if role == "text":
-        return document_fault(words, chat.messages[0].content, published, source)
+        return document_fault(tokenizer, chat.messages[0].content, published, source)
     if example.cut and (role == "segment" or source.layout):
         return None
     if role == "segment":
-        return misplaced_text(words, turns_of(chat, source), published)
+        return misplaced_text(tokenizer, turns_of(chat, source), published)
     if source.layout:
-        return layout_fault(words, source.layout, turns_of(chat, source), published)
+        return layout_fault(tokenizer, source.layout, turns_of(chat, source), published)
     reference = references.get("tool_use" if chat.tools else "default", references.get("default"))
-    return reference.fault(chat, published) if reference else "the build has no chat template"
+    return reference.fault(given, published) if reference else "the build has no chat template"

@@ -1,4 +1,4 @@
-"""What transformers alone makes of a conversation, held against a published example.
+"""The reference ids: `apply_chat_template` on a conversation, compared with a published example.
 
 Nothing here finds spans. The ids have to be those of `apply_chat_template`. The labels are then
 judged by what they decode to, and by where the generation prompt's own tokens end.
@@ -13,12 +13,13 @@ from typing import Any
 
 from dataprep_assets.checks.second_opinion.trained_text import (
     Published,
+    ReferenceTokenizer,
     Turn,
-    Words,
     misplaced_text,
     turns_of,
 )
 from dataprep_assets.conversations.model import Conversation
+from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.tokenization.template.message_dialect import (
@@ -36,27 +37,29 @@ _ANSWERS_PLACED = 3
 
 @dataclass(frozen=True)
 class TemplateReference:
-    words: Words
+    tokenizer: ReferenceTokenizer
     settings: Labelling
     max_length: int
     template: str
     stop_words: Sequence[str]
 
-    def fault(self, conversation: Conversation, example: Published) -> str | None:
-        """What is wrong with an example, if anything."""
-        if _TAKEN_NAMES & {
-            *self.settings.template_arguments,
-            *(conversation.template_arguments or ()),
-        }:
+    def fault(self, given: list[Conversation], example: Published) -> str | None:
+        """What is wrong with an example of a row, which is given once for each thinking mode."""
+        first, *others = given
+        if _TAKEN_NAMES & {*self.settings.template_arguments, *(first.template_arguments or ())}:
             return None
+        # The first mode gives one example, or one for each of its answers.
+        before = (1, sum(on and m.role == "assistant" for m, on in turns_of(first, self.settings)))
+        parts = [(chat, example.part - n) for chat in others for n in before if n <= example.part]
         faults = []
-        for turns in self._candidates(conversation, example.part):
-            try:
-                faults.append(self._fault(conversation, turns, example))
-            except _Refused as refused:
-                faults.append(f"transformers cannot render it: {refused}")
-            if not faults[-1]:
-                return None
+        for conversation, part in [(first, example.part), *parts]:
+            for turns in self._candidates(conversation, part):
+                try:
+                    faults.append(self._fault(conversation, turns, example))
+                except _Refused as refused:
+                    faults.append(f"transformers cannot render it: {refused}")
+                if not faults[-1]:
+                    return None
         return faults[0]
 
     def _candidates(self, conversation: Conversation, part: int) -> Iterator[list[Turn]]:
@@ -78,25 +81,24 @@ class TemplateReference:
                 break
         yield from choices or [turns]
         if settings.overlength == "truncate" and settings.truncate == "drop_turns":
-            for own in choices:
-                starts = [n for n, (message, _) in enumerate(own) if message.role == "user"]
+            for choice in choices:
+                starts = [n for n, (message, _) in enumerate(choice) if message.role == "user"]
                 for start in reversed(starts):
-                    instructions = [t for t in own[:start] if t[0].role in ("system", "developer")]
-                    yield instructions + own[start:]
+                    instructions = [t for t in choice[:start] if t[0].role in INSTRUCTING]
+                    yield instructions + choice[start:]
 
     def _fault(self, row: Conversation, turns: list[Turn], example: Published) -> str | None:
         text = self._render(row, turns)
         if self._spells_tokens(row, turns):
             return self._fault_in_spelling(row, turns, example, text)
-        expected = self.words.ids(text)
-        if self.settings.train.close_last_turn:
-            # The template may have closed the turn itself, and then nothing is appended.
-            closed = (self.words.ids(text + word) for word in ("", *self.stop_words))
+        expected = self.tokenizer.ids(text)
+        if expected != example.ids:
+            closed = map(self.tokenizer.ids, self._closings(text))
             expected = next((ids for ids in closed if ids[-3:] == example.ids[-3:]), expected)
         if len(expected) <= self.max_length or self.settings.truncate == "drop_turns":
             return (
                 self._difference(expected, example.ids)
-                or misplaced_text(self.words, turns, example)
+                or misplaced_text(self.tokenizer, turns, example)
                 or self._misplaced_bounds(row, turns, example, text, expected)
             )
         if self.settings.truncate == "share_fields":
@@ -105,22 +107,28 @@ class TemplateReference:
             return None if kept else "its ids are not a selection of those that transformers gives"
         if self.settings.truncate == "keep_start":
             longer = range(len(example.ids) + 1, self.max_length + 1)
-            if any(not self.words.text(expected[:end]).endswith("\ufffd") for end in longer):
+            if any(not self.tokenizer.text(expected[:end]).endswith("\ufffd") for end in longer):
                 return f"it was cut to {len(example.ids)} tokens, though more fit"
             wrong = self._difference(expected[: len(example.ids)], example.ids)
             return wrong or self._misplaced_bounds(row, turns, example, text, expected)
-        head = min(len(commonprefix([expected, example.ids])), len(self.words.start_ids))
+        head = min(len(commonprefix([expected, example.ids])), len(self.tokenizer.start_ids))
         tail = example.ids[head:]
         shift = len(expected) - len(example.ids)
         return self._difference(expected[-len(tail) :], tail) or self._misplaced_bounds(
             row, turns, example, text, expected, shift
         )
 
+    def _closings(self, text: str) -> list[str]:
+        """The text, and where its last turn is left open, the text with each terminator."""
+        ended = text.rstrip().endswith(tuple(self.stop_words))
+        closes = self.settings.train.close_last_turn and not ended
+        return [text, *(text + word for word in self.stop_words if closes)]
+
     def _difference(self, expected: list[int], ids: list[int]) -> str | None:
         if expected == ids:
             return None
         at = len(commonprefix([expected, ids]))
-        ours, theirs = (excerpt(self.words.text(some[at : at + 8])) for some in (ids, expected))
+        ours, theirs = (excerpt(self.tokenizer.text(some[at : at + 8])) for some in (ids, expected))
         return f"at token {at} it has {ours}, where transformers gives {theirs}"
 
     def _misplaced_bounds(
@@ -146,15 +154,17 @@ class TemplateReference:
             if not (bounds := self._start(row, turns, n, text, expected)):
                 continue
             earliest, latest = (bound - shift for bound in bounds)
-            if earliest <= len(self.words.start_ids) * bool(shift) or latest + 1 >= len(trained):
+            if earliest <= len(self.tokenizer.start_ids) * bool(shift) or latest + 1 >= len(
+                trained
+            ):
                 continue  # It was cut away.
             if not any(trained[earliest : latest + 1]):
                 return f"message {n + 1} is not trained from the end of its generation prompt"
             if alone and trained[earliest - 1] and not turns[n - 1].trained:
                 return f"the generation prompt of message {n + 1} is trained"
             start, end = next(run for run in example.runs() if run[1] > earliest)
-            said = self.words.spelled(turns[n].message.content)
-            before_last = self.words.squeezed(example.ids[start : end - 1])
+            said = self.tokenizer.spelled(turns[n].message.content)
+            before_last = self.tokenizer.squeezed(example.ids[start : end - 1])
             if said and not any(on for _, on in turns[n + 1 : n + 2]):
                 _, found, rest = before_last.rpartition(said)
                 calls = turns[n].message.tool_calls
@@ -175,32 +185,34 @@ class TemplateReference:
         overlap = any(prompt.endswith(said[:size]) for size in range(1, min(len(said), 40) + 1))
         if overlap or prompt.strip() == bare.strip() or not text.startswith(prompt):
             return None
-        own = self.words.prefix_ids(prompt, expected)
-        shared = len(commonprefix([own, expected]))
-        return shared, shared if shared == len(own) else len(own) + 1
+        prompted = self.tokenizer.prefix_ids(prompt, expected)
+        shared = len(commonprefix([prompted, expected]))
+        return shared, shared if shared == len(prompted) else len(prompted) + 1
 
     def _spells_tokens(self, row: Conversation, turns: list[Turn]) -> bool:
         data = json.dumps(self._data(row, turns), ensure_ascii=False)
         return self.settings.special_tokens_in_text == "text" and bool(
-            self.words.special.search(data)
+            self.tokenizer.special.search(data)
         )
 
     def _fault_in_spelling(
         self, row: Conversation, turns: list[Turn], example: Published, text: str
     ) -> str | None:
         """Such a row's ids differ from transformers' on purpose, but its text does not."""
-        ours, theirs = self.words.squeezed(example.ids), self.words.spelled(text)
-        if self.settings.overlength == "truncate" or self.settings.train.close_last_turn:
+        if self.settings.overlength == "truncate":
             return None
-        if ours != theirs:
+        ours = self.tokenizer.squeezed(example.ids)
+        if not (whole := [t for t in self._closings(text) if self.tokenizer.spelled(t) == ours]):
             return "its text is not the one that transformers renders"
-        data = self.words.special.sub("x", json.dumps(self._data(row, turns), ensure_ascii=False))
-        blanked = self._apply(row, *json.loads(data))
-        published, real, own = (
-            sum(token in self.words.special_ids for token in ids)
-            for ids in (example.ids, self.words.ids(text), self.words.ids(blanked))
+        data = self.tokenizer.special.sub(
+            "x", json.dumps(self._data(row, turns), ensure_ascii=False)
         )
-        if own < real <= published:
+        blanked = self._apply(row, *json.loads(data)) + whole[0][len(text) :]
+        published, real, templates = (
+            sum(token in self.tokenizer.special_ids for token in ids)
+            for ids in (example.ids, self.tokenizer.ids(whole[0]), self.tokenizer.ids(blanked))
+        )
+        if templates < real <= published:
             return "a special token that a message spells was encoded as that token"
         return None
 
@@ -223,12 +235,12 @@ class TemplateReference:
         arguments = (
             variables | self.settings.template_arguments | more | {"chat_template": template}
         )
-        return str(self.words.tokenizer.apply_chat_template(messages, tokenize=False, **arguments))
+        return str(self.tokenizer.loaded.apply_chat_template(messages, tokenize=False, **arguments))
 
     @cached_property
     def _setup(self) -> tuple[Dialect, dict[str, Any]]:
         """The form of message that the template reads, and a start token if it fails without."""
-        for variables in ({}, {"bos_token": self.words.tokenizer.eos_token}):
+        for variables in ({}, {"bos_token": self.tokenizer.loaded.eos_token}):
 
             def render(messages: Any, variables: dict[str, Any] = variables, **more: Any) -> str:
                 return self._transformers(variables, messages, **more)

@@ -1,4 +1,4 @@
-"""Choosing the published examples that get a second opinion."""
+"""The sample of published examples that `second_opinion` checks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from dataprep_assets.builds.reading.contents import Contents
 from dataprep_assets.builds.reading.location import Location
 from dataprep_assets.cache.arrow import Ints, flat, to_numpy
 from dataprep_assets.checks.evidence import BuildEvidence, by_origin, example_numbers
-from dataprep_assets.checks.second_opinion.source_records import REACH
 from dataprep_assets.conversations.model import Conversation, from_table
 from dataprep_assets.conversations.numbering import positions_of_parts
 from dataprep_assets.selection.example_pool import ShardGroup
@@ -50,12 +49,11 @@ def sample(evidence: BuildEvidence) -> dict[str, list[Sampled]]:
         ]
         order = np.argsort(splitmix64(np.arange(len(groups)), recipe.seed)).tolist()
         sorts = []
-        # The first shard has the rows that are within reach in any kind of file.
-        for group in (groups[n] for n in sorted(order, key=bool)[:_SHARDS]):
-            own = positions[group.source, group.file]
+        for group in (groups[n] for n in order[:_SHARDS]):
+            in_file = positions[group.source, group.file]
             sorts += [
                 [(group, *pick) for pick in some]
-                for some in _sorts(evidence, group, own, numbers[own])
+                for some in _sorts(evidence, group, in_file, numbers[in_file])
             ]
         picks = {pick[1]: pick for pick in chain(*zip_longest(*sorts)) if pick}.values()
         found[source.name], tokens = [], 0
@@ -93,7 +91,6 @@ def _sorts(
     )
     sorts = [
         rows > 0,
-        rows <= REACH,
         lengths > evidence.recipe.max_length,
         to_numpy(tokens["part"]) > 0,
         *(

@@ -1,4 +1,4 @@
-"""Whether the text that an example trains is its answers, judged by decoding its labels."""
+"""Decoded labels: whether the text that an example trains is its answers."""
 
 import re
 from dataclasses import dataclass
@@ -36,15 +36,15 @@ class Turn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Words:
+class ReferenceTokenizer:
     """A tokenizer of transformers. Texts are compared as it decodes them, without whitespace."""
 
-    tokenizer: Any
+    loaded: Any
     added_by_recipe: tuple[str, ...]
     """The tokens that stay tokens inside a message, even if they are special."""
 
     def ids(self, text: str) -> list[int]:
-        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+        return list(self.loaded(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def prefix_ids(self, prefix: str, whole: list[int]) -> list[int]:
         """The ids of the start of a text whose own ids are known.
@@ -59,7 +59,7 @@ class Words:
         return whole[: places[-1]] + rest if rest[0] == whole[places[-1]] else self.ids(prefix)
 
     def text(self, ids: list[int]) -> str:
-        return str(self.tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False))
+        return str(self.loaded.backend_tokenizer.decode(ids, skip_special_tokens=False))
 
     def squeezed(self, ids: list[int]) -> str:
         return "".join(self.text(ids).replace("▁", "").split())
@@ -70,12 +70,12 @@ class Words:
 
     @cached_property
     def start_ids(self) -> list[int]:
-        marked = self.tokenizer("a", return_special_tokens_mask=True)
+        marked = self.loaded("a", return_special_tokens_mask=True)
         return list(marked["input_ids"][: marked["special_tokens_mask"].index(0)])
 
     @cached_property
     def special_ids(self) -> dict[int, str]:
-        added = self.tokenizer.added_tokens_decoder.items()
+        added = self.loaded.added_tokens_decoder.items()
         special = {
             i: token.content for i, token in added if token.special and token.content.strip()
         }
@@ -101,19 +101,21 @@ def turns_of(conversation: Conversation, settings: Labelling) -> list[Turn]:
     ]
 
 
-def misplaced_text(words: Words, turns: list[Turn], example: Published) -> str | None:
+def misplaced_text(
+    tokenizer: ReferenceTokenizer, turns: list[Turn], example: Published
+) -> str | None:
     """An answer that is not trained, or a prompt that is, in an example that was not cut.
 
     A text that the example does not hold letter for letter, as when it is escaped, is passed over.
     """
     ids, runs = example.ids, example.runs()
-    masked = cache(partial(_masked_texts, words, example))
+    masked = cache(partial(_masked_texts, tokenizer, example))
     # The first token is masked in a pack.
-    trained = "".join(words.squeezed(ids[start * (start > 1) : end]) for start, end in runs)
-    whole, wanted, unwanted = words.squeezed(ids), [], []
+    trained = "".join(tokenizer.squeezed(ids[start * (start > 1) : end]) for start, end in runs)
+    whole, wanted, unwanted = tokenizer.squeezed(ids), [], []
     for number, (message, on) in enumerate(turns, 1):
-        own, holes = _texts(message)
-        wanted += [(number, text, words.spelled(text)) for text in own if on]
+        texts, holes = _texts(message)
+        wanted += [(number, text, tokenizer.spelled(text)) for text in texts if on]
         if on:
             unwanted += [(number, " ".join(hole.split()[1:-1])) for hole in holes]
         elif not message.tool_calls and (message.role == "user" or len(message.content) > 16):
@@ -122,7 +124,7 @@ def misplaced_text(words: Words, turns: list[Turn], example: Published) -> str |
         if spelled in whole and spelled not in trained:
             return f"message {number} is not trained whole: {excerpt(text)}"
     for number, text in unwanted:
-        spelled = words.spelled(text)
+        spelled = tokenizer.spelled(text)
         quoted = any(spelled in answer for _, _, answer in wanted)
         if (
             spelled in whole
@@ -133,7 +135,9 @@ def misplaced_text(words: Words, turns: list[Turn], example: Published) -> str |
     return None
 
 
-def _masked_texts(words: Words, example: Published, before: int, after: int) -> list[str]:
+def _masked_texts(
+    tokenizer: ReferenceTokenizer, example: Published, before: int, after: int
+) -> list[str]:
     """Each untrained stretch, with so many of the trained tokens at either end.
 
     Such a token may hold text of both sides. It may also be one byte of a character, and then
@@ -142,7 +146,7 @@ def _masked_texts(words: Words, example: Published, before: int, after: int) -> 
     ids = example.ids
     edges = [0, *(edge for run in example.runs() for edge in run), len(ids)]
     return [
-        words.squeezed(ids[max(start - before, 0) : end + after])
+        tokenizer.squeezed(ids[max(start - before, 0) : end + after])
         for start, end in zip(edges[::2], edges[1::2], strict=True)
     ]
 
@@ -150,17 +154,17 @@ def _masked_texts(words: Words, example: Published, before: int, after: int) -> 
 def _texts(message: Message) -> tuple[list[str], list[str]]:
     """What is trained of a trained message, and the stretches that its own flags mask."""
     holes = sorted(message.untrained or ())
-    own, position = [message.reasoning or ""], 0
+    texts, position = [message.reasoning or ""], 0
     for start, end in [*holes, [len(message.content)] * 2]:
-        own.append(message.content[position:start])
+        texts.append(message.content[position:start])
         position = max(position, end)
     if message.role == "assistant":
-        own += [call["name"] for call in message.tool_calls or ()]
-    return own, [message.content[start:end] for start, end in holes]
+        texts += [call["name"] for call in message.tool_calls or ()]
+    return texts, [message.content[start:end] for start, end in holes]
 
 
 def layout_fault(
-    words: Words, layout: PiecewiseSettings, turns: list[Turn], example: Published
+    tokenizer: ReferenceTokenizer, layout: PiecewiseSettings, turns: list[Turn], example: Published
 ) -> str | None:
     """For an example that no template wrote, whose ids transformers therefore cannot give."""
     pieces = (*layout.system, *layout.user, *layout.assistant)
@@ -168,22 +172,24 @@ def layout_fault(
     # A piece with a `train` of its own may take a message's text to the other side.
     if any(piece.train is not None for piece in named):
         return None
-    whole = words.squeezed(example.ids)
+    whole = tokenizer.squeezed(example.ids)
     for message, _ in turns:
         # A layout may write a message column by column, so only its words are sure to be there.
         for word in re.findall(r"[A-Za-z0-9]+", message.content)[
             :: 1 + len(message.content) // 100
         ]:
-            if word not in whole and words.spelled(message.content).count(word):
+            if word not in whole and tokenizer.spelled(message.content).count(word):
                 return f"its text lacks {excerpt(word)} of a {message.role} message"
-    return misplaced_text(words, turns, example)
+    return misplaced_text(tokenizer, turns, example)
 
 
-def document_fault(words: Words, text: str, example: Published, settings: Labelling) -> str | None:
+def document_fault(
+    tokenizer: ReferenceTokenizer, text: str, example: Published, settings: Labelling
+) -> str | None:
     """Raw text is trained whole, or as windows that are each a stretch of its ids."""
-    start, end = words.start_ids, words.tokenizer.eos_token
-    if settings.special_tokens_in_text == "keep" or not words.special.search(text):
-        ids = start + words.ids(text + end)
+    start, end = tokenizer.start_ids, tokenizer.loaded.eos_token
+    if settings.special_tokens_in_text == "keep" or not tokenizer.special.search(text):
+        ids = start + tokenizer.ids(text + end)
         ours, theirs = (f" {' '.join(map(str, some))} " for some in (example.ids, ids))
         if ours not in theirs or not (example.part or theirs.startswith(ours)):
             return "its ids are not those that transformers gives its text"
@@ -203,11 +209,11 @@ def messages_fault(
         said = [n for n, m in enumerate(messages) if m.role not in ("system", "developer")]
         gone = set(said[: max(len(messages) - len(columns["prompt"]), 0)])
         due["prompt"] = [message for n, message in enumerate(messages) if n not in gone]
-    for name, own in due.items():
-        written = columns.get(name) if own else []
-        if len(written or ()) != len(own):
-            return f"its `{name}` has {len(written or ())} messages, and not {len(own)}"
-        for message, shaped in zip(own, written or (), strict=True):
+    for name, expected in due.items():
+        written = columns.get(name) if expected else []
+        if len(written or ()) != len(expected):
+            return f"its `{name}` has {len(written or ())} messages, and not {len(expected)}"
+        for message, shaped in zip(expected, written or (), strict=True):
             content = shaped.get("content") or ""
             text = content if isinstance(content, str) else "".join(p["text"] for p in content)
             same = (

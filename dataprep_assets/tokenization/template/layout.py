@@ -1,11 +1,10 @@
 """The layout that a model's chat template defines."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from dataprep_assets.conversations.model import Conversation, Message, as_json
@@ -35,6 +34,10 @@ from dataprep_assets.tokenization.template.dropped_content import (
 from dataprep_assets.tokenization.template.fast_path import FastPath
 from dataprep_assets.tokenization.template.message_dialect import mentions_closing_tag
 from dataprep_assets.tokenization.template.row_arguments import switches_and_data
+from dataprep_assets.tokenization.template.thinking_switch import (
+    ThinkingSwitch,
+    probe_thinking_switch,
+)
 from dataprep_assets.tokenization.template.turn_lengths import TokenLimit, least_history
 from dataprep_assets.tokenization.template.turn_spans import TurnFinder
 from dataprep_assets.tokenization.vocabulary import Finder, Vocabulary
@@ -59,7 +62,7 @@ class TemplateLayout:
         fast: bool,
     ) -> None:
         self._template = template = ChatTemplate(source, settings, vocabulary.info, fast=fast)
-        self._settings, self._control = settings, vocabulary.control
+        self._source, self._settings, self._control = source, settings, vocabulary.control
         self._engines, self._limit = template.engines, limit
         self.dialect, self._delimiters = template.dialect, template.delimiters
         self.engine, self.refusals = template.engine, template.refusals
@@ -67,34 +70,43 @@ class TemplateLayout:
             self._delimiters.terminators + self._delimiters.call_terminators
         )
         self._markers = Finder([*vocabulary.info.control, *self.stop_words])
-        self._fast_path = FastPath(template, settings.train, self._markers, self._one_example)
+        self._fast_path: FastPath | None = None
+        if settings.truncate != "share_fields":
+            self._fast_path = FastPath(template, settings.train, self._markers, self._one_example)
 
         @lru_cache(maxsize=64)
-        def switched(switches: str) -> TemplateLayout:
-            arguments = settings.template_arguments | json.loads(switches)
-            own = settings.model_copy(update={"template_arguments": arguments})
-            return TemplateLayout(source, own, vocabulary, limit, fast=fast)
+        def switched(*switches: tuple[str, Any]) -> TemplateLayout:
+            arguments = settings.template_arguments | dict(switches)
+            changed = settings.model_copy(update={"template_arguments": arguments})
+            return TemplateLayout(source, changed, vocabulary, limit, fast=fast)
 
         self._switched = switched
+
+    @cached_property
+    def thinking_switch(self) -> ThinkingSwitch | None:
+        """The template's, unless its arguments set it."""
+        stated = self._settings.template_arguments
+        return probe_thinking_switch(self._template, self._source, stated)
 
     def with_arguments(self, arguments: dict[str, Any]) -> "TemplateLayout":
         """The layout of a row that has variables of its own, which win over the recipe's."""
         switches, data = switches_and_data(arguments)
+        try:
+            layout = self._switched(*switches.items())
+        except RecipeError as error:
+            raise Rejected(Reason.TEMPLATE_ERROR, f"with {as_json(switches)}: {error}") from None
+        if not data:
+            return layout
         spelled = self._control.pattern.search(as_json(data))
         if spelled and self._settings.special_tokens_in_text != "keep":
             detail = f"a template argument spells the special token {spelled[0]}"
             raise Rejected(Reason.SPECIAL_TOKEN, detail)
-        try:
-            layout = copy(self._switched(json.dumps(switches, sort_keys=True)))
-        except RecipeError as error:
-            raise Rejected(Reason.TEMPLATE_ERROR, f"with {as_json(switches)}: {error}") from None
-        layout._engines = layout._template.engines_with(data)
+        layout = copy(layout)
+        layout._engines, layout._fast_path = layout._template.engines_with(data), None
         return layout
 
     def examples(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:
-        if self._settings.truncate != "share_fields" and (
-            example := self._fast_path.example(conversation, repairs)
-        ):
+        if self._fast_path and (example := self._fast_path.example(conversation, repairs)):
             return [example]
         return self._general_path(conversation, repairs)
 

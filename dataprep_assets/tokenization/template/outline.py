@@ -71,7 +71,7 @@ def take_apart(conversation: Conversation, spelling: Spelling) -> tuple[Outline,
         if data == [message.content for message in messages] and all(data):
             return (0, *[message.role for message in messages]), data
     spell, spell_tool = spelling
-    if conversation.template_arguments or (tools and not spell_tool):
+    if tools and not spell_tool:
         return None
     outline: list[Any] = [len(tools)]
     data = list(map(spell_tool, tools)) if spell_tool else []

@@ -16,6 +16,8 @@ class Defect:
 
 
 DEFECTS = {}
+ORACLE = "plain_records"
+"""In place of a check: the gate does not parse rows again, so the tests' oracle has to tell."""
 
 
 def planted(owner, name, check, setup="chats"):

@@ -6,7 +6,7 @@ from dataprep_assets.conversations import formats
 from dataprep_assets.conversations.messages import loss_flags
 from dataprep_assets.sources import fingerprint, readers
 from dataprep_assets.sources.readers import delimited
-from dataprep_tests.checks.defects.planting import DEFECTS, Defect, planted, result_of
+from dataprep_tests.checks.defects.planting import DEFECTS, ORACLE, Defect, planted, result_of
 
 # Readers
 
@@ -28,13 +28,13 @@ def reader_repeats_the_last_record_as_a_new_row(records):
     yield from (*before, (row, last), (row + 1, last))
 
 
-@result_of(readers.READERS, "jsonl", "second_opinion")
+@result_of(readers.READERS, "jsonl", ORACLE)
 def reader_gives_rows_each_others_numbers(records):
     rows, contents = zip(*records, strict=True)
     yield from zip(rows, reversed(contents), strict=True)
 
 
-@result_of(readers.READERS, "csv", "second_opinion", "csv")
+@result_of(readers.READERS, "csv", ORACLE, "csv")
 def reader_keeps_the_first_line_of_a_cell(records):
     return ((row, {k: v.partition("\n")[0] for k, v in cells.items()}) for row, cells in records)
 
@@ -45,7 +45,7 @@ def last_chunk_is_lost(chunks):
     return [chunk.model_copy(update={"lines": chunk.lines - 1})]
 
 
-@result_of(delimited, "split_rows", "second_opinion", "csv")
+@result_of(delimited, "split_rows", ORACLE, "csv")
 def lines_of_a_cell_are_run_together(rows):
     return ((number, [cell.replace("\n", "") for cell in cells]) for number, cells in rows)
 
@@ -60,7 +60,7 @@ def _converter(setup="chats"):
             return conversation
 
         spoil.__name__ = change.__name__
-        result_of(formats.Converter, "__call__", "second_opinion", setup)(spoil)
+        result_of(formats.Converter, "__call__", ORACLE, setup)(spoil)
 
     return register
 
@@ -103,7 +103,7 @@ def converter_swaps_chosen_and_rejected(chat):
     chat.messages[-1:], chat.rejected = chat.rejected, chat.messages[-1:]
 
 
-@planted(loss_flags, "_boolean", "second_opinion")
+@planted(loss_flags, "_boolean", ORACLE)
 def a_weight_of_zero_counts_as_unset(real, value):
     return real(value) if value else None
 

@@ -33,6 +33,7 @@ def fates(project, files, **source):
     for name, rows in files.items():
         project.write(f"batch/{name}.jsonl", rows)
     layout = {"user": "{content}|", "assistant": "{content}"}
+    source |= {"train": {"terminators": "none"}}
     build = project.build(source={"path": "batch"} | source, layout=layout, checks=LENIENT)
     found = [(e["file"], e["row"], build.decode(e["input_ids"])) for e in build.examples()]
     found += [(r["file"], r["row"], r["reason"]) for r in build.rejects]

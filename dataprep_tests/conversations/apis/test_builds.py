@@ -73,7 +73,7 @@ def test_small_tuning_files(project):
     sources[-1] |= {"columns": {"messages": "contents"}, "message_keys": {"content": "parts"}}
     build = project.build(sources=sources, **QWEN3)
     system, asked = "<|im_start|>system\nBe brief.<|im_end|>\n", "<|im_start|>user\nHi<|im_end|>\n"
-    thought, bare = (f"<think>\n{t}\n</think>\n\nHello<|im_end|>" for t in ("Greet.", ""))
+    thought, bare = "<think>\nGreet.\n</think>\n\nHello<|im_end|>", "Hello<|im_end|>"
     assert build.trained() == [[thought], [bare], [thought], [thought]]
     openings = [whole.partition("<|im_start|>assistant")[0] for whole in build.texts()]
     assert openings == [system + asked] * 3 + [asked]

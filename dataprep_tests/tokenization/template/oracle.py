@@ -5,6 +5,7 @@ Every text of a chat is one unique word, so that plain searching finds it.
 
 import json
 import re
+from contextlib import contextmanager
 from functools import cache
 from itertools import product
 
@@ -119,11 +120,29 @@ def _shaped(messages, parts, inline, strings, ids, blank):
     return shaped
 
 
+_SWITCH = {}
+
+
+@contextmanager
+def in_the_mode_of(name, messages):
+    """Meanwhile a template that has a thinking switch is told whether these messages reason."""
+    if switch := re.search(r"\b(enable_)?thinking is (not )?defined|enable_thinking", source(name)):
+        variable = "enable_thinking" if "enable_thinking" in source(name) else switch[0].split()[0]
+        _SWITCH[variable] = any("reasoning_content" in message for message in messages)
+    try:
+        yield
+    finally:
+        _SWITCH.clear()
+
+
 def render(name, messages, tools, **options):
     """The template's text, or `None` if it raises."""
     try:
         return tokenizer().apply_chat_template(
-            messages, tools=tools, chat_template=source(name), **{"tokenize": False} | options
+            messages,
+            tools=tools,
+            chat_template=source(name),
+            **{"tokenize": False} | _SWITCH | options,
         )
     except Exception:
         return None
@@ -186,7 +205,7 @@ def marked_spans(name, text, shaped, tools):
             tools=tools,
             chat_template=source(twin),
             return_assistant_tokens_mask=True,
-            **tokenizer().special_tokens_map,
+            **tokenizer().special_tokens_map | _SWITCH,
         )
     except Exception:
         return None

@@ -59,9 +59,10 @@ def tools_of(chat):
 
 def labelled(name, engines):
     rows = [{"messages": messages, "tools": tools_of(chat)} for chat, messages in CHATS.items()]
-    template = trl_template(name)
+    settings = {"tokenizer": oracle.TOKENIZER, "max_length": 9999, "engines": engines}
+    # The oracle gives the template's own text, to which nothing is appended.
     return label(
-        *rows, tokenizer=oracle.TOKENIZER, chat_template=template, max_length=9999, engines=engines
+        *rows, chat_template=trl_template(name), train={"close_last_turn": False}, **settings
     )
 
 
@@ -82,7 +83,8 @@ def conformance(name):
     for number, chat in enumerate(CHATS, 1):
         rows = [row for row in found.table if row["row"] == number]
         try:
-            cases[chat] = judged(name, chat, rows, found)
+            with oracle.in_the_mode_of(name, CHATS[chat]):
+                cases[chat] = judged(name, chat, rows, found)
         except AssertionError as error:
             error.add_note(f"{name}, {chat}: {[row['detail'] for row in rows]}")
             raise
@@ -166,8 +168,6 @@ def differences(name, text, ours, theirs):
             yield "Marks include text of the generation prompt"
         elif we and start in starts and piece.isspace():
             yield "Marks leave out whitespace that follows the generation prompt"
-        elif we and start in starts and piece.strip().endswith("</think>"):
-            yield "Marks leave out a think block that the generation prompt does not write"
         elif we and start in starts and generation_prompt(name).endswith(piece):
             yield "Marks leave out a header that is not prompted after a tool result"
         else:

@@ -146,20 +146,21 @@ def test_stop_token_warns_of_a_terminator_that_is_several_tokens(project):
     assert build.trained() == [["A<|im_end|>", "B<|im_end|>"]]
 
 
-def test_a_turn_that_only_the_next_role_ends_is_left_open_with_a_warning(project):
-    build = project.build([TWO_TURNS], **GLM)
+def test_a_last_turn_that_the_recipe_leaves_open_warns(project):
+    build = project.build([TWO_TURNS], train={"close_last_turn": False}, **GLM)
     found = verdict(build.result, "data_tokens", "stop_token")
     assert (found.status, "close_last_turn" in found.advice) == ("warn", True)
-    assert build.trained() == [["</think>A<|user|>", "</think>B"]]
+    assert build.trained() == [["A<|user|>", "B"]]
 
 
-def test_an_open_last_turn_can_be_closed(project):
+@pytest.mark.parametrize("settings", [{}, {"train": {"close_last_turn": True}}])
+def test_a_last_turn_that_only_the_next_role_would_end_is_closed(project, settings):
     rows = [TWO_TURNS, {"messages": [user("Q"), calling({})]}]
-    build = project.build(rows, train={"close_last_turn": True}, **GLM)
+    build = project.build(rows, **settings, **GLM)
     assert verdict(build.result, "data_tokens", "stop_token").status == "pass"
     assert build.trained() == [
-        ["</think>A<|user|>", "</think>B<|user|>"],
-        ["</think><tool_call>look_up</tool_call><|observation|>"],
+        ["A<|user|>", "B<|user|>"],
+        ["<tool_call>look_up</tool_call><|observation|>"],
     ]
 
 

@@ -3,10 +3,10 @@
 import threading
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.errors import DataprepError, RecipeError
+from dataprep_assets.file_stamp import Stamp, stamp_of
 from dataprep_assets.pipeline.blocked_report import VERDICTS
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.loading import load_recipe
@@ -34,7 +34,7 @@ class Workspace:
         self.recipe, self.recipe_error = recipe, ""
         self.builds: list[str] = []
         """Their ids, the newest first."""
-        self._lock, self._stamps = threading.Lock(), list[object]()
+        self._lock, self._stamps = threading.Lock(), list[Stamp | None]()
         self._opened = lru_cache(maxsize=2)(self._open)
         self._changes: dict[tuple[str, str], RowChanges] = {}
 
@@ -43,7 +43,7 @@ class Workspace:
         with self._lock:
             state, output = State(self.recipe), Output(self.recipe)
             watched = (self.recipe.file, state.records, state.blocked, output.builds, output.link)
-            if (stamps := list(map(_stamp, watched))) == self._stamps:
+            if (stamps := list(map(stamp_of, watched))) == self._stamps:
                 return
             try:
                 self.recipe, self.recipe_error = load_recipe(self.recipe.file), ""
@@ -80,11 +80,3 @@ class Workspace:
         if (pair := (before.name, after.name)) not in (known := self._changes):
             self._changes = known = {pair: row_changes(before.build, after.build)}
         return known[pair]
-
-
-def _stamp(path: Path) -> object:
-    try:
-        stat = path.stat()
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_mtime_ns, stat.st_size

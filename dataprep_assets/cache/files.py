@@ -12,9 +12,9 @@ from pathlib import Path
 import xxhash
 from pydantic import BaseModel
 
+from dataprep_assets.file_stamp import Stamp, stamp_of
+
 _PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]{12}\.partial")
-_RESTED_SECONDS = 3
-"""Past this, a write changes a file's times on any file system, however coarse its clock."""
 
 
 def digest(*parts: object) -> str:
@@ -44,15 +44,13 @@ def hash_file(path: Path, start: int = 0, size: int | None = None) -> str:
 
 def hash_once(path: Path, start: int = 0, size: int | None = None) -> str:
     """`hash_file`, but a process does not read a file again that nothing has written to since."""
-    status = path.stat()
-    if time.time() - status.st_ctime < _RESTED_SECONDS:
-        return hash_file(path, start, size)
-    state = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return _hash_in_state(path, start, size, state)
+    if (stamp := stamp_of(path)) and stamp.is_reliable(time.time_ns()):
+        return _hash_at(stamp, path, start, size)
+    return hash_file(path, start, size)
 
 
 @lru_cache(maxsize=1 << 14)
-def _hash_in_state(path: Path, start: int, size: int | None, state: object) -> str:
+def _hash_at(stamp: Stamp, path: Path, start: int, size: int | None) -> str:
     return hash_file(path, start, size)
 
 

@@ -7,6 +7,7 @@ from dataprep_assets.builds.manifest import FileHash
 from dataprep_assets.cache.files import hash_once
 from dataprep_assets.cache.store import ArrowFile
 from dataprep_assets.execution.tasks import Runner
+from dataprep_assets.file_stamp import Stamp, stamp_of
 
 Listed = ArrowFile | FileHash
 _WORTH_A_WORKER = 1 << 20
@@ -19,11 +20,11 @@ class Validator:
     def __init__(self, runner: Runner, proven: Iterable[ArrowFile] = ()) -> None:
         """`proven` files passed full validation once, so their checksum proves all the rest."""
         self._runner, self._proven = runner, {file.checksum for file in proven}
-        self._whole: set[tuple[object, ...]] = set()
+        self._whole: set[tuple[Listed, Stamp | None]] = set()
 
     def damaged(self, folder: Path, files: Sequence[Listed]) -> dict[str, str]:
         """What is wrong with each file that is not whole."""
-        states = {file: _state(folder, file) for file in files}
+        states = {file: (file, stamp_of(folder / file.name)) for file in files}
         due = [file for file, state in states.items() if state not in self._whole]
         new = [file for file in due if file.checksum not in self._proven]
         large = [file for file in new if file.size >= _WORTH_A_WORKER]
@@ -43,11 +44,3 @@ def _damage(folder: Path, file: Listed, proven: bool) -> str | None:
     if isinstance(file, FileHash):
         return None if hash_once(path) == file.checksum else "its checksum is not the one written"
     return None if proven and hash_once(path) == file.checksum else file.damage(folder)
-
-
-def _state(folder: Path, file: Listed) -> tuple[object, ...]:
-    try:
-        stat = (folder / file.name).stat()
-    except OSError:
-        return (file,)
-    return (file, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

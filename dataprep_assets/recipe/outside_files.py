@@ -17,7 +17,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from hashlib import file_digest
@@ -26,9 +26,9 @@ from pathlib import Path
 import xxhash
 
 from dataprep_assets.errors import DataprepError, RecipeError
+from dataprep_assets.file_stamp import Stamp, stamp_of
 
 MAX_OUTSIDE_BYTES = 256 << 20
-_RESTED_NS = 3 * 10**9
 
 Watched = tuple[tuple[Path, str], ...]
 """Files that the user's code opens for itself, with their hashes."""
@@ -38,7 +38,7 @@ Watched = tuple[tuple[Path, str], ...]
 class _Copy:
     content: bytes
     hash: str
-    times: tuple[int, int] = (0, 0)
+    stamp: Stamp | None = None
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class OutsideFiles:
     """What one run has read."""
 
     copies: dict[Path, _Copy] = field(default_factory=dict)
-    watched: dict[Path, tuple[str, tuple[int, int]]] = field(default_factory=dict)
-    """The hash and times of each file that the user's code opens for itself."""
+    watched: dict[Path, tuple[str, Stamp | None]] = field(default_factory=dict)
+    """The hash and stamp of each file that the user's code opens for itself."""
     sealed: bool = False
     started_ns: int = field(default_factory=time.time_ns)
 
@@ -57,13 +57,11 @@ class OutsideFiles:
         A file system's clock is coarse, so a file that was new when it was read is read again.
         """
 
-        def has_rested(path: Path, times: tuple[int, int]) -> bool:
-            with suppress(OSError):
-                return _times(path.stat()) == times and times[1] < self.started_ns - _RESTED_NS
-            return False
+        def has_rested(path: Path, stamp: Stamp | None) -> bool:
+            return bool(stamp and stamp.is_reliable(self.started_ns) and stamp_of(path) == stamp)
 
         return OutsideFiles(
-            {path: copy for path, copy in self.copies.items() if has_rested(path, copy.times)},
+            {path: copy for path, copy in self.copies.items() if has_rested(path, copy.stamp)},
             {path: seen for path, seen in self.watched.items() if has_rested(path, seen[1])},
         )
 
@@ -121,10 +119,10 @@ def _copy(path: Path) -> _Copy:
     if path not in files.copies:
         if files.sealed:
             raise RuntimeError(f"A task reads {path}, which is no part of its key.")
-        if (status := _regular(path)).st_size > MAX_OUTSIDE_BYTES:
+        if _regular(path).st_size > MAX_OUTSIDE_BYTES:
             raise RecipeError(f"{path} is larger than {MAX_OUTSIDE_BYTES >> 20} MiB.")
-        content = path.read_bytes()
-        files.copies[path] = _Copy(content, xxhash.xxh3_128_hexdigest(content), _times(status))
+        stamp, content = stamp_of(path), path.read_bytes()
+        files.copies[path] = _Copy(content, xxhash.xxh3_128_hexdigest(content), stamp)
     return files.copies[path]
 
 
@@ -135,9 +133,10 @@ def watched_hash(path: Path) -> str:
     """
     files = _ACTIVE.get() or OutsideFiles()
     if path not in files.watched:
-        times = _times(_regular(path))
+        _regular(path)
+        stamp = stamp_of(path)
         with path.open("rb") as file:
-            files.watched[path] = file_digest(file, xxhash.xxh3_128).hexdigest(), times
+            files.watched[path] = file_digest(file, xxhash.xxh3_128).hexdigest(), stamp
     return files.watched[path][0]
 
 
@@ -148,8 +147,8 @@ def watched_files() -> Watched:
 
 def refuse_changes() -> None:
     """Raise if a watched file was written to, even if it has been restored since."""
-    for path, (_, times) in (_ACTIVE.get() or OutsideFiles()).watched.items():
-        if not path.exists() or _times(path.stat()) != times:
+    for path, (_, stamp) in (_ACTIVE.get() or OutsideFiles()).watched.items():
+        if stamp_of(path) != stamp:
             raise DataprepError(f"{path} changed during the run. Run again.")
 
 
@@ -158,7 +157,3 @@ def _regular(path: Path) -> os.stat_result:
     if not stat.S_ISREG((status := path.stat()).st_mode):
         raise OSError(errno.EINVAL, "it is not a regular file", str(path))
     return status
-
-
-def _times(status: os.stat_result) -> tuple[int, int]:
-    return status.st_mtime_ns, status.st_ctime_ns

@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest, hash_file, hash_once, partial_name
 from dataprep_assets.cache.store import Receipt, Store, key_of
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.file_stamp import stamp_of
 from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import first_line, without_credentials
@@ -131,32 +131,20 @@ def _download(found: Found, settings: Files, store: Store) -> Path:
         temporary.unlink(missing_ok=True)
 
 
-class _Modified(NamedTuple):
-    size: int
-    time: int
-
-
-def _modified(path: Path) -> _Modified | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return _Modified(status.st_size, status.st_mtime_ns)
-
-
 @contextmanager
 def unchanged(file: SourceFile, chunk: Chunk) -> Iterator[None]:
     """Wraps reading, so that no result is stored under the hash of other bytes."""
-    before = _modified(file.path)
+    before = stamp_of(file.path)
     try:
         yield
     finally:
-        after = _modified(file.path)
+        after = stamp_of(file.path)
         # Lines appended after a finished one do no harm: the next run takes them. Any other write
         # does, even of the same bytes, since the file may have been read while it was half there.
         if (
             not (before and after)
-            or (after != before and after.size <= before.size)
+            or after.size < before.size
+            or (after.size == before.size and after.modified_ns != before.modified_ns)
             or (not chunk.ends_line and after.size != file.size)
             or hash_once(file.path, chunk.start, chunk.size) != chunk.hash
         ):

@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from dataprep_assets.cache.files import digest
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.file_stamp import stamp_of
 from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.secrets import public_location, without_credentials
@@ -131,12 +132,9 @@ def _local(pattern: str, folder: Path, output: Path) -> tuple[list[Found], bool]
 
 
 def _local_file(label: str, path: Path) -> Found:
-    try:
-        status = path.stat()
-    except OSError:
-        return Found(label, str(path))
-    stamp = digest(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return Found(label, str(path), stamp=stamp, size=status.st_size)
+    if stamp := stamp_of(path):
+        return Found(label, str(path), stamp=digest(*stamp), size=stamp.size)
+    return Found(label, str(path))
 
 
 def _remote_stamp(info: dict[str, Any]) -> str:

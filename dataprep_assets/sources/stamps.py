@@ -9,6 +9,7 @@ import xxhash
 
 from dataprep_assets.cache.files import digest
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.file_stamp import stamp_of
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import first_line
 from dataprep_assets.recipe.source import Files
@@ -31,12 +32,10 @@ class Stamps:
 
     def written_within(self, seconds: float) -> str | None:
         """A local file that has not rested that long."""
-        for file in (file for file in self.files if not file.filesystem):
-            with suppress(OSError):
-                status = Path(file.location).stat()
-                # Both times, since a copy can keep the old modification time.
-                if min(abs(time.time() - t) for t in (status.st_mtime, status.st_ctime)) < seconds:
-                    return file.label
+        for file in self.files:
+            stamp = None if file.filesystem else stamp_of(Path(file.location))
+            if stamp and stamp.age < seconds:
+                return file.label
         return None
 
     def have_the_bytes_of(self, record: SourceRecord, deadline: float) -> bool:

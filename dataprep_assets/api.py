@@ -1,10 +1,13 @@
 """Running a recipe from Python."""
 
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any
 
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.execution.tasks import Progress
-from dataprep_assets.pipeline.head_start import HeadStart
+from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.result import RunResult, result_of
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
@@ -35,20 +38,26 @@ def execute(
     *,
     verbose: bool = False,
     accept_drift: bool = False,
+    opener: Callable[[Recipe], AbstractContextManager[Any]] | None = None,
 ) -> RunResult:
-    pipeline = HeadStart(recipe, workers, progress)
-    pipeline.accept_drift = accept_drift
-    pipeline.runner.workers.fork()
-    with pipeline:
-        if progress:
-            progress(STARTING, 0, 0)
-        pipeline.output.require_own()
-        pipeline.start()
-        # Imported only now, so that the workers are busy meanwhile.
-        from dataprep_assets.orchestration.local.run_in_process import run_in_dagster
+    """`opener` opens another Dagster instance than the recipe's own."""
+    report = progress or (lambda title, done, total: None)
+    with ExitStack() as stack:
+        pipeline = Pipeline(recipe, workers, progress)
+        pipeline.accept_drift = accept_drift
+        report(STARTING, 0, 0)
+        turn = pipeline.state.turn(lambda: report("waiting for another run of this recipe", 0, 0))
+        with turn, pipeline:
+            pipeline.output.require_own()
+            pipeline.start_tokenizer()
+            # Imported only now, so that a worker loads the tokenizer meanwhile.
+            from dataprep_assets.orchestration.alerts.reporting import send_alerts
+            from dataprep_assets.orchestration.local.instance import open_instance
+            from dataprep_assets.orchestration.local.run_in_process import run_in_dagster
 
-        run_id, undelivered = run_in_dagster(pipeline, verbose=verbose)
-        result = result_of(pipeline, run_id)
+            instance = stack.enter_context((opener or open_instance)(recipe))
+            result = result_of(pipeline, run_in_dagster(pipeline, instance, verbose=verbose))
+        undelivered = send_alerts(recipe, instance)
     for error in pipeline.errors:
         if isinstance(error, RecipeError):
             raise error

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from dataprep_assets.cache.arrow import Ints, flat, offsets_of, to_numpy
 from dataprep_assets.checks.evidence import ShardEvidence
-from dataprep_assets.checks.verdicts import Status, Verdict, rate
+from dataprep_assets.checks.verdicts import Verdict, rate
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.recipe.shared import Thresholds
 
@@ -14,7 +14,7 @@ FEWEST_PAIRS = 20
 """Fewer could all lean one way by chance, so their share is reported but not judged."""
 
 
-def length_bias(evidence: ShardEvidence[ConversationsRecord]) -> Verdict:
+def length_bias(evidence: ShardEvidence[ConversationsRecord]) -> Verdict | None:
     """Pairs whose chosen answer is simply the longer one."""
     longer = pairs = 0
     for _, table in evidence.record.tables(evidence.store):
@@ -23,7 +23,7 @@ def length_bias(evidence: ShardEvidence[ConversationsRecord]) -> Verdict:
             longer += int(np.count_nonzero((chosen > _characters(table["rejected"], 0))[paired]))
             pairs += int(np.count_nonzero(paired))
     if not pairs:
-        return Verdict(status=Status.PASS, summary="there are no preference pairs", value=0)
+        return None
     thresholds = evidence.source.checks.length_bias if pairs >= FEWEST_PAIRS else Thresholds()
     advice = (
         "A model can fit these pairs by writing more, rather than better. Add pairs whose shorter "

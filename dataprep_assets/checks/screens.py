@@ -10,7 +10,7 @@ from dataprep_assets.annotations.record import AnnotationsRecord
 from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.row_rates import Tally, first_of_rows
-from dataprep_assets.checks.verdicts import Check, Offender, Status, Verdict
+from dataprep_assets.checks.verdicts import Check, Offender, Verdict
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.recipe.shared import Thresholds
 from dataprep_assets.screening.model import Screen, described
@@ -32,8 +32,6 @@ _FINDS = {
 def _measure(screen: Screen, evidence: _Evidence) -> Verdict:
     settings = evidence.source.screen
     action, thresholds = getattr(settings, screen), getattr(evidence.source.checks, screen)
-    if action == "skip":
-        return Verdict(status=Status.PASS, summary=f"not measured: `{screen}: skip`", value=0)
     counted, found = [screen], evidence.record.findings
     if action == "auto":
         # What both screens drop unasked is one loss. The one that drops more answers for it.

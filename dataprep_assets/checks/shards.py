@@ -149,9 +149,11 @@ def rejected_rows(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
     return _failed_if_source_is_empty(evidence, "rejected_rows", verdict, advice)
 
 
-def unusable_exchanges(evidence: ShardEvidence[ConversationsRecord]) -> Verdict:
+def unusable_exchanges(evidence: ShardEvidence[ConversationsRecord]) -> Verdict | None:
     """Logged exchanges that were cut off, filtered or failed, or that a chat cannot hold."""
     tally = _tally(evidence, _rejected_for(UNUSABLE), in_logs=_rejected_for(UNUSABLE | _NOT_TEXT))
+    if not (evidence.record.log_files or tally.counts.total()):
+        return None
     if tally.counts.total():  # Lines that are no exchange would dilute the rate.
         others = _rejected_for((Reason.MERGED_INTO_REQUEST, Reason.NO_MODEL_CALL))
         tally.totals -= _tally(evidence, others).counts

@@ -1,4 +1,4 @@
-"""What a check finds."""
+"""`Check` and `Verdict`: a data check, and its result on one asset."""
 
 import inspect
 from collections.abc import Callable
@@ -63,10 +63,11 @@ class Check(Generic[Evidence]):
 
     name: str
     description: str
-    measure: Callable[[Evidence], Verdict]
+    measure: Callable[[Evidence], Verdict | None]
+    """`None` where the rows turn out to have nothing that it is about."""
 
 
-def checks_from(*functions: Callable[[Evidence], Verdict]) -> list[Check[Evidence]]:
+def checks_from(*functions: Callable[[Evidence], Verdict | None]) -> list[Check[Evidence]]:
     """Each is named after its function, and described by its docstring's first line."""
     return [Check(f.__name__, (inspect.getdoc(f) or "").partition("\n")[0], f) for f in functions]
 

@@ -31,7 +31,7 @@ def progress_bars(*, hidden: bool) -> Iterator[tasks.Progress]:
     current: dict[str, TaskID] = {}
 
     def update(title: str, done: int, total: int) -> None:
-        bars.start()  # No sooner, since its thread would keep the workers from being forked.
+        bars.start()
         if title not in current:
             current[title] = bars.add_task(visible(title), total=None)
             if len(current) > 8 or (len(current) > 1 and STARTING in current):

@@ -1,4 +1,4 @@
-"""The one rule behind caching, resuming and parallelism: do a task unless its receipt exists."""
+"""Tasks, and the rule behind caching and resuming: a task runs unless its receipt exists."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
@@ -118,8 +118,7 @@ class Runner:
                 "have run out of memory: try fewer workers. Finished shards will be reused."
             ) from None
         finally:
-            for future in futures:
-                future.cancel()
+            self.workers.abandon(futures)
         return [results[index] for index in range(len(calls))]
 
 

@@ -1,17 +1,17 @@
 """Where tasks run: in this process, in a process pool, or on a Dask cluster."""
 
-import gc
+import multiprocessing
 import os
 import signal
-from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import ExitStack
-from functools import partial
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from dataprep_assets.execution.dask_cluster import Cluster
-from dataprep_assets.execution.pool import Pool
-from dataprep_assets.execution.process_tuning import has_one_thread, tune_process
+from dataprep_assets.execution.process_tuning import tune_process
 
 T = TypeVar("T")
 
@@ -34,21 +34,13 @@ class Workers:
         self.count = count or default_workers()
         self._cluster = cluster
         self._executor: Executor | None = None
-        self._cleanup, self._dismissed = ExitStack(), False
+        self._cleanup = ExitStack()
         self.deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
         """What a task raises when its worker is lost for good."""
 
     @property
     def inline(self) -> bool:
         return self.count == 1 and not self._cluster
-
-    def fork(self) -> None:
-        """Start the pool now as copies of this process, which then need import nothing.
-
-        Call it before any lock is taken. It does nothing where a fork could copy a thread half-way.
-        """
-        if not (self.inline or self._cluster or self._executor) and has_one_thread():
-            self._executor = self._pool("fork")
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if self.inline:
@@ -58,31 +50,47 @@ class Workers:
             except Exception as error:  # It is raised by `result`, as with any executor.
                 done.set_exception(error)
             return done
-        if self._dismissed:
-            raise BrokenExecutor("The workers were dismissed.")
-        if self._executor is None and self._cluster:
-            self._executor = self._cleanup.enter_context(self._cluster.executor())
-            self.deaths = self._cluster.deaths()
-        self._executor = self._executor or self._pool("spawn")
-        return self._executor.submit(function, *arguments)
+        if self._executor is None:
+            start = self._cluster.executor() if self._cluster else _pool(self.count, self._own_code)
+            self._executor = self._cleanup.enter_context(start)
+            self.deaths = self._cluster.deaths() if self._cluster else self.deaths
+        # A worker that starts here inherits the mask, so Ctrl-C cannot catch it while it imports.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            return self._executor.submit(function, *arguments)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def abandon(self, futures: Collection[Future[Any]]) -> None:
+        """Stop the calls among these that have not finished. A pool has to be closed for that."""
+        if self._cluster:
+            for future in futures:
+                future.cancel()
+        elif not all(future.done() for future in futures):
+            self.close()
 
     def close(self) -> None:
         self._executor = None
         self._cleanup.close()
 
-    def dismiss(self) -> None:
-        """Close for good, so that another thread's tasks fail rather than start new workers."""
-        self._dismissed = True
-        self.close()
 
-    def _pool(self, method: str) -> Executor:
-        pool = Pool(self.count, method, partial(_prepare_worker, self._own_code))
-        return self._cleanup.enter_context(pool)
+@contextmanager
+def _pool(count: int, own_code: bool) -> Iterator[Executor]:
+    """Its workers are spawned as they are needed. They end with this block, or this process."""
+    context = multiprocessing.get_context("spawn")
+    leash, held = context.Pipe(duplex=False)
+    with leash, ProcessPoolExecutor(count, context, _prepare, (leash, own_code)) as pool, held:
+        yield pool
 
 
-def _prepare_worker(own_code: bool) -> None:
-    """Keep to one core, and leave Ctrl-C to the parent."""
-    gc.freeze()  # Else a collection would copy every page that a fork shares.
+def _prepare(leash: Connection, own_code: bool) -> None:
+    """Keep a worker to one core, leave Ctrl-C to its parent, and end it when the leash closes."""
+
+    def follow() -> None:
+        leash.poll(None)
+        os._exit(0)
+
+    threading.Thread(target=follow, daemon=True).start()
     os.environ.update(
         RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", OPENBLAS_NUM_THREADS="1"
     )

@@ -2,7 +2,7 @@
 
 # No `from __future__ import annotations`: Dagster reads the annotations of `context`.
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -30,16 +30,9 @@ from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe
 
 
-def asset_definitions(
-    recipe: Recipe, open_pipeline: OpenPipeline, due: Collection[Asset[Any]] | None = None
-) -> dg.Definitions:
-    """The assets, their checks, and the job `<name>_build` that makes them all.
-
-    With `due`, only those: it is for one run, which has seen that the UI shows the rest rightly.
-    """
-    whole = assets_of(recipe)
-    graph = whole if due is None else {asset: whole[asset] for asset in due}
-    versions, news = code_versions(recipe, graph), due is None
+def asset_definitions(recipe: Recipe, open_pipeline: OpenPipeline) -> dg.Definitions:
+    """The assets, their checks, and the job `<name>_build` that makes them all."""
+    graph, versions = assets_of(recipe), code_versions(recipe)
     job = dg.define_asset_job(
         name_of(recipe, "build"),
         dg.AssetSelection.assets(*(asset_key(recipe, asset) for asset in graph)),
@@ -48,8 +41,8 @@ def asset_definitions(
         executor_def=dg.in_process_executor,
     )
     return dg.Definitions(
-        assets=[_asset(recipe, asset, graph[asset], versions[asset], news) for asset in graph],
-        asset_checks=[_checks(recipe, asset) for asset in graph if asset.stage.checks(recipe)],
+        assets=[_asset(recipe, asset, graph[asset], versions[asset]) for asset in graph],
+        asset_checks=[_checks(recipe, asset) for asset in graph if asset.checks(recipe)],
         jobs=[job],
         resources={resource_key(recipe): pipeline_resource(open_pipeline)},
     )
@@ -66,7 +59,7 @@ def _as_failure(pipeline: Pipeline, asset: Asset[Any]) -> Iterator[None]:
 
 
 def _asset(
-    recipe: Recipe, asset: Asset[Any], upstream: list[Asset[Any]], code_version: str, news: bool
+    recipe: Recipe, asset: Asset[Any], upstream: list[Asset[Any]], code_version: str
 ) -> dg.AssetsDefinition:
     hours = recipe.refresh.max_age_hours
     spec = dg.AssetSpec(
@@ -90,10 +83,10 @@ def _asset(
             try:
                 record = pipeline.materialize(asset)
             except Blocked as blocked:
-                log_gates(context, pipeline, asset, blocked.verdicts, news=news)
+                log_gates(context, pipeline, asset, blocked.verdicts)
                 raise
             if asset.stage.gated:
-                log_gates(context, pipeline, asset, [], news=news)
+                log_gates(context, pipeline, asset, [])
             metadata = asset_metadata(pipeline, asset, record)
         metadata |= vanished_counts(context.instance, spec.key, metadata)
         yield dg.MaterializeResult(
@@ -107,7 +100,7 @@ def _checks(recipe: Recipe, asset: Asset[Any]) -> dg.AssetChecksDefinition:
     key = asset_key(recipe, asset)
     specs = [
         dg.AssetCheckSpec(check.name, asset=key, blocking=True, description=check.description)
-        for check in asset.stage.checks(recipe)
+        for check in asset.checks(recipe)
     ]
 
     @dg.multi_asset_check(
@@ -121,6 +114,10 @@ def _checks(recipe: Recipe, asset: Asset[Any]) -> dg.AssetChecksDefinition:
         with _as_failure(pipeline, asset):
             names = {check.name for check in context.selected_asset_check_keys}
             verdicts = check_now(pipeline, asset, names)
+        # Definitions are made without data, so only now is it known what the rows are.
+        for name in names.difference(verdict.check for verdict in verdicts):
+            summary = {"summary": "does not apply to these rows"}
+            yield dg.AssetCheckResult(asset_key=key, check_name=name, passed=True, metadata=summary)
         yield from check_results(pipeline, asset, verdicts)
 
     return checks

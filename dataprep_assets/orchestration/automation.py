@@ -9,10 +9,10 @@ import dagster as dg
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.orchestration.alerts.reporting import send_alerts, start_watching
 from dataprep_assets.orchestration.dead_runs import fail_dead_runs
-from dataprep_assets.orchestration.names import name_of, sensor_name
+from dataprep_assets.orchestration.names import name_of
 from dataprep_assets.orchestration.refreshes import health
-from dataprep_assets.orchestration.refreshes.history import Cursor
-from dataprep_assets.orchestration.refreshes.ticks import tick
+from dataprep_assets.orchestration.refreshes.ticks import Cursor, tick
+from dataprep_assets.orchestration.runnable import require_valid_cron
 from dataprep_assets.recipe.model import Recipe
 
 _LOCK_SECONDS = 10
@@ -21,17 +21,15 @@ _LOCK_SECONDS = 10
 
 def automation(recipe: Recipe, current: Callable[[], Recipe]) -> dg.Definitions:
     """`current` gives the recipe as a run would load it now, which an edit may have changed."""
-    health.require_valid_cron(recipe)
+    require_valid_cron(recipe)
     refresh, job = recipe.refresh, name_of(recipe, "build")
 
     def on_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         return tick(recipe, current, context.instance)[0]
 
     @dg.sensor(
-        name=sensor_name(recipe),
-        description="Rebuilds what has changed."
-        if refresh.watch
-        else "Makes up for a scheduled refresh that had to wait.",
+        name=name_of(recipe, "changes"),
+        description="Rebuilds what has changed.",
         job_name=job,
         minimum_interval_seconds=refresh.interval_seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
@@ -84,7 +82,8 @@ def automation(recipe: Recipe, current: Callable[[], Recipe]) -> dg.Definitions:
         for cron in filter(None, [refresh.cron])
     ]
     check = health.refreshes_check(recipe, current)
-    return dg.Definitions(schedules=schedules, sensors=[changes, monitor], asset_checks=[check])
+    sensors = [changes, monitor] if refresh.watch else [monitor]
+    return dg.Definitions(schedules=schedules, sensors=sensors, asset_checks=[check])
 
 
 def _is_preview(context: dg.SensorEvaluationContext) -> bool:

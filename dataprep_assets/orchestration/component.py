@@ -1,8 +1,8 @@
 """A recipe as Dagster definitions, for this package's code location or for anyone else's."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 import dagster as dg
@@ -11,10 +11,9 @@ from dataprep_assets.orchestration.alerts.reporting import send_alerts
 from dataprep_assets.orchestration.assets import asset_definitions
 from dataprep_assets.orchestration.automation import automation
 from dataprep_assets.orchestration.dead_runs import alive
-from dataprep_assets.orchestration.names import inputs_tag
-from dataprep_assets.orchestration.run_tagging import announce_run
+from dataprep_assets.orchestration.names import HAS_TURN, name_of
+from dataprep_assets.orchestration.turns import announce, inputs_of, turn
 from dataprep_assets.pipeline.pipeline import Pipeline
-from dataprep_assets.pipeline.refresh import current_inputs
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
@@ -28,11 +27,14 @@ def build_definitions(recipe: Recipe | str | os.PathLike[str]) -> dg.Definitions
     Given a path, the schedule and the sensors read the file anew on each tick. No data and no
     tokenizer is loaded here. A wrong recipe raises `RecipeError`.
     """
-    given = isinstance(recipe, Recipe)
     loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+
+    def current() -> Recipe:
+        return loaded if loaded is recipe else load_recipe(loaded.file)
+
     return dg.Definitions.merge(
-        asset_definitions(loaded, partial(_pipeline_of_run, loaded)),
-        automation(loaded, lambda: loaded if given else load_recipe(loaded.file)),
+        asset_definitions(loaded, partial(_pipeline_of_run, loaded, current)),
+        automation(loaded, current),
     )
 
 
@@ -48,21 +50,27 @@ class DataprepComponent(dg.Component, dg.Model, dg.Resolvable):
 
 @contextmanager
 def _pipeline_of_run(
-    recipe: Recipe, context: dg.InitResourceContext, workers: int | None
+    loaded: Recipe,
+    current: Callable[[], Recipe],
+    context: dg.InitResourceContext,
+    workers: int | None,
 ) -> Iterator[Pipeline]:
     instance, run = context.instance, context.run
     assert instance and run
     if not _in_one_process(instance, run):
         # This process is one step of many, so it cannot speak for the run. The monitor will.
-        if inputs_tag(recipe) not in run.tags:
-            announce_run(recipe, instance, run.run_id, current_inputs(recipe))
-        with Pipeline(recipe, workers) as pipeline:
+        if not HAS_TURN.items() <= run.tags.items():
+            announce(loaded, context, inputs_of(loaded, run))
+        with Pipeline(loaded, workers) as pipeline:
             yield pipeline
         return
+    # Another job may go on to train for hours, so it holds the recipe's lock only in our steps.
+    is_ours = run.job_name == name_of(loaded, "build")
     with alive(instance, run.run_id):
-        announce_run(recipe, instance, run.run_id, current_inputs(recipe))
-        with Pipeline(recipe, workers) as pipeline:
-            yield pipeline
+        with turn(loaded, current, context) if is_ours else nullcontext(loaded) as recipe:
+            announce(recipe, context, inputs_of(recipe, run))
+            with Pipeline(recipe, workers) as pipeline:
+                yield pipeline
         ending = instance.get_run_by_id(run.run_id)
         if ending and ending.status not in _CANCELED:
             for problem in send_alerts(recipe, instance, ending):

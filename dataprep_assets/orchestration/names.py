@@ -4,6 +4,8 @@ from typing import Any
 
 import dagster as dg
 
+from dataprep_assets.pipeline.errors import Staleness
+from dataprep_assets.pipeline.planner import Plan
 from dataprep_assets.pipeline.stage import Asset
 from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe
@@ -11,6 +13,10 @@ from dataprep_assets.recipe.model import Recipe
 REFRESHES_CHECK = "refreshes"
 INTERRUPTED = {"dataprep/interrupted": "true"}
 """Tags a run that was stopped with Ctrl-C, which is no news to anyone."""
+HAS_TURN = {"dataprep/has_turn": "true"}
+"""Tags a run that waits no longer."""
+STALLED_TAG = "dataprep/stalled"
+"""Its value says why a run has waited for too long."""
 
 
 def name_of(recipe: Recipe, thing: str) -> str:
@@ -35,5 +41,8 @@ def inputs_tag(recipe: Recipe) -> str:
     return f"dataprep_inputs/{slug(recipe.name)}"
 
 
-def sensor_name(recipe: Recipe) -> str:
-    return name_of(recipe, "changes" if recipe.refresh.watch else "late_ticks")
+def plan_tags(plan: Plan) -> dict[str, str]:
+    """Say why a run was launched: the first asset that is due for a reason of its own."""
+    followers = (Staleness.UPSTREAM, Staleness.NEEDED)
+    reasons = [f"{asset.key}: {why}" for asset, why in plan.items() if why not in followers]
+    return {"dataprep/why": reasons[0]} if reasons else {}

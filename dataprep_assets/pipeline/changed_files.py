@@ -1,4 +1,4 @@
-"""What has become of the user's files since their asset was materialized in an earlier run."""
+"""Advice and the check `readable` for steps that are launched without their source's asset."""
 
 import time
 from contextlib import suppress
@@ -9,19 +9,17 @@ from typing import Any
 from dataprep_assets.cache.store import Store
 from dataprep_assets.checks.shards import readable
 from dataprep_assets.checks.verdicts import Verdict
-from dataprep_assets.pipeline.errors import Stale
+from dataprep_assets.pipeline.errors import Stale, Staleness
 from dataprep_assets.pipeline.graph import with_upstream
 from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_assets.pipeline.planner import HASH_SECONDS
 from dataprep_assets.pipeline.stage import Asset
 from dataprep_assets.pipeline.stages.base import FilesStage
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Files
 from dataprep_assets.sources.fingerprint import fingerprint
 from dataprep_assets.sources.model import SourceRecord
-from dataprep_assets.sources.stamps import Unreachable, recorded_identity, stamps_of
-
-_HASH_SECONDS = 20
-"""Touched files that take longer to compare count as changed."""
+from dataprep_assets.sources.stamps import Unreachable
 
 
 def check_now(pipeline: Pipeline, asset: Asset[Any], names: set[str]) -> list[Verdict]:
@@ -32,7 +30,7 @@ def check_now(pipeline: Pipeline, asset: Asset[Any], names: set[str]) -> list[Ve
     record = None
     with suppress(Stale, Unreachable):
         stored = pipeline.current(asset)
-        record = None if _has_changed(recipe, files, stored) else stored
+        record = None if _has_changed(pipeline, asset, files, stored) else stored
     verdict = readable(record or _read_again(recipe, files))
     return [verdict.model_copy(update={"asset": asset.key, "check": readable.__name__})]
 
@@ -44,19 +42,16 @@ def outdated_advice(pipeline: Pipeline, asset: Asset[Any]) -> str:
         if isinstance(start.stage, FilesStage) and start not in pipeline.made:
             record, files = start.stored(pipeline.state), start.stage.files(recipe, start.name)
             with suppress(Unreachable):
-                if record and _has_changed(recipe, files, record):
+                if record and _has_changed(pipeline, start, files, record):
                     changed.append(start.key)
     advice = "This is about files that have changed since. Materialize again, starting at"
     return f"{advice} {', '.join(changed)}." if changed else ""
 
 
-def _has_changed(recipe: Recipe, files: Files, record: SourceRecord) -> bool:
+def _has_changed(pipeline: Pipeline, asset: Asset[Any], files: Files, record: SourceRecord) -> bool:
     if record.problems:  # It has no stamp of a file that could not be read.
-        return _read_again(recipe, files).content() != record.content()
-    stamps, deadline = stamps_of(recipe, files), time.monotonic() + _HASH_SECONDS
-    if stamps.identity == recorded_identity(record):
-        return False
-    return not stamps.have_the_bytes_of(record, deadline)
+        return _read_again(pipeline.recipe, files).content() != record.content()
+    return pipeline.planner.changed_files(asset, time.monotonic() + HASH_SECONDS) is Staleness.FILES
 
 
 def _read_again(recipe: Recipe, files: Files) -> SourceRecord:

@@ -47,6 +47,9 @@ class CheckRunner:
                 self._versions.pop(key, None)
                 continue
             if version is None or self._versions.get(key) != version:
-                self.keep([check.measure(evidence).model_copy(update=label)], version)
-            verdicts.append(self.verdicts[key])
+                verdict, self._versions[key] = check.measure(evidence), version
+                self.verdicts.pop(key, None)
+                if verdict:
+                    self.verdicts[key] = verdict.model_copy(update=label)
+            verdicts += filter(None, [self.verdicts.get(key)])
         return verdicts

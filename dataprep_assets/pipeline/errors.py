@@ -1,18 +1,37 @@
-"""Why an asset was not made."""
+"""Why an asset is stale, and the errors of a step that cannot make its asset."""
+
+from enum import StrEnum
 
 from dataprep_assets.cache.records import Record
 from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.errors import DataprepError
 
 
+class Staleness(StrEnum):
+    """Why the planner finds an asset due."""
+
+    MISSING = "it has not been made"
+    SETTINGS = "its settings or its code changed"
+    TOKENIZER = "the tokenizer changed"
+    UPSTREAM = "what it is made from changed"
+    FILES = "its files changed"
+    TOUCHED = "its files were saved again"
+    UNPUBLISHED = "its build is not the latest"
+    UNSOUND = "it is damaged, or fails a check"
+    UNRECORDED = "Dagster does not show it as made"
+    NEEDED = "its checks guard an asset that is due"
+    ALWAYS = "each `dataprep run` makes it"
+
+
 class Stale(DataprepError):
     """An asset was never made, or was made from other inputs or settings than today's."""
 
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
+    def __init__(self, key: str, why: Staleness) -> None:
+        super().__init__(key, why)
+        self.key, self.why = key, why
 
     def __str__(self) -> str:
-        return f"`{self.args[0]}` is missing or out of date. Materialize it first."
+        return f"`{self.key}` is out of date: {self.why}. Materialize it first."
 
 
 class Blocked(DataprepError):

@@ -33,8 +33,8 @@ def with_upstream(recipe: Recipe, assets: Iterable[Asset[Any]]) -> Graph:
     return graph
 
 
-def code_versions(recipe: Recipe, assets: Iterable[Asset[Any]] = ()) -> dict[Asset[Any], str]:
-    """Each asset's settings hash, short enough to show. By default, of all assets."""
+def code_versions(recipe: Recipe) -> dict[Asset[Any], str]:
+    """Each asset's settings hash, short enough to show."""
 
     def version(asset: Asset[Any]) -> str:
         try:
@@ -43,4 +43,4 @@ def code_versions(recipe: Recipe, assets: Iterable[Asset[Any]] = ()) -> dict[Ass
             # A missing template or function fails its own step, and leaves the others usable.
             return digest(ascii(str(error)))
 
-    return {asset: version(asset)[:12] for asset in assets or assets_of(recipe)}
+    return {asset: version(asset)[:12] for asset in assets_of(recipe)}

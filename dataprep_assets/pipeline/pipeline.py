@@ -1,8 +1,7 @@
-"""One run's view of a recipe: materialize an asset, tell whether it is current, and check it."""
+"""The pipeline of one run: what its steps call to make an asset, check it, and pass the gate."""
 
 import errno
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -21,28 +20,17 @@ from dataprep_assets.pipeline.blocked_report import BlockedReport
 from dataprep_assets.pipeline.check_runner import CheckNames, CheckRunner, fails
 from dataprep_assets.pipeline.errors import Blocked, Stale
 from dataprep_assets.pipeline.graph import with_upstream
+from dataprep_assets.pipeline.planner import Plan, Planner
 from dataprep_assets.pipeline.stage import AnyRecord, Asset
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET, prepared_sources
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.recipe.outside_files import OutsideFiles
 from dataprep_assets.tokenization.tokenizer_loading import load_tokenizer
 from dataprep_assets.tokenization.vocabulary import LoadedTokenizer
 
 
-class _Turn(threading.local):
-    records: dict[Asset[Any], Record] | None = None
-    """Those found current since this thread took the recipe's lock. `None` without the lock."""
-
-
 class Pipeline:
-    """All that a run does, without Dagster. Leaving it stops the workers and writes any report.
-
-    with Pipeline(recipe) as pipeline:
-        for asset in assets_of(recipe):
-            pipeline.materialize(asset)
-            pipeline.check(asset)
-    """
+    """All that a run's steps share. Leaving it stops the workers and writes any report."""
 
     def __init__(
         self, recipe: Recipe, workers: int | None = None, progress: Progress | None = None
@@ -61,10 +49,9 @@ class Pipeline:
         self.errors: list[DataprepError] = []
         self.accept_drift = False
         """Whether this run publishes although `drift` would fail."""
-        self._cleanup, self._outside = ExitStack(), OutsideFiles()
+        self.planner = Planner(recipe, lambda: self.tokenizer().key)
+        self._cleanup, self._is_working = ExitStack(), False
         self._tokenizer: Future[LoadedTokenizer] | None = None
-        self._settings: dict[Asset[Any], str] = {}
-        self._turn = _Turn()
 
     def __enter__(self) -> Self:
         self._cleanup.enter_context(self.state.running())
@@ -97,38 +84,40 @@ class Pipeline:
         return self._tokenizer
 
     def tokenizer(self) -> LoadedTokenizer:
-        try:
-            return self.start_tokenizer().result()
-        except self.runner.workers.deaths:
-            self._tokenizer = None
-            self.runner.workers.close()
-            raise DataprepError("A worker died while loading the tokenizer.") from None
+        for _ in range(2):  # The first load is lost if another task's failure closed the pool.
+            try:
+                return self.start_tokenizer().result()
+            except self.runner.workers.deaths:
+                self._tokenizer = None
+                self.runner.workers.close()
+        raise DataprepError("A worker died while loading the tokenizer.")
 
     @contextmanager
     def working(self) -> Iterator[None]:
         """Take the recipe's turn. No other run can replace a record then, so each is read once."""
-        if self._turn.records is not None:
+        if self._is_working:
             yield
             return
-        with self.state.lock(), self._outside.active():
-            self._turn.records = {}
+        with self.state.turn(), self.planner.outside.active():
+            self.planner.forget()
+            self._is_working = True
             try:
                 yield
             finally:
-                self._turn.records = None
+                self._is_working = False
+
+    def plan(self, unrecorded: Collection[Asset[Any]]) -> Plan:
+        """What `dataprep run` launches. The checks of all other assets are measured on the way."""
+
+        def is_sound(asset: Asset[Any]) -> bool:
+            is_whole = asset.stage.is_whole(self, self.current(asset))
+            return is_whole and not fails(self.check(asset))
+
+        with self.working():
+            return self.planner.plan_run(unrecorded, is_sound)
 
     def current(self, asset: Asset[AnyRecord]) -> AnyRecord:
-        """An asset's record. Raises `Stale` unless it and all upstream of it are up to date."""
-        known = {} if self._turn.records is None else self._turn.records
-        if asset in known:
-            return cast(AnyRecord, known[asset])
-        inputs, record = self._input_versions(asset), asset.stored(self.state)
-        if not record or record.settings != self._settings_hash(asset):
-            raise Stale(asset.key)
-        if record.inputs != inputs | self._tokenizer_version(asset):
-            raise Stale(asset.key)
-        known[asset] = record
-        return record
+        return self.planner.current(asset)
 
     def materialize(self, asset: Asset[AnyRecord]) -> AnyRecord:
         try:
@@ -156,11 +145,7 @@ class Pipeline:
             try:
                 verdicts += self.check(upstream)
             except Stale as error:
-                if upstream.stage.on_demand and not stale and not fails(verdicts):
-                    self._make(upstream)
-                    verdicts += self.check(upstream)
-                else:
-                    stale.append(error)
+                stale.append(error)
         # What follows a failed check is never made, so the failure is the cause to name.
         if fails(verdicts):
             raise Blocked(verdicts)
@@ -172,9 +157,9 @@ class Pipeline:
         if asset.stage.gated:
             self.gates(asset)
         self.started.add(asset)
-        inputs = self._input_versions(asset) | (tokenizer := self._tokenizer_version(asset))
-        origin = {"settings": self._settings_hash(asset), "inputs": inputs}
-        tasks, journal = set(tokenizer.values()), self.state.journal(asset.key)
+        origin = self.planner.origin(asset).model_dump(include={"settings", "inputs"})
+        tasks = {self.tokenizer().key} if asset.stage.uses_tokenizer else set[str]()
+        journal = self.state.journal(asset.key)
 
         def note(keys: Sequence[str]) -> None:
             tasks.update(keys)
@@ -183,7 +168,7 @@ class Pipeline:
         def saved(record: Record) -> AnyRecord:
             keys = sorted(tasks.union(record.cache_keys))
             self.made[asset] = record.model_copy(update=origin | {"cache_keys": keys})
-            (self._turn.records or {}).clear()
+            self.planner.forget()
             self.state.save(asset.key, self.made[asset])
             return cast(AnyRecord, self.made[asset])
 
@@ -194,15 +179,3 @@ class Pipeline:
             if blocked.record:
                 saved(blocked.record)
             raise
-
-    def _input_versions(self, asset: Asset[Any]) -> dict[str, str]:
-        return {each.key: self.current(each).version for each in asset.inputs(self.recipe)}
-
-    def _tokenizer_version(self, asset: Asset[Any]) -> dict[str, str]:
-        return {"tokenizer": self.tokenizer().key} if asset.stage.uses_tokenizer else {}
-
-    def _settings_hash(self, asset: Asset[Any]) -> str:
-        if asset not in self._settings:
-            with self._outside.active():
-                self._settings[asset] = asset.settings_hash(self.recipe)
-        return self._settings[asset]

@@ -1,4 +1,4 @@
-"""What a run reports."""
+"""`RunResult`: what `run` returns and `dataprep run` prints."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -15,11 +15,11 @@ from dataprep_assets.pipeline.errors import Blocked
 from dataprep_assets.pipeline.graph import assets_of
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.stages.remote_copy import REMOTE_COPY, CopyRecord
+from dataprep_assets.pipeline.stages.tokens import TOKENS
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET, BuildRecord, prepared_sources
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.review import REVIEW_FILE, read_decisions, reject_detail
-from dataprep_assets.tokenization.record import TokensRecord
 
 
 class RunResult(BaseModel, frozen=True):
@@ -90,9 +90,10 @@ def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
         run_id=run_id,
         sources=manifest.sources if manifest else {s.source.name: s.counts() for s in sources},
         rows_tokenized={
-            asset.name: made.fresh_rows
-            for asset, made in pipeline.made.items()
-            if isinstance(made, TokensRecord)
+            name: each.tokens.fresh_rows if TOKENS.of(name) in pipeline.made else 0
+            for each in sources
+            for name in [each.source.name]
+            if each.tokens
         },
         verdicts=sorted(
             pipeline.checks.verdicts.values(), key=lambda verdict: order.index(verdict.asset)

@@ -1,4 +1,4 @@
-"""A stage as a value. The graph, staleness, Dagster's assets, `gc` and `why` derive from these."""
+"""`Stage` and `Asset`. The graph, the planner and Dagster's definitions derive from them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -50,7 +50,7 @@ class Stage(ABC, Generic[AnyRecord, Evidence]):
             def make(self, run, name):
                 return RowsRecord(rows=run.current(CONVERSATIONS.of(name)).counts["rows"])
 
-            def checks(self, recipe):
+            def checks(self, recipe, name):
                 return checks_from(enough_rows)
 
             def evidence(self, run, name, record):
@@ -72,8 +72,6 @@ class Stage(ABC, Generic[AnyRecord, Evidence]):
     """Whether its assets go stale when the tokenizer's files change."""
     gated = False
     """Whether it refuses to be made unless every check upstream of it passes."""
-    on_demand = False
-    """Whether a gated stage makes it when it is stale, rather than refusing."""
 
     def of(self, name: str = "") -> "Asset[AnyRecord]":
         return Asset(self, name)
@@ -83,26 +81,35 @@ class Stage(ABC, Generic[AnyRecord, Evidence]):
         """The settings and outside files that it reads, as JSON. This must be quick and offline."""
 
     @abstractmethod
-    def make(self, run: "Run", name: str) -> AnyRecord:
+    def make(self, run: "RunContext", name: str) -> AnyRecord:
         """Do its work. Whatever is worth caching goes through `run.runner`, as tasks."""
 
     @abstractmethod
-    def checks(self, recipe: Recipe) -> Sequence[Check[Evidence]]: ...
+    def checks(self, recipe: Recipe, name: str) -> Sequence[Check[Evidence]]:
+        """Only those that can apply, as far as the recipe tells."""
 
     @abstractmethod
-    def evidence(self, run: "Run", name: str, record: AnyRecord) -> Evidence:
+    def evidence(self, run: "RunContext", name: str, record: AnyRecord) -> Evidence:
         """What its checks are given."""
 
     def is_damaged(self, evidence: Evidence) -> bool:
         """Whether its files are unsafe to read, so that only `arrow_validity` is measured."""
         return False
 
-    def verdicts(self, run: "Run", name: str, record: AnyRecord, only: CheckNames) -> list[Verdict]:
+    def is_whole(self, run: "RunContext", record: AnyRecord) -> bool:
+        """Whether any files that it wrote, and that none of its checks reads, are as written."""
+        return True
+
+    def verdicts(
+        self, run: "RunContext", name: str, record: AnyRecord, only: CheckNames
+    ) -> list[Verdict]:
         evidence = self.evidence(run, name, record)
         version = None if self.is_damaged(evidence) else record.version
-        return run.checks.run(self.of(name).key, self.checks(run.recipe), evidence, version, only)
+        return run.checks.run(
+            self.of(name).key, self.checks(run.recipe, name), evidence, version, only
+        )
 
-    def metadata(self, run: "Run", name: str, record: AnyRecord) -> Metadata:
+    def metadata(self, run: "RunContext", name: str, record: AnyRecord) -> Metadata:
         """What the UI shows of a materialization."""
         return {}
 
@@ -127,6 +134,9 @@ class Asset(Generic[AnyRecord]):
             )
         ]
 
+    def checks(self, recipe: Recipe) -> Sequence[Check[Any]]:
+        return self.stage.checks(recipe, self.name)
+
     def settings_hash(self, recipe: Recipe) -> str:
         """Changes with the stage's code, and with the settings and outside files that it reads."""
         module = self.stage.code or type(self.stage).__module__
@@ -137,7 +147,7 @@ class Asset(Generic[AnyRecord]):
         return state.load(self.key, self.stage.record)
 
 
-class Run(Protocol):
+class RunContext(Protocol):
     """What a stage can reach while it is made or checked. `Pipeline` provides it."""
 
     recipe: Recipe

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar, cast
 
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ValidationError
 
 from dataprep_assets.cache.files import read_checked, write_atomically, write_checked
@@ -38,7 +38,7 @@ class State:
         self.store = Store(recipe.state_folder / "cache")
         self.folder = recipe.state_folder / "recipes" / slug(recipe.name)
         self.records, self.blocked = self.folder / RECORDS, self.folder / "blocked"
-        self._lock = FileLock(self.folder / "lock")
+        self._lock = FileLock(self.folder / "lock", is_singleton=True)
 
     def create(self) -> None:
         self.store.folder.mkdir(parents=True, exist_ok=True)
@@ -46,10 +46,17 @@ class State:
         if not (ignore := self._recipe.state_folder / ".gitignore").exists():
             write_atomically(ignore, "*\n")
 
-    def lock(self) -> BaseFileLock:
-        """Held for each step, so that runs of one recipe take turns. It is re-entrant."""
+    @contextmanager
+    def turn(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Hold the recipe's lock, so that its runs take turns. A thread may take it again."""
         self.create()
-        return self._lock
+        try:
+            held = self._lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            held = self._lock.acquire()
+        with held:
+            yield
 
     @contextmanager
     def running(self) -> Iterator[None]:

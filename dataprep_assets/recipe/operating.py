@@ -3,19 +3,9 @@
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    PositiveInt,
-    SecretStr,
-    field_validator,
-)
+from pydantic import Field, NonNegativeFloat, PositiveInt, SecretStr, field_validator
 
-from dataprep_assets.recipe.base import (
-    OneOrMore,
-    Settings,
-)
-from dataprep_assets.recipe.cron import NOT_CRON, looks_like_cron
+from dataprep_assets.recipe.base import OneOrMore, Settings
 
 
 class Refresh(Settings):
@@ -37,13 +27,6 @@ class Refresh(Settings):
     @property
     def is_on(self) -> bool:
         return bool(self.cron or self.watch)
-
-    @field_validator("cron")
-    @classmethod
-    def _five_fields(cls, cron: str | None) -> str | None:
-        if cron and not looks_like_cron(cron):
-            raise ValueError(NOT_CRON)
-        return cron
 
     @field_validator("timezone")
     @classmethod

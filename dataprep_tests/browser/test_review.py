@@ -5,7 +5,7 @@ import xxhash
 import yaml
 
 from dataprep_assets import RecipeError, load_recipe
-from dataprep_assets.pipeline.refresh import what_is_due
+from dataprep_assets.pipeline.planner import Planner
 from dataprep_assets.recipe.review import decision_key
 from dataprep_tests.browser.visiting import browsing
 from dataprep_tests.support import chat, numbered_chats
@@ -18,19 +18,19 @@ def test_an_excluded_row_is_gone_wherever_it_moves_until_that_is_undone(project)
     a, b, c = numbered_chats(3)
     project.build([a, b, c], refresh={"settle_seconds": 0})
     with browsing(project) as site:
-        assert not what_is_due(load_recipe(project.recipe)).assets
+        assert not Planner(load_recipe(project.recipe)).plan_refresh().assets
         assert site.submit(site.row(2), "/exclude", note=NOTE).status == 303
         (decision,) = yaml.safe_load((project.folder / FILE).read_bytes())
         assert (decision["note"], decision["seen_at"]) == (NOTE, "data.jsonl:2")
         assert "follows" not in (project.folder / FILE).read_text()
         assert "to be excluded" in site.get("/rows").text
         assert "Not applied" in site.get("/review").text
-        assert what_is_due(load_recipe(project.recipe)).assets
+        assert Planner(load_recipe(project.recipe)).plan_refresh().assets
 
         project.write("data.jsonl", [b | {"unused": None}, a, c, b])
         build = project.build()
         assert build.reasons() == {1: "filtered", 4: "filtered"} and len(build.rows()) == 2
-        assert not what_is_due(load_recipe(project.recipe)).assets
+        assert not Planner(load_recipe(project.recipe)).plan_refresh().assets
         assert site.get(site.get("/review").links("/rows?excluded")[0]).rows == [1, 4]
 
         assert site.submit(site.get("/review"), "/undo").status == 303

@@ -4,61 +4,67 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
-from concurrent.futures import BrokenExecutor
 
+import psutil
 import pytest
 
-from dataprep_assets.execution.pool import Pool
+from dataprep_assets import DataprepError
+from dataprep_assets.cache.store import Store
+from dataprep_assets.execution.tasks import Runner
+from dataprep_assets.execution.workers import Workers
 from dataprep_tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def pool():
-    with Pool(2, "spawn", int) as started:
-        yield started
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [((int, ("one",)), ValueError, "one"), ((os._exit, (1,)), DataprepError, "died while on bad")],
+)
+def test_a_failure_ends_the_other_calls_and_later_ones_get_new_workers(
+    tmp_path, call, error, message
+):
+    runner = Runner(Store(tmp_path), Workers(2))
+    (first,) = runner.each("", [("pid", os.getpid, ())])
+    with pytest.raises(error, match=message):
+        runner.each("", [("bad", *call), *[("slow", time.sleep, (3600,))] * 9])
+    assert not psutil.pid_exists(first)
+    assert runner.each("", [("power", pow, (n, 2)) for n in range(4)]) == [0, 1, 4, 9]
+    runner.workers.close()
 
 
-def test_calls_in_a_row_share_a_worker_and_another_joins_while_it_is_busy(pool):
-    (first,) = {pool.submit(os.getpid).result(60) for _ in range(20)}
-    pool.submit(time.sleep, 600)
-    assert pool.submit(os.getpid).result(60) not in (first, os.getpid())
-    powers = [pool.submit(pow, n, exp=2) for n in range(50)]
-    assert [future.result(60) for future in powers] == [n * n for n in range(50)]
+PROGRAM = """
+import os, signal, time
+from dataprep_assets.execution.workers import Workers
+signal.signal(signal.SIGINT, signal.default_int_handler)
+workers = Workers(2)
+try:
+    calls = [workers.submit(time.sleep, 3600) for _ in range(9)]
+    time.sleep({pause})
+    {ending}
+    time.sleep(3600)
+except KeyboardInterrupt:
+    workers.close()
+"""
 
 
-def test_an_error_arrives_with_its_trace_and_the_worker_goes_on(pool):
-    error = pool.submit(int, "one").exception(60)
-    assert isinstance(error, ValueError) and "Traceback" in str(error.__cause__)
-    assert isinstance(pool.submit(os.stat, "/no/such/file").exception(60), FileNotFoundError)
-    assert "pickle" in str(pool.submit(threading.Lock).exception(60))
-    assert "pickle" in str(pool.submit(id, threading.Lock()).exception(60))
-    assert pool.submit(int, "1").result(60) == 1
-
-
-@pytest.mark.parametrize("killed", [True, False])
-def test_a_death_or_a_shutdown_fails_every_unfinished_call(pool, killed):
-    pid = pool.submit(os.getpid).result(60)
-    calls = [pool.submit(time.sleep, 600) for _ in range(4)]
-    assert calls.pop().cancel()
-    os.kill(pid, signal.SIGKILL) if killed else pool.shutdown()
-    assert all(isinstance(call.exception(60), BrokenExecutor) for call in calls)
-    with pytest.raises(BrokenExecutor):
-        pool.submit(int)
-
-
-@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)"])
-def test_forked_workers_end_with_a_parent_that_never_shut_them_down(ending):
-    program = (
-        "import multiprocessing, os; from dataprep_assets.execution.pool import Pool; "
-        "pool = Pool(2, 'fork', int); "
-        f"print(*(child.pid for child in multiprocessing.active_children()), flush=True); {ending}"
-    )
+@pytest.mark.parametrize("pause", [0.1, 3], ids=["starting", "busy"])
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("os.killpg(0, signal.SIGINT)", 0), ("os.kill(os.getpid(), 9)", -signal.SIGKILL)],
+    ids=["Ctrl-C", "killed"],
+)
+def test_workers_end_with_their_parent(pause, ending, status):
     # The output ends only once the workers, which share it, have ended too.
     done = subprocess.run(
-        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, timeout=60
+        [sys.executable, "-c", PROGRAM.format(pause=pause, ending=ending)],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=60,
+        start_new_session=True,
     )
-    assert (len(done.stdout.split()), done.stderr) == (2, b"")
+    assert done.returncode == status
+    assert status or done.stderr == ""

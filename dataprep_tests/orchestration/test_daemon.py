@@ -88,7 +88,7 @@ class Observer:
     def terminate(self, run):
         self.ask(f'mutation {{ terminateRun(runId: "{run.run_id}") {{ __typename }} }}')
         eventually(lambda: self.instance.get_run_by_id(run.run_id).is_finished, "it to end")
-        (self.project.folder / "held").unlink()
+        (self.project.folder / "held").unlink(missing_ok=True)
         assert self.instance.get_run_by_id(run.run_id).status is dg.DagsterRunStatus.CANCELED
 
     def refreshes_check(self):
@@ -124,15 +124,18 @@ def test_refreshes_obey_and_alerts_arrive_once(project, instance, webhook, mailb
     with started(project, "ui", "--port", see.port) as ui:
         ui.wait_for("Ready at")
 
-        # A scheduled run outlasts a tick, the schedule is stopped, and the run is terminated.
+        # A scheduled run outlasts a change, so another waits. Both are terminated.
         scheduled = see.held_run()
         assert scheduled.tags["dagster/schedule_name"] == "test_schedule"
-        see.says("late_ticks", "under way")
+        project.write("data.jsonl", numbered_chats(6))
+        (waiting,) = eventually(lambda: instance.get_runs()[:-1], "the next tick's run")
+        eventually(lambda: "another run" in str(instance.all_logs(waiting.run_id)), "it to wait")
         state = see.state("schedule")
         schedule = f"{state.instigator_origin_id}::{state.selector_id}"
         see.ask(f'mutation {{ stopRunningSchedule(id: "{schedule}") {{ __typename }} }}')
+        see.terminate(waiting)
+        assert not instance.get_run_stats(waiting.run_id).materializations
         see.terminate(scheduled)
-        see.says("late_ticks", "No scheduled refresh")
 
         # `dataprep run` shows under the job, obeys Terminate, and is not started again.
         configure()
@@ -145,7 +148,9 @@ def test_refreshes_obey_and_alerts_arrive_once(project, instance, webhook, mailb
                 f"""{{ runsOrError(filter: {{pipelineName: "test_build", tags: [{tag}]}})
                     {{ ... on Runs {{ results {{ id }} }} }} }}"""
             )
-            assert [run["id"] for run in listed["results"]] == [own.run_id, scheduled.run_id]
+            assert [run["id"] for run in listed["results"]] == [
+                run.run_id for run in (own, waiting, scheduled)
+            ]
             see.terminate(own)
             assert command.process.wait(PATIENCE) == 130
         see.says("changes", f"Run {own.run_id} on this data was canceled")
@@ -182,7 +187,7 @@ def test_refreshes_obey_and_alerts_arrive_once(project, instance, webhook, mailb
         assert "Traceback" not in ui.log.read_text()
 
     assert instance.get_run_by_id(last.run_id).status is dg.DagsterRunStatus.CANCELED
-    assert len(instance.get_runs()) == 7
+    assert len(instance.get_runs()) == 8
     for received in (webhook.alerts, mailbox):
         for texts, alert in zip(expected, received, strict=True):
             assert all(text in alert for text in texts) and "private" not in alert

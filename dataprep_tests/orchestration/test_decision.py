@@ -11,22 +11,15 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from dataprep_assets.orchestration.alerts.outbox import Outbox
 from dataprep_assets.orchestration.alerts.reporting import report_run, report_stoppages
 from dataprep_assets.orchestration.alerts.run_failures import Fault
-from dataprep_assets.orchestration.refreshes.decision import (
-    Outcome,
-    PastRun,
-    Situation,
-    Start,
-    Wait,
-    decide,
-)
-from dataprep_assets.pipeline.refresh import Due, Unsettled
+from dataprep_assets.orchestration.refreshes.decision import Outcome, PastRun, Start, decide
+from dataprep_assets.orchestration.refreshes.look import Unsettled
+from dataprep_assets.pipeline.planner import RefreshPlan
 from dataprep_assets.recipe.loading import parse_recipe
 
 RECIPE = parse_recipe(
     {"tokenizer": "gpt2", "sources": "a.jsonl", "alerts": {"ui_url": "http://ui"}},
     Path("recipe.yaml").absolute(),
 )
-ASKERS = st.sampled_from(["schedule", "sensor"])
 DAY = 24 * 3600
 
 
@@ -37,14 +30,12 @@ class Data:
 
 
 class Daemon(RuleBasedStateMachine):
-    """As in Dagster, a request becomes a run only later, and a tick is recorded only then."""
+    """A run that is requested waits, until no other is under way and the files have settled."""
 
-    @initialize(watch=st.booleans())
-    def start(self, watch):
-        self.watch, self.now, self.numbers = watch, 0, itertools.count()
+    @initialize()
+    def start(self):
+        self.now, self.numbers, self.runs, self.read = 0, itertools.count(), [], {}
         self.data, self.published, self.settled, self.valid = Data("first"), None, True, True
-        self.on, self.owed, self.served = {"schedule": True, "sensor": True}, None, -1
-        self.runs, self.read, self.requests, self.keys = [], {}, {}, set()
         # What a person who had watched would know, kept apart from what the decision is told.
         self.refused, self.terminated, self.failures = None, None, 0
         self.outbox, self.expected, self.told, self.told_invalid = Outbox(since=0), [], set(), False
@@ -52,18 +43,14 @@ class Daemon(RuleBasedStateMachine):
     def look(self):
         if not self.settled:
             return Unsettled("being written", 3600)
-        return Due([] if self.published == self.data else ["set"], self.data.name, self.data.name)
+        due = {} if self.published == self.data else {"set": "changed"}
+        return RefreshPlan(due, self.data.name, self.data.name, {})
 
-    def decision(self, asker):
-        owed = self.owed if self.owed is not None and self.owed > self.served else None
-        situation = Situation(
-            self.now, self.runs, self.watch, owed, self.on["sensor"], asker == "schedule"
-        )
-        return decide(situation, self.look) if self.valid else Wait("invalid"), owed
+    def having(self, outcome):
+        return [run for run in self.runs if run.outcome is outcome]
 
-    @property
-    def under_way(self):
-        return [run for run in self.runs if run.outcome is Outcome.UNDER_WAY]
+    def update(self, run, **changes):
+        self.runs[self.runs.index(run)] = replace(run, **changes)
 
     @rule(is_bad=st.booleans(), settled=st.booleans())
     def edit(self, is_bad, settled):
@@ -83,58 +70,39 @@ class Daemon(RuleBasedStateMachine):
         self.now, self.settled = self.now + seconds, True
         self.failures = min(self.failures, 2) if seconds == DAY else self.failures
 
-    @rule(asker=ASKERS, on=st.booleans())
-    def switch(self, asker, on):
-        self.launch()
-        self.on[asker] = on
-        self.owed = None if asker == "schedule" and not on else self.owed
-
-    @rule(askers=st.lists(ASKERS, min_size=1, max_size=3), launch=st.booleans())
-    def tick(self, askers, launch):
-        for asker in askers:
-            if self.on[asker] and asker not in self.requests:
-                self.now += 1
-                self.evaluate(asker)
-        if launch:
-            self.launch()
-
-    def evaluate(self, asker):
-        decision, owed = self.decision(asker)
-        assert self.decision(asker)[0] == decision, "a preview changed the answer"
+    @precondition(lambda self: self.valid)
+    @rule(scheduled=st.booleans())
+    def tick(self, scheduled):
+        self.now += 1
+        decision = decide(self.runs, self.look, self.now, scheduled=scheduled)
+        waiting, reading = self.having(Outcome.WAITING), self.having(Outcome.UNDER_WAY)
+        is_wanted = not self.settled or self.data not in (self.published, self.refused)
+        is_taken = waiting or (self.settled and self.data in (self.read[r.id] for r in reading))
+        if scheduled:
+            assert isinstance(decision, Start) == (is_wanted and not is_taken)
+        elif isinstance(decision, Start):
+            assert is_wanted and self.settled and not (waiting or reading)
+            assert self.data != self.terminated and self.failures < 3
         if isinstance(decision, Start):
-            is_scheduled = asker == "schedule" or owed is not None
-            assert self.on["schedule"] or (self.watch and self.on["sensor"]), "it is stopped"
-            assert is_scheduled or self.watch
-            assert not self.under_way and not self.requests, "two runs at once"
-            assert self.settled and self.data not in (self.published, self.refused)
-            assert is_scheduled or (self.data != self.terminated and self.failures < 3)
-            assert decision.key not in self.keys, "Dagster would drop it as a repeat"
-            self.requests[asker] = decision, owed
-        elif asker == "schedule":
-            self.owed = self.now if isinstance(decision, Wait) else None
-        elif owed is not None and not isinstance(decision, Wait):
-            self.served = owed
+            assert decision.whole or (self.settled and not reading)
+            inputs = self.data.name if decision.plan else "unknown"
+            run = PastRun(f"run {next(self.numbers)}", Outcome.WAITING, inputs, self.now)
+            self.runs = [run, *self.runs][:20]
 
-    @rule()
-    def launch(self):
-        for asker, (decision, owed) in self.requests.items():
-            self.keys.add(decision.key)
-            self.begin()
-            self.owed = None if asker == "schedule" else self.owed
-            self.served = owed if asker == "sensor" and owed is not None else self.served
-        self.requests = {}
-
-    @precondition(lambda self: not self.under_way and not self.requests)
+    @precondition(lambda self: self.settled and not self.having(Outcome.UNDER_WAY))
     @rule()
     def begin(self):
-        """On its own, it is `dataprep run`."""
-        run = PastRun(f"run {next(self.numbers)}", Outcome.UNDER_WAY, self.data.name, self.now)
-        self.runs, self.read[run.id] = [run, *self.runs][:20], self.data
+        """With no run waiting, it is `dataprep run`."""
+        if not self.having(Outcome.WAITING):
+            self.runs.insert(0, PastRun(f"run {next(self.numbers)}", Outcome.WAITING, None, 0))
+        (run,) = self.having(Outcome.WAITING)
+        self.update(run, outcome=Outcome.UNDER_WAY, inputs=self.data.name)
+        self.read[run.id] = self.data
 
-    @precondition(lambda self: self.under_way)
+    @precondition(lambda self: self.having(Outcome.UNDER_WAY))
     @rule(how=st.sampled_from(["finish", "finish", "kill", "disk", "terminate", "restart"]))
     def end(self, how):
-        (run,), self.now = self.under_way, self.now + 1
+        (run,), self.now = self.having(Outcome.UNDER_WAY), self.now + 1
         data = self.read[run.id]
         how = "check" if how == "finish" and data.is_bad else how
         outcome = {
@@ -143,7 +111,7 @@ class Daemon(RuleBasedStateMachine):
             "terminate": Outcome.TERMINATED,
             "restart": Outcome.INCONCLUSIVE,
         }.get(how, Outcome.FAILED)
-        self.runs[0] = replace(run, outcome=outcome, time=self.now)
+        self.update(run, outcome=outcome, time=self.now)
         if how != "restart":
             self.refused = data if how == "check" else None
             self.terminated = data if how == "terminate" else None
@@ -182,18 +150,15 @@ class Daemon(RuleBasedStateMachine):
         assert [alert.body.splitlines()[0] for alert in self.outbox.waiting] == self.expected
 
     def teardown(self):
-        """Left alone, good data is built: by the sensor if it watches, else by one more tick."""
-        self.switch("sensor", on=True)
-        if self.under_way:
-            self.end("finish")
+        """Left alone, good data is built by the sensor, unless its run was terminated."""
         self.valid = True
-        self.let_time_pass(DAY)
-        if not self.watch or self.data == self.terminated:
-            self.switch("schedule", on=True)
-            self.tick(["schedule"], launch=True)
-        self.tick(["sensor"], launch=True)
-        if self.under_way:
-            self.end("finish")
+        for _ in range(3):
+            if self.having(Outcome.UNDER_WAY):
+                self.end("finish")
+            self.let_time_pass(DAY)
+            self.tick(scheduled=self.data == self.terminated)
+            if self.having(Outcome.WAITING):
+                self.begin()
         assert self.data == (self.refused if self.data.is_bad else self.published)
 
 

@@ -13,7 +13,7 @@ from dataprep_assets.orchestration import component
 from dataprep_assets.orchestration.local.ui_server import serve
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_tests.orchestration.launching import key, launch, unsynced_assets
-from dataprep_tests.support import ROOT, Build, Project, chat, numbered_chats
+from dataprep_tests.support import ROOT, Project, chat, numbered_chats
 
 
 def latest_check(instance, asset, name):
@@ -59,13 +59,30 @@ def test_the_graph_loads_without_data_or_tokenizer(project):
     assert [path.name for path in project.folder.iterdir()] == ["recipe.yaml"]
 
 
-def test_a_program_that_lists_the_assets_of_the_first_release_still_publishes(project, instance):
-    project.write("exam.jsonl", [{"question": "Which river runs through the middle of Oslo?"}])
-    rows = [chat("Which river runs through the middle of Oslo?", "Akerselva."), *numbered_chats(9)]
-    project.configure(rows + rows[-1:], dedup="exact", decontaminate="exam.jsonl")
-    names = ("data_source", "data_conversations", "data_tokens", "exam_evaluation", "training_set")
-    assert launch(project, instance, [key(name) for name in names]).success
-    assert Build(project.output / "latest").reasons() == {1: "contaminated", 11: "duplicate"}
+def test_a_check_that_cannot_apply_does_not_exist(project):
+    def checks(**source):
+        project.configure(source=source)
+        graph = build_definitions(project.recipe).resolve_asset_graph()
+        return {check.name for check in graph.asset_check_keys}
+
+    every = checks()
+    assert every - checks(format="alpaca") == {"length_bias", "unusable_exchanges"}
+    assert every - checks(format="preference") == {"unusable_exchanges"}
+    assert every - checks(format="api_log") == {"length_bias"}
+    assert every - checks(screen={"boilerplate": "skip"}) == {"boilerplate"}
+
+
+def test_a_check_that_the_rows_give_nothing_to_measure_has_no_verdict(project):
+    build = project.build(numbered_chats(2))
+    assert "length_bias" not in {verdict.check for verdict in build.result.verdicts}
+    assert "length_bias" not in {verdict["check"] for verdict in build.manifest["verdicts"]}
+
+
+def test_the_training_set_names_an_input_that_was_left_out(project, instance):
+    project.configure(numbered_chats(2))
+    names = ("data_source", "data_conversations", "data_tokens", "training_set")
+    (failure,) = launch(project, instance, list(map(key, names))).get_step_failure_events()
+    assert "`data_annotations` is out of date" in failure.step_failure_data.error.message
 
 
 def test_the_run_config_sets_the_workers(project, instance, monkeypatch):
@@ -199,9 +216,12 @@ def test_the_training_sets_own_failed_check_is_shown(project, instance):
     assert latest_check(instance, "training_set", "row_accounting").passed
 
 
-def test_a_wrong_cron_is_a_recipe_error(project):
-    with pytest.raises(RecipeError, match=r"refresh\.cron"):
-        build_definitions(project.configure(refresh={"cron": "nightly"}).recipe)
+@pytest.mark.parametrize("cron", ["nightly", "0 24 * * *", "0 0 30 2 *"])
+def test_a_wrong_cron_is_a_recipe_error(project, cron):
+    project.configure(refresh={"cron": cron})
+    for start in (build_definitions, run):
+        with pytest.raises(RecipeError, match=r"refresh\.cron"):
+            start(project.recipe)
 
 
 def test_a_busy_port_is_explained(project):

@@ -5,7 +5,8 @@ import socket
 import pytest
 
 from dataprep_assets import load_recipe
-from dataprep_assets.pipeline import refresh
+from dataprep_assets.orchestration.refreshes import look as looking
+from dataprep_assets.pipeline.errors import Staleness
 from dataprep_assets.pipeline.stages.source import SOURCE
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.sources import stamps
@@ -27,7 +28,7 @@ CHATML = ROOT / "dataprep_assets/tokenization/template/built_in/chatml.jinja"
 
 
 def due(project):
-    return " ".join(asset.key for asset in refresh.what_is_due(load_recipe(project.recipe)).assets)
+    return " ".join(asset.key for asset in looking.look(load_recipe(project.recipe)).assets)
 
 
 def same_size_and_time(project):
@@ -66,9 +67,25 @@ def test_only_what_changed_is_due(project, change, branches):
     assert due(project) == ("" if branches is None else f"{branches} training_set".strip())
 
 
+@pytest.mark.parametrize(
+    ("change", "asset", "why"),
+    [
+        (lambda p: p.write("data.jsonl", numbered_chats(3)), "data_source", Staleness.FILES),
+        (lambda p: p.configure(max_length=99, refresh=WATCH), "data_tokens", Staleness.SETTINGS),
+        (lambda p: shutil.rmtree(p.output), "training_set", Staleness.UNPUBLISHED),
+    ],
+)
+def test_the_plan_says_why(project, change, asset, why):
+    project.build(numbered_chats(2), refresh=WATCH)
+    change(project)
+    plan = {each.key: why for each, why in looking.look(load_recipe(project.recipe)).assets.items()}
+    assert plan.pop(asset) is why
+    assert set(plan.values()) <= {Staleness.UPSTREAM, Staleness.NEEDED}
+
+
 def test_each_outside_file_is_watched(project):
     def look():
-        return refresh.what_is_due(load_recipe(project.recipe))
+        return looking.look(load_recipe(project.recipe))
 
     edits = {
         "own.jinja": (CHATML.read_text(), "Hi"),
@@ -92,7 +109,7 @@ def test_each_outside_file_is_watched(project):
     )
     before = look()
     for name, (text, more) in edits.items():
-        assert look().assets == []
+        assert look().assets == {}
         path = project.write(name, (text or "") + more)
         assert look().assets and look().inputs != before.inputs, name
         if text:
@@ -110,8 +127,8 @@ def test_a_changed_tokenizer_is_due(project):
 
 
 def test_only_a_touched_file_of_the_same_size_is_read_and_only_once(project, monkeypatch):
-    def look(verified=()):
-        return refresh.what_is_due(load_recipe(project.recipe), verified)
+    def look(touched=None):
+        return looking.look(load_recipe(project.recipe), touched=touched or {})
 
     project.build(numbered_chats(2), refresh=WATCH)
     read, hashed = [], stamps._hash
@@ -119,9 +136,9 @@ def test_only_a_touched_file_of_the_same_size_is_read_and_only_once(project, mon
     before = look()
     (project.folder / "data.jsonl").touch()
     touched = look()
-    assert (touched.untouched, look(touched.verified).assets, len(read)) == (before.inputs, [], 1)
+    assert (touched.untouched, look(touched.touched).assets, len(read)) == (before.inputs, {}, 1)
     project.write("data.jsonl", numbered_chats(3))
-    assert look(touched.verified).assets and len(read) == 1
+    assert look(touched.touched).assets and len(read) == 1
 
 
 def test_a_file_too_large_to_hash_in_time_counts_as_changed(project):
@@ -137,16 +154,16 @@ def test_a_file_too_large_to_hash_in_time_counts_as_changed(project):
 
 
 def test_a_look_ends_in_time_whatever_a_server_does(project, monkeypatch):
-    monkeypatch.setattr(refresh, "LOOK_SECONDS", 0.3)
+    monkeypatch.setattr(looking, "LOOK_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}/a.jsonl"
         recipe = load_recipe(project.configure(source={"path": url}, refresh=WATCH).recipe)
-        first, stuck = refresh.what_is_due(recipe), refresh._looks[recipe.file]
-        assert "did not answer" in first.reason and len(first.regardless.assets) > 1
-        assert refresh.what_is_due(recipe) == first and refresh._looks[recipe.file] is stuck
+        first, stuck = looking.look(recipe), looking._looks[recipe.file]
+        assert "did not answer" in first.reason
+        assert looking.look(recipe) == first and looking._looks[recipe.file] is stuck
 
-        monkeypatch.setattr(refresh, "_STUCK_SECONDS", 0)
-        monkeypatch.setattr(refresh, "LOOK_SECONDS", 300)
+        monkeypatch.setattr(looking, "_STUCK_SECONDS", 0)
+        monkeypatch.setattr(looking, "LOOK_SECONDS", 300)
         assert "data_source" in due(project.configure(numbered_chats(2), refresh=WATCH))
         assert stuck[0].is_alive()
 

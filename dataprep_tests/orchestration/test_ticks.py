@@ -2,33 +2,33 @@
 
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import dagster as dg
 import pytest
-from dagster._utils.schedules import is_valid_cron_string
-from hypothesis import example, given
-from hypothesis import strategies as st
 
 from dataprep_assets import RecipeError, build_definitions, load_recipe, run
 from dataprep_assets.orchestration.alerts.outbox import outbox_file
+from dataprep_assets.orchestration.names import HAS_TURN, STALLED_TAG
 from dataprep_assets.orchestration.refreshes import health
-from dataprep_assets.pipeline import refresh
-from dataprep_assets.recipe.cron import looks_like_cron
+from dataprep_assets.pipeline.state import State
+from dataprep_assets.sources.stamps import Stamps
 from dataprep_tests.orchestration.launching import Ticker, as_served, follow, key, launch, tick
-from dataprep_tests.support import chat, numbered_chats
+from dataprep_tests.orchestration.servers import eventually
+from dataprep_tests.support import Build, chat, numbered_chats
 
 WATCH = {"watch": True, "settle_seconds": 0}
 CRON = {"cron": "0 3 * * *", "settle_seconds": 0}
 BAD = [*numbered_chats(3), chat("Hello?", "")]
 
 
-def begin(project, instance, request):
+def begin(project, instance, request, tags=HAS_TURN):
     """A run that has started and goes no further."""
     job = build_definitions(project.recipe).resolve_job_def("test_build")
     assets = set(request.asset_selection)
     started = dg.DagsterRunStatus.STARTED
     return instance.create_run_for_job(
-        job, status=started, tags=request.tags, asset_selection=assets
+        job, status=started, tags=request.tags | tags, asset_selection=assets
     )
 
 
@@ -67,8 +67,8 @@ def test_the_sensor_builds_each_change_and_leaves_data_that_failed_a_check(proje
 
 @pytest.mark.slow
 def test_killed_runs_are_retried_and_alert_once_for_each_data(project, instance, webhook, later):
-    def kill_a_run():
-        instance.report_run_failed(begin(project, instance, daemon.tick("changes")))
+    def kill_a_run(asker="changes"):
+        instance.report_run_failed(begin(project, instance, daemon.tick(asker)))
         daemon.tick("monitor")
         return len(webhook.alerts)
 
@@ -77,8 +77,7 @@ def test_killed_runs_are_retried_and_alert_once_for_each_data(project, instance,
     daemon.tick("monitor")
     assert [kill_a_run() for _ in range(3)] == [1, 1, 1]
     assert "3 runs on this data" in daemon.tick("changes")
-    assert "takes this tick over" in daemon.tick("schedule")
-    assert kill_a_run() == 1
+    assert kill_a_run("schedule") == 1
     assert "4 runs on this data" in daemon.tick("changes")
     later(31 * 60)
     assert isinstance(daemon.tick("changes"), dg.RunRequest)
@@ -110,46 +109,75 @@ def test_a_failed_push_alerts_and_is_retried(project, instance, webhook):
     assert copied.read_bytes() == whole
 
 
-def test_a_tick_that_had_to_wait_is_made_up_for_once(project, instance):
-    project.configure(numbered_chats(3), refresh=CRON | {"settle_seconds": 9999})
-    daemon = Ticker(project, instance)
-    assert "data.jsonl may still be being written" in tick(project, instance, "schedule")
-    assert "No scheduled refresh" in daemon.tick("late_ticks")
-    assert "being written" in daemon.tick("schedule")
-    assert "being written" in daemon.tick("late_ticks")
+def test_a_scheduled_run_waits_for_files_to_settle(project, instance, webhook, later, monkeypatch):
+    def configure(**refresh):
+        settings = CRON | {"interval_seconds": 1} | refresh
+        return project.configure(refresh=settings, alerts={"urls": webhook.url})
 
-    project.configure(refresh=CRON)
-    assert "takes this tick over" in daemon.tick("schedule")
-    previews = [tick(project, instance, "late_ticks") for _ in range(2)]
-    assert {preview.run_key for preview in previews} == {daemon.tick("late_ticks").run_key}
-    assert "No scheduled refresh" in daemon.tick("late_ticks")
-
-    daemon.record("schedule", "FAILURE")
-    assert isinstance(daemon.tick("late_ticks"), dg.RunRequest)
-
-
-@pytest.mark.parametrize("stop", [True, False])
-def test_nothing_follows_a_terminated_run_until_the_next_tick(project, instance, stop):
-    project.configure(numbered_chats(3), refresh=CRON)
-    daemon = Ticker(project, instance)
-    slow = begin(project, instance, daemon.tick("schedule"))
-    assert "under way" in daemon.tick("schedule")
-    if stop:
-        daemon.switch("schedule", on=False)
-    instance.report_run_canceled(slow)
-    assert ("No scheduled refresh" if stop else "was canceled") in daemon.tick("late_ticks")
-    daemon.switch("schedule", on=True)
-    assert "No scheduled refresh" in daemon.tick("late_ticks")
-    assert isinstance(daemon.tick("schedule"), dg.RunRequest)
+    project.write("data.jsonl", numbered_chats(3))
+    daemon = Ticker(configure(settle_seconds=10**6), instance)
+    assert [sensor.name for sensor in daemon.definitions.sensors] == ["test_monitor"]
+    with ThreadPoolExecutor(1) as thread:
+        ended = thread.submit(follow, project, instance, daemon.tick("schedule"))
+        try:
+            (waiting,) = eventually(instance.get_runs, "the run")
+            eventually(lambda: "being written" in str(instance.all_logs(waiting.run_id)), "a wait")
+            assert "waiting for its turn" in daemon.tick("schedule")
+            assert daemon.tick("monitor") == "No alert is waiting."
+            monkeypatch.setattr(Stamps, "written_within", lambda _, rest: rest and "data.jsonl")
+            later(10**6 + 3700)
+            eventually(lambda: STALLED_TAG in instance.get_runs()[0].tags, "the run to say so")
+            assert "data.jsonl may still be being written" in daemon.tick("monitor")
+            later(0)
+            project.write("data.jsonl", numbered_chats(5))
+        finally:
+            configure(settle_seconds=0)
+        assert ended.result().success
+    assert len(Build(project.output / "latest").rows()) == 5
+    assert "Nothing changed" in daemon.tick("schedule")
+    daemon.tick("monitor")
+    assert titles(webhook) == ["refreshes have stopped", "refreshes work again"]
 
 
-def test_the_schedule_asks_for_itself_while_the_sensor_is_stopped(project, instance):
+def test_a_run_reads_nothing_while_another_has_the_lock(project, instance):
+    daemon = Ticker(project.configure(numbered_chats(3), refresh=CRON), instance)
+    with ThreadPoolExecutor(1) as thread, State(load_recipe(project.recipe)).turn():
+        ended = thread.submit(follow, project, instance, daemon.tick("schedule"))
+        (waiting,) = eventually(instance.get_runs, "the run")
+        eventually(lambda: "another run" in str(instance.all_logs(waiting.run_id)), "a wait")
+        project.write("data.jsonl", numbered_chats(5))
+    assert ended.result().success and len(Build(project.output / "latest").rows()) == 5
+
+
+def test_a_scheduled_tick_during_a_run_is_not_lost_and_runs_do_not_pile_up(project, instance):
     project.configure(numbered_chats(3), refresh=WATCH | CRON | {"timezone": "Europe/Oslo"})
     daemon = Ticker(project, instance)
     (defined,) = daemon.definitions.schedules
     assert (defined.execution_timezone, defined.default_status.value) == ("Europe/Oslo", "RUNNING")
-    daemon.switch("changes", on=False)
+    begin(project, instance, daemon.tick("schedule"))
+    assert "on this data is under way" in daemon.tick("schedule")
+    project.write("data.jsonl", numbered_chats(4))
+    assert "under way" in daemon.tick("changes")
+    begin(project, instance, daemon.tick("schedule"), tags={})
+    project.write("data.jsonl", numbered_chats(5))
+    assert "waiting for its turn" in daemon.tick("schedule")
+
+
+def test_nothing_follows_a_terminated_run_until_the_next_scheduled_tick(project, instance):
+    daemon = Ticker(project.configure(numbered_chats(3), refresh=WATCH | CRON), instance)
+    instance.report_run_canceled(begin(project, instance, daemon.tick("changes")))
+    assert "was canceled" in daemon.tick("changes")
     assert isinstance(daemon.tick("schedule"), dg.RunRequest)
+
+
+def test_a_schedule_alone_reports_a_failed_tick_and_a_run_that_never_ends(project, instance, later):
+    daemon = Ticker(project.configure(numbered_chats(3), refresh=CRON), instance)
+    daemon.record("schedule", "FAILURE")
+    assert "The ticks of test_schedule fail" in daemon.tick("monitor")
+    begin(project, instance, daemon.tick("schedule"))
+    assert daemon.tick("monitor") == "No alert is waiting."
+    later(25 * 3600)
+    assert "has not ended in 24 hours" in daemon.tick("monitor")
 
 
 def test_a_tick_writes_no_file(project, instance):
@@ -256,7 +284,7 @@ def test_whatever_else_stops_refreshes_is_reported(project, instance, webhook, l
     assert "being written" in daemon.tick("changes")
     assert daemon.tick("monitor") == "No alert is waiting."
     with monkeypatch.context() as patch:
-        patch.setattr(refresh.Stamps, "written_within", lambda *_: "data.jsonl")
+        patch.setattr(Stamps, "written_within", lambda *_: "data.jsonl")
         later(3700)
         alerted("data.jsonl may still be being written")
     daemon.tick("changes")
@@ -287,28 +315,13 @@ def test_a_set_that_is_not_refreshed_in_time_is_reported(project, instance, webh
 
 
 def test_loaded_definitions_follow_the_recipes_file(project, instance):
-    project.build(numbered_chats(3), refresh=WATCH)
+    assert launch(project.configure(numbered_chats(3), refresh=WATCH), instance).success
     loaded = build_definitions(project.recipe)
     project.configure(refresh=WATCH, seed=3)
     request = tick(project, instance, "changes", loaded)
     assert [key.path[-1] for key in request.asset_selection] == ["training_set"]
+    assert request.tags["dataprep/why"] == "training_set: its settings or its code changed"
+    project.configure(refresh=WATCH, screen="skip")
+    assert "Reload" in tick(project, instance, "changes", loaded)
     project.write("recipe.yaml", "sources: [")
     assert "recipe.yaml, line 1" in tick(project, instance, "changes", loaded)
-
-
-CRON_FIELDS = "* * * * * * 0 5 12 31 60 2 30 */5 */0 1-5 5-1 1,2 mon jan L ? x 15W"
-
-
-@given(st.lists(st.sampled_from(CRON_FIELDS.split()), min_size=5, max_size=5).map(" ".join))
-@example("@daily")
-@example("0 3 L jan-mar 5#2")
-@example("*/90 3 ? * L5")
-def test_a_recipe_takes_each_cron_schedule_that_dagster_takes(text):
-    assert looks_like_cron(text) or not is_valid_cron_string(text)
-
-
-@pytest.mark.parametrize(
-    "text", ["daily", "0 24 * * *", "0 3 * * mun", "*/0 * * * *", "0 0 3 * * *"]
-)
-def test_the_usual_mistakes_in_a_cron_schedule_are_found_as_the_recipe_loads(text):
-    assert not looks_like_cron(text) and not is_valid_cron_string(text)

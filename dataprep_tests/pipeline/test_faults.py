@@ -99,10 +99,3 @@ def test_two_runs_at_once_share_the_work(project):
 
 def test_a_huge_row_costs_only_itself(project):
     assert project.build([*GOOD, chat("Hi", "a" * (50 << 20))]).reasons() == {21: "row_too_large"}
-
-
-@pytest.mark.slow
-def test_a_dead_worker_names_its_shard(project):
-    pipeline = Pipeline(load_recipe(project.configure(GOOD).recipe), 2)
-    with pipeline, pytest.raises(DataprepError, match="died while on shard 7"):
-        pipeline.runner.each("dying", [("shard 7", os._exit, (1,))])

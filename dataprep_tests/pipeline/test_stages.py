@@ -15,7 +15,7 @@ from dataprep_assets.conversations.model import from_table
 from dataprep_assets.execution.tasks import Task
 from dataprep_assets.pipeline.errors import Stale
 from dataprep_assets.pipeline.pipeline import Pipeline
-from dataprep_assets.pipeline.stages import ANNOTATIONS, CONVERSATIONS, STAGES
+from dataprep_assets.pipeline.stages import ANNOTATIONS, CONVERSATIONS, STAGES, TOKENS, TRAINING_SET
 from dataprep_assets.pipeline.stages.base import ShardedStage
 from dataprep_assets.reports.gc import collect
 from dataprep_tests.support import ROOT, chat, numbered_chats, verdict
@@ -61,7 +61,7 @@ class WordStage(ShardedStage):
         ]
         return ShardedRecord(outputs=outputs)
 
-    def checks(self, recipe):
+    def checks(self, recipe, name):
         return checks_from(word_is_absent)
 
 
@@ -97,7 +97,7 @@ def test_a_new_stage_is_in_the_lineage_with_its_check(toy):
 def test_a_new_stage_is_cached_goes_stale_and_is_collected(toy):
     assert verdict(toy.run(), "data_word", "word_is_absent").status == "pass"
     first, old_shard = stored(toy)
-    toy.run()
+    toy.materialize(WORD.of("data"))
     assert (first.fresh_rows, stored(toy)[0].fresh_rows) == (2, 0)
 
     toy.write("word.txt", "pear")
@@ -113,10 +113,10 @@ def test_a_second_recipe_parses_nothing_again_and_gc_spares_both(project):
     def fresh_rows(name):
         recipe = load_recipe(project.folder / f"{name}.yaml")
         project.recipe = recipe.file
-        tokenized = project.build().result.rows_tokenized["data"]
+        project.materialize(TRAINING_SET.of())
         with Pipeline(recipe, 1) as pipeline:
-            records = [pipeline.current(stage.of("data")) for stage in (CONVERSATIONS, ANNOTATIONS)]
-        return [record.fresh_rows for record in records] + [tokenized]
+            stages = CONVERSATIONS, ANNOTATIONS, TOKENS
+            return [pipeline.current(stage.of("data")).fresh_rows for stage in stages]
 
     for name, template in (("one", "chatml"), ("two", "llama3")):
         project.recipe = project.folder / f"{name}.yaml"

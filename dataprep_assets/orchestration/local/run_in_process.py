@@ -1,4 +1,4 @@
-"""Materializing a whole recipe in this process, as a run that the UI shows."""
+"""Launching a recipe's due assets in this process, as a run that the UI shows."""
 
 import threading
 import uuid
@@ -10,16 +10,17 @@ from sqlalchemy.exc import DBAPIError
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.interrupts import INTERRUPTS, interrupt_main_thread
-from dataprep_assets.orchestration.alerts.reporting import send_alerts, start_watching
+from dataprep_assets.orchestration.alerts.reporting import start_watching
 from dataprep_assets.orchestration.assets import asset_definitions
 from dataprep_assets.orchestration.dead_runs import alive, fail_dead_runs, fail_unfinished
-from dataprep_assets.orchestration.local.due_assets import due_assets
-from dataprep_assets.orchestration.local.instance import open_instance
+from dataprep_assets.orchestration.history import unrecorded_assets
 from dataprep_assets.orchestration.local.storage import OpenEventLog
 from dataprep_assets.orchestration.local.ui_address import LOCATION
-from dataprep_assets.orchestration.names import INTERRUPTED, name_of
-from dataprep_assets.orchestration.run_tagging import announce_run
-from dataprep_assets.pipeline.head_start import HeadStart
+from dataprep_assets.orchestration.names import INTERRUPTED, asset_key, name_of, plan_tags
+from dataprep_assets.orchestration.refreshes.look import current_inputs
+from dataprep_assets.orchestration.runnable import require_valid_cron
+from dataprep_assets.orchestration.turns import announce
+from dataprep_assets.pipeline.graph import assets_of
 from dataprep_assets.pipeline.pipeline import Pipeline
 
 _UNDER_THE_JOB = {".dagster/repository": f"__repository__@{LOCATION}"}
@@ -27,43 +28,46 @@ _UNDER_THE_JOB = {".dagster/repository": f"__repository__@{LOCATION}"}
 _TERMINATED = (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
 
 
-def run_in_dagster(pipeline: HeadStart, *, verbose: bool = False) -> tuple[str, list[str]]:
-    """The run's id, and a note on each alert that is undelivered. The rest is in the pipeline.
+def run_in_dagster(pipeline: Pipeline, instance: dg.DagsterInstance, *, verbose: bool) -> str:
+    """The run's id. What became of it is in the pipeline. The caller holds the recipe's turn.
 
     Ctrl-C, or Terminate in the UI, raises `KeyboardInterrupt` once the run's end is recorded.
     """
     recipe, run_id = pipeline.recipe, str(uuid.uuid4())
+    require_valid_cron(recipe)
+    start_watching(recipe)
+    fail_dead_runs(instance)
+    inputs = current_inputs(recipe)
+    plan = pipeline.plan(unrecorded_assets(recipe, instance))
 
     def started(context: dg.InitResourceContext, _: int | None) -> AbstractContextManager[Pipeline]:
-        assert context.instance
-        context.instance.add_run_tags(run_id, _UNDER_THE_JOB)
-        announce_run(recipe, context.instance, run_id, pipeline.inputs)
+        instance.add_run_tags(run_id, _UNDER_THE_JOB)
+        announce(recipe, context, inputs)
         return nullcontext(pipeline)
 
+    job = asset_definitions(recipe, started).resolve_job_def(name_of(recipe, "build"))
+    is_whole = plan.keys() == assets_of(recipe).keys()
+    if isinstance(events := instance.event_log_storage, OpenEventLog):
+        events.add_run(run_id)
     console = {"log_level": "DEBUG" if verbose else "CRITICAL"}
-    with open_instance(recipe) as instance:
-        start_watching(recipe)
-        fail_dead_runs(instance)
-        definitions = asset_definitions(recipe, started, due_assets(pipeline, instance))
-        job = definitions.resolve_job_def(name_of(recipe, "build"))
-        if isinstance(events := instance.event_log_storage, OpenEventLog):
-            events.add_run(run_id)
-        with alive(instance, run_id):
-            try:
-                with _obeying_terminate(instance, run_id):
-                    result = job.execute_in_process(
-                        {"loggers": {"console": {"config": console}}},
-                        instance,
-                        raise_on_error=False,
-                        run_id=run_id,
-                    )
-                _explain(pipeline, result)
-            except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
-                _record_interruption(instance, run_id)
-                raise KeyboardInterrupt from None
-            finally:
-                fail_unfinished(instance, run_id, "It was interrupted.")
-        return run_id, send_alerts(recipe, instance)
+    with alive(instance, run_id):
+        try:
+            with _obeying_terminate(instance, run_id):
+                result = job.execute_in_process(
+                    {"loggers": {"console": {"config": console}}},
+                    instance,
+                    asset_selection=None if is_whole else [asset_key(recipe, a) for a in plan],
+                    raise_on_error=False,
+                    run_id=run_id,
+                    tags=plan_tags(plan),
+                )
+            _explain(pipeline, result)
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            _record_interruption(instance, run_id)
+            raise KeyboardInterrupt from None
+        finally:
+            fail_unfinished(instance, run_id, "It was interrupted.")
+    return run_id
 
 
 @contextmanager

@@ -1,14 +1,18 @@
-"""Whether a refresh should start now: one pure function, which the schedule and the sensor share.
+"""Whether a tick requests a run: a pure function of the recipe's past runs and of what is due.
 
-It reads nothing and changes nothing. `history.py` gathers its facts from Dagster's own records.
+The schedule and the sensor know nothing of each other. The sensor skips whenever it is too early,
+since it looks again soon. The schedule does not, so it requests a run, and that run waits.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import takewhile
+from typing import Any
 
-from dataprep_assets.pipeline.refresh import Due, Unsettled
+from dataprep_assets.orchestration.refreshes.look import Unsettled
+from dataprep_assets.pipeline.planner import RefreshPlan
+from dataprep_assets.pipeline.stage import Asset
 
 PROMPT_TRIES = 3
 """How often `watch` tries the same data at once, when something other than a check stops it."""
@@ -16,6 +20,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 15 * 60, 6 * 3600
 
 
 class Outcome(Enum):
+    WAITING = auto()
+    """It has not had its turn, and so has read no file yet."""
     UNDER_WAY = auto()
     SUCCEEDED = auto()
     BAD_DATA = auto()
@@ -35,90 +41,69 @@ class PastRun:
     """Identifies the files and settings that it started on, if it got that far."""
     time: float
     """When it ended, or else when it was created."""
+    left_out: frozenset[Asset[Any]] = frozenset()
+    """The recipe's assets that it was not asked to make."""
+    stalled: str | None = None
+    """Why it has waited for longer than it should."""
 
+    @property
+    def is_live(self) -> bool:
+        return self.outcome in (Outcome.WAITING, Outcome.UNDER_WAY)
 
-@dataclass(frozen=True)
-class Situation:
-    now: float
-    runs: Sequence[PastRun]
-    """The recipe's recent runs, the latest first."""
-    watch: bool
-    owed_since: float | None
-    """When the schedule, if it is on, last had a tick that no one has acted on."""
-    sensor_is_on: bool
-    is_schedule: bool
-    """Whether the schedule is asking, or the sensor."""
+    @property
+    def is_telling(self) -> bool:
+        """Whether it says how building its data ends."""
+        return bool(self.inputs) and not self.is_live and self.outcome is not Outcome.INCONCLUSIVE
 
 
 @dataclass(frozen=True)
 class Start:
-    due: Due
-    key: str
-    """Equal until another run exists, so Dagster starts one run however often it is asked."""
-    is_retry: bool
+    plan: RefreshPlan | None
+    """`None` where the files are unsettled."""
+    whole: bool
+    """Whether it takes every asset: more may change while it waits, or a shard may be damaged."""
 
 
-@dataclass(frozen=True)
-class Skip:
-    """There is nothing to do. A scheduled tick is done with."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Wait:
-    """It is too early to tell. A scheduled tick stays owed, and the sensor makes up for it."""
-
-    reason: str
-    patience: float | None = None
-    """The seconds after which this much waiting is a fault."""
-
-
-def decide(situation: Situation, look: Callable[[], Due | Unsettled]) -> Start | Skip | Wait:
-    """What a tick does. `look` says what the files need, and is called only where that matters.
-
-    The schedule and the sensor are evaluated side by side, and a request is not a run until the
-    daemon has launched it. They never both ask, because the schedule leaves its tick to the sensor
-    whenever the sensor might.
-    """
-    now, runs, owed_since = situation.now, situation.runs, situation.owed_since
-    sensor_may_ask = situation.watch or owed_since is not None
-    if situation.is_schedule and situation.sensor_is_on and sensor_may_ask:
-        return Wait("The sensor takes this tick over.")
-    if not situation.is_schedule and not sensor_may_ask:
-        return Skip("No scheduled refresh is waiting.")
-    if busy := next((run for run in runs if run.outcome is Outcome.UNDER_WAY), None):
-        return Wait(f"Run {busy.id} of this recipe is under way.", patience=24 * 3600)
-    scheduled_at, due = now if situation.is_schedule else owed_since, look()
-    if isinstance(due, Unsettled):
-        if scheduled_at is None or due.regardless is None:
-            return Wait(due.reason, due.patience)
-        due = due.regardless
-    if not due.assets:
-        return Skip("Nothing changed since the latest build.")
+def decide(
+    runs: Sequence[PastRun],
+    look: Callable[[], RefreshPlan | Unsettled],
+    now: float,
+    *,
+    scheduled: bool,
+) -> Start | Unsettled | str:
+    """A run to request, or the reason to skip. `runs` are the recent ones, the latest first."""
+    live = [run for run in runs if run.is_live]
+    for run in live:
+        if not scheduled:
+            return f"Run {run.id} of this recipe is under way."
+        if run.outcome is Outcome.WAITING and not run.left_out:
+            return f"Run {run.id} is waiting for its turn, and will read the files then."
+    if isinstance(plan := look(), Unsettled):
+        return Start(None, whole=True) if scheduled else plan
+    if not plan.assets:
+        return "Nothing changed since the latest build."
 
     def is_try(run: PastRun) -> bool:
-        return run.outcome is not Outcome.SUCCEEDED and run.inputs in (due.inputs, due.untouched)
+        return run.outcome is not Outcome.SUCCEEDED and run.inputs in (plan.inputs, plan.untouched)
 
-    telling = (run for run in runs if run.inputs and run.outcome is not Outcome.INCONCLUSIVE)
-    tries = list(takewhile(is_try, telling))
-    if tries and (reason := _reason_to_leave(tries, now, scheduled_at)):
-        return Skip(reason)
-    return Start(due, f"{due.inputs} after {runs[0].id if runs else 'none'}", bool(tries))
+    for run in live:
+        if is_try(run) and run.left_out.isdisjoint(plan.assets):
+            return f"Run {run.id} on this data is under way."
+    tries = list(takewhile(is_try, (run for run in runs if run.is_telling)))
+    if tries and tries[0].outcome is Outcome.BAD_DATA:
+        return f"This data failed its checks in run {tries[0].id}. Change it, or the recipe."
+    if tries and not scheduled and (reason := _reason_to_pause(tries, now)):
+        return reason
+    return Start(plan, whole=bool(tries or live))
 
 
-def _reason_to_leave(tries: list[PastRun], now: float, scheduled_at: float | None) -> str | None:
-    """Why data that these runs did not publish is not tried again now."""
+def _reason_to_pause(tries: list[PastRun], now: float) -> str | None:
+    """Why the sensor leaves data that these runs did not publish."""
     last = tries[0]
-    if last.outcome is Outcome.BAD_DATA:
-        return f"This data failed its checks in run {last.id}. Change it, or the recipe."
     if last.outcome is Outcome.TERMINATED:
-        asked_again = scheduled_at is not None and scheduled_at > last.time
-        return None if asked_again else f"Run {last.id} on this data was canceled."
-    if scheduled_at is not None or len(tries) < PROMPT_TRIES:
-        return None
+        return f"Run {last.id} on this data was canceled."
     pause = min(_FIRST_PAUSE * 2 ** (len(tries) - PROMPT_TRIES), _LONGEST_PAUSE)
-    if (left := last.time + pause - now) <= 0:
+    if len(tries) < PROMPT_TRIES or (left := last.time + pause - now) <= 0:
         return None
     return (
         f"{len(tries)} runs on this data did not publish it. See run {last.id}. It is tried again "

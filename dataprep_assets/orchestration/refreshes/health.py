@@ -5,58 +5,69 @@ from collections.abc import Callable, Mapping
 
 import dagster as dg
 
-from dataprep_assets.errors import DataprepError, RecipeError
-from dataprep_assets.orchestration.names import REFRESHES_CHECK, asset_key, name_of, sensor_name
-from dataprep_assets.orchestration.refreshes.history import History
-from dataprep_assets.pipeline.graph import assets_of
+# Not exported, but the instance's methods for schedules and sensors take and return them.
+from dagster._core.scheduler.instigation import InstigatorState, TickStatus
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.file_stamp import stamp_of
+from dataprep_assets.orchestration.history import recent_runs
+from dataprep_assets.orchestration.names import REFRESHES_CHECK, asset_key, name_of
+from dataprep_assets.orchestration.refreshes.decision import Outcome
+from dataprep_assets.orchestration.refreshes.ticks import Cursor
+from dataprep_assets.orchestration.runnable import NotReloaded, runnable
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
-from dataprep_assets.recipe.cron import NOT_CRON
 from dataprep_assets.recipe.model import Recipe
 
 _RELOAD_SECONDS = 120
 """How long an edited recipe may wait to be reloaded before that is a fault."""
+_RUN_SECONDS = 24 * 3600
 _HEALTHY = "Nothing holds refreshes up."
-
-
-class NotReloaded(DataprepError):
-    """A run would load other assets than those that the daemon can ask for."""
-
-
-def require_valid_cron(recipe: Recipe) -> None:
-    """Loading a recipe finds the usual mistakes. This finds the rest, such as February the 30th."""
-    if recipe.refresh.cron:
-        try:
-            dg.ScheduleDefinition(name="trial", job_name="trial", cron_schedule=recipe.refresh.cron)
-        except dg.DagsterInvalidDefinitionError:
-            raise RecipeError(f"{recipe.file}: `refresh.cron` is {NOT_CRON}.") from None
-
-
-def runnable(loaded: Recipe, current: Callable[[], Recipe]) -> Recipe:
-    """The recipe as a run would load it now. Raises `DataprepError` if that run would die."""
-    now = current()
-    require_valid_cron(now)
-    if (now.name, assets_of(now)) != (loaded.name, assets_of(loaded)):
-        raise NotReloaded("The recipe's assets changed. Reload this code location.")
-    return now
 
 
 def stoppages(
     loaded: Recipe, current: Callable[[], Recipe], instance: dg.DagsterInstance
 ) -> dict[str, str]:
     """What stops refreshes, by its kind. A failed run does not: it reports itself."""
-    found, history = {}, History(loaded, instance)
+    found = {}
     try:
         runnable(loaded, current)
     except NotReloaded as error:
-        if time.time() - loaded.file.stat().st_mtime > _RELOAD_SECONDS:
+        if (stamp := stamp_of(loaded.file)) and stamp.age > _RELOAD_SECONDS:
             found["recipe"] = str(error)
     except DataprepError as error:
         found["recipe"] = str(error)
-    if history.cursor.stalled:
-        found["wait"] = history.cursor.stalled
-    if history.sensor_keeps_failing():
-        found["sensor"] = f"The ticks of {sensor_name(loaded)} fail. Their errors are in the UI."
+    for run in recent_runs(loaded, instance):
+        if run.outcome is Outcome.WAITING and run.stalled:
+            found["wait"] = run.stalled
+        elif run.is_live and time.time() - run.time > _RUN_SECONDS:
+            found["wait"] = f"Run {run.id} has not ended in {_RUN_SECONDS // 3600} hours."
+    states = {
+        s.instigator_name: s for s in sorted(instance.all_instigator_state(), key=_last_active)
+    }
+    # A reload of the code location can fail a sensor's tick or two. A schedule's is tried again.
+    for kind, is_set, tries in (
+        ("changes", loaded.refresh.watch, 3),
+        ("schedule", loaded.refresh.cron, 1),
+    ):
+        if not (
+            is_set and (state := states.get(name := name_of(loaded, kind))) and state.is_running
+        ):
+            continue
+        if stalled := Cursor.parse(getattr(state.instigator_data, "cursor", None)).stalled:
+            found["wait"] = stalled
+        ended = [TickStatus.SKIPPED, TickStatus.SUCCESS, TickStatus.FAILURE]
+        ticks = instance.get_ticks(
+            state.instigator_origin_id, state.selector_id, limit=tries, statuses=ended
+        )
+        if [tick.status for tick in ticks] == [TickStatus.FAILURE] * tries:
+            found[kind] = f"The ticks of {name} fail. Their errors are in the UI."
     return found
+
+
+def _last_active(state: InstigatorState) -> float:
+    """A code location that was renamed leaves its states behind, under the same names."""
+    fields = ("last_tick_timestamp", "last_iteration_timestamp", "start_timestamp")
+    return max(getattr(state.instigator_data, name, None) or 0.0 for name in fields)
 
 
 def overdue(recipe: Recipe, instance: dg.DagsterInstance) -> dict[str, str]:

@@ -2,18 +2,38 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import dagster as dg
+from pydantic import BaseModel, ValidationError
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.orchestration.names import asset_key, inputs_tag, run_tags
-from dataprep_assets.orchestration.refreshes.decision import Start, Wait, decide
-from dataprep_assets.orchestration.refreshes.health import runnable
-from dataprep_assets.orchestration.refreshes.history import WAITING, Cursor, History
+from dataprep_assets.orchestration.history import recent_runs, unrecorded_assets
+from dataprep_assets.orchestration.names import asset_key, inputs_tag, plan_tags, run_tags
+from dataprep_assets.orchestration.refreshes.decision import Start, decide
+from dataprep_assets.orchestration.refreshes.look import Unsettled, look
+from dataprep_assets.orchestration.runnable import runnable
 from dataprep_assets.pipeline.graph import assets_of
-from dataprep_assets.pipeline.refresh import Due, Unsettled, what_is_due
+from dataprep_assets.pipeline.planner import RefreshPlan
 from dataprep_assets.recipe.model import Recipe
+
+
+class Cursor(BaseModel):
+    """What the sensor remembers from one tick to the next."""
+
+    touched: dict[str, str] = {}
+    """See `RefreshPlan.touched`."""
+    waiting_since: dict[float, float] = {}
+    """When the present wait began, under its patience, which tells one kind from another."""
+    stalled: str | None = None
+    """The reason for a wait that has outlasted its patience."""
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Cursor":
+        with suppress(ValidationError):
+            return cls.model_validate_json(text or "{}")
+        return cls()
 
 
 def tick(
@@ -26,40 +46,39 @@ def tick(
 
     Nothing is stored here, so previewing a tick changes nothing.
     """
-    history, is_schedule = History(loaded, instance), cursor is None
-    before = cursor or history.cursor
-    after = Cursor(served=before.served, verified=before.verified)
+    scheduled, before = cursor is None, cursor or Cursor()
+    after = Cursor(touched=before.touched)
     try:
         recipe = runnable(loaded, current)
     except DataprepError as error:
-        return dg.SkipReason(f"{WAITING}{error}"), after
+        return dg.SkipReason(str(error)), after
 
     @cache
-    def look() -> Due | Unsettled:
-        due = what_is_due(recipe, before.verified, history.failed_assets())
-        after.verified = due.verified if isinstance(due, Due) else after.verified
-        return due
+    def due() -> RefreshPlan | Unsettled:
+        plan = look(recipe, unrecorded_assets(recipe, instance), before.touched)
+        after.touched = plan.touched if isinstance(plan, RefreshPlan) else after.touched
+        return plan
 
-    situation = history.situation(before, is_schedule=is_schedule)
-    if isinstance(decision := decide(situation, look), Start):
-        # The look took time, in which the schedule may have been stopped or a run started.
-        situation = History(loaded, instance).situation(before, is_schedule=is_schedule)
-        decision = decide(situation, look)
-
-    if isinstance(decision, Wait):
-        if (patience := decision.patience) is not None:
-            after.waiting_since = {patience: before.waiting_since.get(patience, time.time())}
-            if time.time() - after.waiting_since[patience] > patience:
-                after.stalled = decision.reason
-        return dg.SkipReason(f"{WAITING}{decision.reason}"), after
-    after.served = situation.owed_since or before.served
-    if not isinstance(decision, Start):
-        return dg.SkipReason(decision.reason), after
-    # A retry takes every asset, since a damaged shard may lie in a branch that did not change.
-    assets = assets_of(recipe) if decision.is_retry else decision.due.assets
+    for _ in range(2):  # The look takes time, in which a run may start.
+        runs = recent_runs(recipe, instance)
+        decision = decide(runs, due, time.time(), scheduled=scheduled)
+        if isinstance(decision, Unsettled):
+            since = before.waiting_since.get(decision.patience, time.time())
+            after.waiting_since = {decision.patience: since}
+            after.stalled = decision.reason if time.time() - since > decision.patience else None
+            return dg.SkipReason(decision.reason), after
+        if not isinstance(decision, Start):
+            return dg.SkipReason(decision), after
+    assert isinstance(decision, Start)
+    plan, inputs = (
+        (decision.plan.assets, decision.plan.inputs) if decision.plan else ({}, "unknown")
+    )
     request = dg.RunRequest(
-        run_key=decision.key,
-        asset_selection=[asset_key(recipe, asset) for asset in assets],
-        tags=run_tags(recipe) | {inputs_tag(recipe): decision.due.inputs},
+        # It is equal until another run exists, so Dagster starts one however often it is asked.
+        run_key=f"{inputs} after {runs[0].id if runs else 'none'}",
+        asset_selection=[
+            asset_key(recipe, a) for a in (assets_of(recipe) if decision.whole else plan)
+        ],
+        tags=run_tags(recipe) | plan_tags(plan) | {inputs_tag(recipe): inputs},
     )
     return request, after

@@ -10,7 +10,7 @@ from dataprep_assets.checks.shards import readable
 from dataprep_assets.checks.verdicts import Check, checks_from
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.metadata.values import Metadata, Table, TableShape
-from dataprep_assets.pipeline.stage import Asset, Run, Stage
+from dataprep_assets.pipeline.stage import Asset, RunContext, Stage
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Files
 from dataprep_assets.sources.model import SourceRecord
@@ -27,13 +27,13 @@ class FilesStage(Stage[FilesRecord, SourceRecord]):
     @abstractmethod
     def files(self, recipe: Recipe, name: str) -> Files: ...
 
-    def checks(self, recipe: Recipe) -> Sequence[Check[SourceRecord]]:
+    def checks(self, recipe: Recipe, name: str) -> Sequence[Check[SourceRecord]]:
         return checks_from(readable)
 
-    def evidence(self, run: Run, name: str, record: FilesRecord) -> SourceRecord:
+    def evidence(self, run: RunContext, name: str, record: FilesRecord) -> SourceRecord:
         return record
 
-    def metadata(self, run: Run, name: str, record: FilesRecord) -> Metadata:
+    def metadata(self, run: RunContext, name: str, record: FilesRecord) -> Metadata:
         files = [{"file": f.label, "size": f.size, "hash": f.hash} for f in record.files]
         return {
             "shape": TableShape(len(files), {"file": "string", "size": "int64", "hash": "string"}),
@@ -44,7 +44,7 @@ class FilesStage(Stage[FilesRecord, SourceRecord]):
         }
 
 
-def readable_files(run: Run, asset: Asset[FilesRecord]) -> FilesRecord:
+def readable_files(run: RunContext, asset: Asset[FilesRecord]) -> FilesRecord:
     """The current record of some files. Raises what is wrong with them, if anything is."""
     record = run.current(asset)
     if record.problems:
@@ -55,7 +55,9 @@ def readable_files(run: Run, asset: Asset[FilesRecord]) -> FilesRecord:
 class ShardedStage(Stage[ShardsRecord, ShardEvidence[ShardsRecord]]):
     """A stage that writes shards for each source, and whose checks read those."""
 
-    def evidence(self, run: Run, name: str, record: ShardsRecord) -> ShardEvidence[ShardsRecord]:
+    def evidence(
+        self, run: RunContext, name: str, record: ShardsRecord
+    ) -> ShardEvidence[ShardsRecord]:
         source = run.recipe.source(name)
         return ShardEvidence(run.recipe, source, record, run.state.store, run.validator)
 

@@ -7,14 +7,15 @@ from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.length_bias import length_bias
 from dataprep_assets.checks.unread_data import unread_data
 from dataprep_assets.checks.verdicts import Check, checks_from
-from dataprep_assets.conversations.model import SCHEMA
+from dataprep_assets.conversations.formats import FORMATS
+from dataprep_assets.conversations.model import SCHEMA, Kind
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.conversations.row_count_audit import reconciled
 from dataprep_assets.conversations.shard_redaction import reading_originals
 from dataprep_assets.conversations.slicing import refuse_shares_of_a_batch, with_slice_counted
 from dataprep_assets.conversations.tasks import build_conversations, conversation_settings
 from dataprep_assets.pipeline.metadata.values import Metadata, TableShape, totals_by_code
-from dataprep_assets.pipeline.stage import Run
+from dataprep_assets.pipeline.stage import RunContext
 from dataprep_assets.pipeline.stages.base import ShardedStage, readable_files
 from dataprep_assets.pipeline.stages.source import SOURCE
 from dataprep_assets.recipe.model import Recipe
@@ -30,7 +31,7 @@ class ConversationsStage(ShardedStage[ConversationsRecord]):
     def settings(self, recipe: Recipe, name: str) -> object:
         return conversation_settings(recipe.source(name), recipe.folder)
 
-    def make(self, run: Run, name: str) -> ConversationsRecord:
+    def make(self, run: RunContext, name: str) -> ConversationsRecord:
         files = readable_files(run, SOURCE.of(name))
         source = run.recipe.source(name)
         with reading_originals(source, files.files, run.state.store):
@@ -40,16 +41,21 @@ class ConversationsStage(ShardedStage[ConversationsRecord]):
             damaged = self.is_damaged(self.evidence(run, name, record))
             return record if damaged else reconciled(source, files, record, run.runner)
 
-    def checks(self, recipe: Recipe) -> Sequence[Check[ShardEvidence[ConversationsRecord]]]:
+    def checks(
+        self, recipe: Recipe, name: str
+    ) -> Sequence[Check[ShardEvidence[ConversationsRecord]]]:
+        stated = recipe.source(name).format
+        may_be_logs = stated in ("auto", "messages") or stated.startswith("api_")
+        may_be_pairs = stated not in FORMATS or FORMATS[stated].kind is Kind.PAIR
         return checks_from(
             shards.arrow_validity,
             shards.rejected_rows,
             unread_data,
-            shards.unusable_exchanges,
-            length_bias,
+            *[shards.unusable_exchanges] * may_be_logs,
+            *[length_bias] * may_be_pairs,
         )
 
-    def metadata(self, run: Run, name: str, record: ConversationsRecord) -> Metadata:
+    def metadata(self, run: RunContext, name: str, record: ConversationsRecord) -> Metadata:
         rows = record.counts["rows"]
         return {
             "shape": TableShape.of(rows, SCHEMA),

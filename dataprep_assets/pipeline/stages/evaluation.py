@@ -2,7 +2,7 @@
 
 from dataprep_assets.annotations.evaluation_overlap import index_evaluation, redactions_of
 from dataprep_assets.annotations.record import EvaluationRecord
-from dataprep_assets.pipeline.stage import EACH_EVALUATION, Run
+from dataprep_assets.pipeline.stage import EACH_EVALUATION, RunContext
 from dataprep_assets.pipeline.stages.base import FilesStage
 from dataprep_assets.recipe.model import Evaluation, Recipe
 from dataprep_assets.sources.fingerprint import fingerprint
@@ -21,13 +21,17 @@ class EvaluationStage(FilesStage[EvaluationRecord]):
     def settings(self, recipe: Recipe, name: str) -> object:
         return self.files(recipe, name), redactions_of(recipe)
 
-    def make(self, run: Run, name: str) -> EvaluationRecord:
+    def make(self, run: RunContext, name: str) -> EvaluationRecord:
         settings, redactions = self.files(run.recipe, name), redactions_of(run.recipe)
         found = fingerprint(run.recipe, settings, run.state.store)
         indexes = (
             [] if found.problems else index_evaluation(settings, redactions, found, run.runner)
         )
         return EvaluationRecord(**dict(found), indexes=indexes)
+
+    def is_whole(self, run: RunContext, record: EvaluationRecord) -> bool:
+        shards = [index.shard for index in record.indexes]
+        return not run.validator.damaged(run.state.store.folder, shards)
 
 
 EVALUATION = EvaluationStage()

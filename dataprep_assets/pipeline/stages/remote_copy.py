@@ -7,7 +7,7 @@ from dataprep_assets.checks.verdicts import Check, checks_from
 from dataprep_assets.delivery.check import CopyEvidence, copy_integrity
 from dataprep_assets.delivery.push import Pushed, push_to_each
 from dataprep_assets.pipeline.metadata.values import Metadata, Table
-from dataprep_assets.pipeline.stage import Run, Scope, Stage
+from dataprep_assets.pipeline.stage import RunContext, Scope, Stage
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.recipe.model import Recipe
 
@@ -31,18 +31,18 @@ class RemoteCopyStage(Stage[CopyRecord, CopyEvidence]):
     def settings(self, recipe: Recipe, name: str) -> object:
         return recipe.push
 
-    def make(self, run: Run, name: str) -> CopyRecord:
+    def make(self, run: RunContext, name: str) -> CopyRecord:
         return CopyRecord(copies=push_to_each(run.recipe, run.recipe.push))
 
-    def checks(self, recipe: Recipe) -> Sequence[Check[CopyEvidence]]:
+    def checks(self, recipe: Recipe, name: str) -> Sequence[Check[CopyEvidence]]:
         return checks_from(copy_integrity)
 
-    def evidence(self, run: Run, name: str, record: CopyRecord) -> CopyEvidence:
+    def evidence(self, run: RunContext, name: str, record: CopyRecord) -> CopyEvidence:
         made = run.made.get(self.of())
         pushed = made.copies if isinstance(made, CopyRecord) else []
         return CopyEvidence(run.recipe, run.current(TRAINING_SET.of()).version, pushed)
 
-    def metadata(self, run: Run, name: str, record: CopyRecord) -> Metadata:
+    def metadata(self, run: RunContext, name: str, record: CopyRecord) -> Metadata:
         copies = record.copies
         return {
             "build": copies[0].id,

@@ -1,6 +1,6 @@
 """The stage `<name>_source`."""
 
-from dataprep_assets.pipeline.stage import Run
+from dataprep_assets.pipeline.stage import RunContext
 from dataprep_assets.pipeline.stages.base import FilesStage
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Files, settings_of
@@ -20,7 +20,7 @@ class SourceStage(FilesStage[SourceRecord]):
     def settings(self, recipe: Recipe, name: str) -> object:
         return settings_of(recipe.source(name), Files)
 
-    def make(self, run: Run, name: str) -> SourceRecord:
+    def make(self, run: RunContext, name: str) -> SourceRecord:
         return fingerprint(run.recipe, run.recipe.source(name), run.state.store)
 
 

@@ -9,7 +9,7 @@ from dataprep_assets.checks.stop_token import stop_token
 from dataprep_assets.checks.verdicts import Check, checks_from
 from dataprep_assets.pipeline.metadata.tokens import token_counts, token_samples
 from dataprep_assets.pipeline.metadata.values import Metadata
-from dataprep_assets.pipeline.stage import Run
+from dataprep_assets.pipeline.stage import RunContext
 from dataprep_assets.pipeline.stages.base import ShardedStage
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.recipe.model import Recipe
@@ -29,11 +29,11 @@ class TokensStage(ShardedStage[TokensRecord]):
     def settings(self, recipe: Recipe, name: str) -> object:
         return token_settings(recipe, recipe.source(name))
 
-    def make(self, run: Run, name: str) -> TokensRecord:
+    def make(self, run: RunContext, name: str) -> TokensRecord:
         source, conversations = run.recipe.source(name), run.current(CONVERSATIONS.of(name))
         return build_tokens(run.recipe, source, run.tokenizer(), conversations, run.runner)
 
-    def checks(self, recipe: Recipe) -> Sequence[Check[Any]]:
+    def checks(self, recipe: Recipe, name: str) -> Sequence[Check[Any]]:
         return checks_from(
             shards.arrow_validity,
             shards.truncation_rate,
@@ -41,14 +41,14 @@ class TokensStage(ShardedStage[TokensRecord]):
             shards.rejected_rows,
             stop_token,
             shards.text_integrity,
-            template_columns.unread_data,
+            *[template_columns.unread_data] * (not recipe.source(name).layout),
         )
 
-    def evidence(self, run: Run, name: str, record: TokensRecord) -> TokenEvidence:
+    def evidence(self, run: RunContext, name: str, record: TokensRecord) -> TokenEvidence:
         shared = run.recipe, run.recipe.source(name), record, run.state.store, run.validator
         return TokenEvidence(*shared, run.current(CONVERSATIONS.of(name)), run.tokenizer)
 
-    def metadata(self, run: Run, name: str, record: TokensRecord) -> Metadata:
+    def metadata(self, run: RunContext, name: str, record: TokensRecord) -> Metadata:
         if self.is_damaged(self.evidence(run, name, record)):
             return token_counts(record)
         shown = token_samples(record, run.state.store, run.tokenizer(), run.recipe.max_length)

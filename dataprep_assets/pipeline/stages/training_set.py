@@ -24,7 +24,7 @@ from dataprep_assets.pipeline.errors import Blocked, Stale
 from dataprep_assets.pipeline.exclusion_note import note_publication
 from dataprep_assets.pipeline.metadata.build import build_metadata
 from dataprep_assets.pipeline.metadata.values import Metadata
-from dataprep_assets.pipeline.stage import WHOLE_RECIPE, AnyRecord, Asset, Run, Stage
+from dataprep_assets.pipeline.stage import WHOLE_RECIPE, AnyRecord, Asset, RunContext, Stage
 from dataprep_assets.pipeline.stages.annotations import ANNOTATIONS
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.pipeline.stages.evaluation import EVALUATION
@@ -77,7 +77,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
         template = recipe.chat_template and read_template(recipe.chat_template, recipe.folder)
         return recipe.model_dump(mode="json", exclude=OPERATING), template
 
-    def make(self, run: Run, name: str) -> BuildRecord:
+    def make(self, run: RunContext, name: str) -> BuildRecord:
         gates, output = run.gates(self.of()), run.output
         with output.locked(), output.staging() as staged:
             try:
@@ -99,7 +99,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
         run.report.clear()
         return record
 
-    def checks(self, recipe: Recipe) -> Sequence[Check[BuildEvidence]]:
+    def checks(self, recipe: Recipe, name: str) -> Sequence[Check[BuildEvidence]]:
         return checks_from(
             build.arrow_validity,
             build.truncation_rate,
@@ -114,7 +114,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
         )
 
     def evidence(
-        self, run: Run, name: str, record: BuildRecord, folder: Path | None = None
+        self, run: RunContext, name: str, record: BuildRecord, folder: Path | None = None
     ) -> BuildEvidence:
         """`folder` is where the build stands while it is not yet published."""
         tokens = [TOKENS.of(source.name) for source in run.recipe.sources]
@@ -132,17 +132,19 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
             run.tokenizer,
         )
 
-    def verdicts(self, run: Run, name: str, record: BuildRecord, only: CheckNames) -> list[Verdict]:
+    def verdicts(
+        self, run: RunContext, name: str, record: BuildRecord, only: CheckNames
+    ) -> list[Verdict]:
         if record.published:
             return self._measured(run, record, None, only)
         verdicts = [v for v in record.verdicts if only is None or v.check in only]
         run.checks.keep(verdicts)
         return verdicts
 
-    def metadata(self, run: Run, name: str, record: BuildRecord) -> Metadata:
+    def metadata(self, run: RunContext, name: str, record: BuildRecord) -> Metadata:
         return build_metadata(record.manifest) | {"path": run.output.builds / record.version}
 
-    def _reused_or_assembled(self, run: Run, staged: Path) -> tuple[BuildRecord, Path]:
+    def _reused_or_assembled(self, run: RunContext, staged: Path) -> tuple[BuildRecord, Path]:
         """The last build if nothing changed or damaged it, else a new one in `staged`."""
         with suppress(Stale):
             old = run.current(self.of())
@@ -159,7 +161,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
         return record.model_copy(update={"cache_keys": keys}), staged
 
     def _measured(
-        self, run: Run, record: BuildRecord, folder: Path | None, only: CheckNames
+        self, run: RunContext, record: BuildRecord, folder: Path | None, only: CheckNames
     ) -> list[Verdict]:
         """While a build's checksums hold, so does what was proven of it."""
         evidence, version = self.evidence(run, "", record, folder), None
@@ -167,13 +169,13 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
             version = digest(record.version, record.groups)
             proven = (v for v in record.verdicts if v.check not in _ALWAYS_MEASURED)
             run.checks.keep([v for v in proven if only is None or v.check in only], version)
-        return run.checks.run(self.name, self.checks(run.recipe), evidence, version, only)
+        return run.checks.run(self.name, self.checks(run.recipe, ""), evidence, version, only)
 
 
 TRAINING_SET = TrainingSetStage()
 
 
-def prepared_sources(run: Run) -> list[PreparedSource]:
+def prepared_sources(run: RunContext) -> list[PreparedSource]:
     """As much as is current of each source that has got as far as its conversations."""
     found = []
     for source in run.recipe.sources:
@@ -182,7 +184,7 @@ def prepared_sources(run: Run) -> list[PreparedSource]:
     return found
 
 
-def _prepared(run: Run, name: str) -> PreparedSource:
+def _prepared(run: RunContext, name: str) -> PreparedSource:
     def if_current(asset: Asset[AnyRecord]) -> AnyRecord | None:
         with suppress(DataprepError):
             return run.current(asset)

@@ -12,11 +12,10 @@ from dataprep_assets.builds.manifest import FileHash, Manifest
 from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.builds.reading.location import Location, locate
 from dataprep_assets.builds.reading.reader import BuildFiles, rejects_in
-from dataprep_assets.cache.records import Record
 from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.pipeline.blocked_report import VERDICTS
-from dataprep_assets.pipeline.graph import assets_of
+from dataprep_assets.pipeline.planner import Planner
 from dataprep_assets.pipeline.stages.annotations import ANNOTATIONS
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.pipeline.stages.source import SOURCE
@@ -69,7 +68,7 @@ def run_of_build(recipe: Recipe, folder: Path) -> Run:
     record = TRAINING_SET.of().stored(state)
     overtaken = False
     if record and record.version == manifest.id:
-        overtaken = TRAINING_SET.of().key not in _consistent_records(recipe, state)
+        overtaken = TRAINING_SET.of().key not in Planner(recipe).last_records()
         # Other files and settings can give the same build. The record has those of its last run.
         manifest = record.manifest
         groups = record.groups if all(_is_there(state, g) for g in record.groups) else []
@@ -133,29 +132,16 @@ def _other_settings(label: str) -> Unavailable:
     return Unavailable(f"The recipe has changed how {label} is read since this run.")
 
 
-def _consistent_records(recipe: Recipe, state: State) -> dict[str, Record]:
-    """By asset key, the records that were made from the files as last fingerprinted."""
-    records: dict[str, Record] = {}
-    for asset, inputs in assets_of(recipe).items():
-        record = asset.stored(state)
-        if record and all(
-            up.key in records and record.inputs.get(up.key) == records[up.key].version
-            for up in inputs
-        ):
-            records[asset.key] = record
-    return records
-
-
 def _blocked(recipe: Recipe, verdicts: list[Verdict]) -> Run:
-    state = State(recipe)
-    records = _consistent_records(recipe, state)
+    state, planner = State(recipe), Planner(recipe)
+    records = planner.last_records()
     groups: list[ShardGroup] = []
     files: dict[tuple[str, str], FileAsRead | Unavailable] = {}
     for source in recipe.sources:
         stages = (SOURCE, CONVERSATIONS, TOKENS, ANNOTATIONS)
         made: list[Any] = [records.get(stage.of(source.name).key) for stage in stages]
         listed = made[0]
-        same = listed and listed.settings == SOURCE.of(source.name).settings_hash(recipe)
+        same = listed and not planner.changed_settings(SOURCE.of(source.name), listed)
         own: list[SourceFile] = listed.files if listed else []
         for file in own:
             files[source.name, file.label] = (

@@ -15,6 +15,7 @@ from dataprep_assets.builds.reading.entries import Origin
 from dataprep_assets.cache.arrow import Flags
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.pipeline.planner import Planner
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.pipeline.stages.tokens import TOKENS
 from dataprep_assets.pipeline.state import State
@@ -117,8 +118,8 @@ def _tokenized_again(run: Run, origin: Origin) -> tuple[list[Uncut], _Spelling]:
     read = CONVERSATIONS.of(origin.source).stored(state)
     source = recipe.source(origin.source)
     tokenizer = load_tokenizer(state.store, recipe.tokenizer, recipe.folder)
-    settings = TOKENS.of(origin.source).settings_hash(recipe)
-    if not (made and read and made.settings == settings and tokenizer.key in made.inputs.values()):
+    planner = Planner(recipe, lambda: tokenizer.key)
+    if not (made and read) or planner.changed_settings(TOKENS.of(origin.source), made):
         raise DataprepError(
             "The recipe or the release has changed since this run, so only the tokens that a "
             "build holds can be shown."

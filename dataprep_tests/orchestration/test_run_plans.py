@@ -1,4 +1,4 @@
-"""`dataprep run` records what has changed, and leaves the UI showing all that is on disk."""
+"""`dataprep run` launches what is due, and leaves the UI showing all that is on disk."""
 
 import os
 import shutil
@@ -40,7 +40,7 @@ def again(project, instance, workers=1):
     assert result.published and unsynced_assets(project, instance) == set()
     checks = build_definitions(project.recipe).resolve_asset_graph().asset_check_keys
     verdicts = {dg.AssetCheckKey(key(v.asset), v.check): v for v in result.verdicts}
-    assert set(verdicts) == checks
+    assert {check.name for check in checks - set(verdicts)} <= {"length_bias", "unusable_exchanges"}
     for check, verdict in verdicts.items():
         shown = instance.get_latest_asset_check_evaluation_record(check).evaluation
         (made,) = instance.fetch_materializations(check.asset_key, limit=1).records
@@ -55,7 +55,6 @@ def again(project, instance, workers=1):
 def test_only_what_changed_is_recorded(two, instance):
     made, first = again(two, instance, workers=2)
     assert (made, first.rows_tokenized) == (branch("a") | branch("b"), {"a": 3, "b": 4})
-    os.utime(two.folder / "a.jsonl")
     made, second = again(two, instance)
     assert (made, second.unchanged, second.rows_tokenized) == (set(), True, {"a": 0, "b": 0})
 
@@ -67,7 +66,28 @@ def test_only_what_changed_is_recorded(two, instance):
     assert (made, third.rows_tokenized) == (branch("a"), {"a": 3, "b": 0})
 
     two.configure(sources=SOURCES, checks={"empty_labels": {"warn": 0.5, "fail": 1}})
-    assert again(two, instance)[0] == {"a_tokens", "b_tokens"}
+    assert again(two, instance)[0] == set()
+
+
+def test_an_asset_is_made_within_its_step(two, instance):
+    steps = instance.get_run_step_stats(run(two.recipe, workers=2).run_id)
+    times = {step.step_key: (step.start_time, step.end_time) for step in steps}
+    records = list(two.folder.glob(".dataprep/recipes/*/assets/*.json"))
+    assert len(records) == 9
+    for record in records:
+        start, end = times[f"test__{record.stem}"]
+        assert start - 0.02 < record.stat().st_mtime < end  # A file's clock lags by a tick.
+
+
+def test_a_damaged_index_of_an_evaluation_is_made_again(two, instance):
+    two.write("exam.jsonl", [{"question": "Which river runs through the middle of Oslo?"}])
+    run(two.configure(sources=SOURCES, checks=LENIENT, decontaminate="exam.jsonl").recipe)
+    (record,) = two.folder.glob(".dataprep/recipes/*/assets/exam_evaluation.json")
+    for shard in two.folder.glob(".dataprep/cache/*.arrow"):
+        if shard.name in record.read_text():
+            shard.write_bytes(b"")
+    two.write("a.jsonl", numbered_chats(2))
+    assert "exam_evaluation" in again(two, instance)[0]
 
 
 def test_an_unchanged_run_mends_shards_and_the_build(two, instance):
@@ -78,7 +98,7 @@ def test_an_unchanged_run_mends_shards_and_the_build(two, instance):
     shard.write_bytes(shard.read_bytes().replace(b"\x03\0\0\0", b"\x04\0\0\0"))
     shutil.rmtree(first.build / "train")
     made, second = again(two, instance)
-    assert (made, second.rows_tokenized) == ({"b_tokens"}, {"a": 0, "b": 4})
+    assert (made, second.rows_tokenized) == (branch("b") - {"b_annotations"}, {"a": 0, "b": 4})
     assert second.build == first.build and (first.build / "train").is_dir()
 
 
@@ -87,7 +107,7 @@ def test_what_the_instance_lacks_is_recorded(two, instance, tmp_path_factory):
     assert again(two, instance)[0] == branch("a") | branch("b")
     instance.wipe_assets([key("a_tokens")])
     launch(two, instance, [key("b_conversations")])
-    assert again(two, instance)[0] == {"a_tokens", "b_tokens", "b_annotations"}
+    assert again(two, instance)[0] == branch("a") - {"a_annotations"}
 
     moved = Project(shutil.copytree(two.folder, tmp_path_factory.mktemp("to") / "x", symlinks=True))
     result = run(moved.recipe)
@@ -102,7 +122,7 @@ def test_a_new_threshold_blocks_unchanged_data_and_alerts(two, instance, webhook
     blocked = run(two.configure(sources=SOURCES, alerts=alerts).recipe, workers=2)
     assert not blocked.published and not blocked.errors
     two.configure(sources=SOURCES, checks=LENIENT, alerts=alerts)
-    assert again(two, instance)[0] == {"a_tokens", "b_tokens"}
+    assert again(two, instance)[0] == set()
     lines = [alert.splitlines()[1].partition(":")[0] for alert in webhook.alerts]
     assert lines[:3] == [
         "WARN b_tokens empty_labels",
@@ -111,7 +131,7 @@ def test_a_new_threshold_blocks_unchanged_data_and_alerts(two, instance, webhook
     ]
 
 
-def test_a_head_start_stops_at_a_failure_as_a_run_does(two, instance):
+def test_nothing_is_made_from_an_asset_that_failed(two, instance):
     two.write("a.jsonl", [{"messages": 3}] * 3 + numbered_chats(1))
     two.configure(sources=[*SOURCES, {"path": "missing.jsonl"}], checks=LENIENT)
     result = run(two.recipe, workers=2)

@@ -50,6 +50,7 @@ class Reason(StrEnum):
     PREFIX = "prefix"
     DUPLICATE = "duplicate"
     NEAR_DUPLICATE = "near_duplicate"
+    CONFLICTING = "conflicting"
     CONTAMINATED = "contaminated"
     IN_VALIDATION = "in_validation"
     CAPPED = "capped"
@@ -72,6 +73,7 @@ ON_PURPOSE = frozenset(
         Reason.PREFIX,
         Reason.DUPLICATE,
         Reason.NEAR_DUPLICATE,
+        Reason.CONFLICTING,
         Reason.CONTAMINATED,
         Reason.IN_VALIDATION,
         Reason.CAPPED,
@@ -121,6 +123,7 @@ class Repair(StrEnum):
     RESPONSE_FORMAT_DROPPED = "response_format_dropped"
     TOOL_CHOICE_DROPPED = "tool_choice_dropped"
     ERROR_FLAG_DROPPED = "error_flag_dropped"
+    HISTORY_MASKED = "history_masked"
     DEVELOPER_AS_SYSTEM = "developer_as_system"
     TOOLS_IN_SYSTEM_TEXT = "tools_in_system_text"
     RESULT_TAGS_REMOVED = "result_tags_removed"

@@ -1,15 +1,19 @@
 """Evaluation files as tables of n-grams, and the rows that overlap them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dataprep_assets.annotations.annotator import Annotator, ConversationShard
 from dataprep_assets.annotations.hashing import Hashes
 from dataprep_assets.annotations.ngrams import (
+    FEWEST_WORDS,
     compared_texts,
     layout_columns,
     ngrams,
@@ -17,10 +21,11 @@ from dataprep_assets.annotations.ngrams import (
     words,
 )
 from dataprep_assets.annotations.record import EvaluationRecord, NgramIndex
-from dataprep_assets.cache.arrow import offsets_of, to_numpy
+from dataprep_assets.cache.arrow import Ints, offsets_of, to_numpy
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.store import Receipt, Store
 from dataprep_assets.conversations.detection.format_fit import known_columns
+from dataprep_assets.conversations.values import pick
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Rejected
@@ -31,13 +36,11 @@ from dataprep_assets.sources.fingerprint import unchanged
 from dataprep_assets.sources.model import Reader, SourceFile, SourceRecord
 from dataprep_assets.sources.readers import read_records
 
-FEWEST_WORDS = 4
-"""A text shorter than the n-gram matches a whole message, if it has at least this many words."""
-
+_QUESTION = re.compile("question|prompt|instruction|input|query|problem")
 _TABLES = ("csv", "tsv", "xlsx")
 _CHOICES = re.compile(r"^A\. .*\nB\. ", re.MULTILINE)
 _LETTER = re.compile(r"^[A-Z]\. ", re.MULTILINE)
-_NONE = np.zeros(0, np.uint64)
+_NONE, _GAP = np.zeros(0, np.uint64), np.zeros(1, np.uint64)
 
 
 def redactions_of(recipe: Recipe) -> list[list[str]]:
@@ -57,26 +60,54 @@ def index_evaluation(
     return [NgramIndex(shard=receipt.shards[0], ngram=settings.ngram) for receipt in receipts]
 
 
-def _grams(texts: Iterable[str], size: int) -> Hashes:
-    """A row's n-grams, and each of its short texts as a whole.
+def _grams(each: list[Hashes], size: int) -> Hashes:
+    """The n-grams of the words of a row's texts, and each of its short texts as a whole.
 
     N-grams run on from one text into the next, since one file's columns are another's message.
     """
-    each = [words(text) for text in texts]
     whole = np.concatenate([_NONE, *each])
     runs = [whole, *(own for own in each if len(own) < min(size, len(whole)))]
     fewest = min(size, FEWEST_WORDS)
     return np.concatenate([_NONE, *(ngrams(run, size) for run in runs if len(run) >= fewest)])
 
 
-def _row_grams(texts: list[str], size: int) -> Hashes:
-    """Also of a question with lettered choices as an evaluation file has it, without letters."""
-    grams = [_grams(texts, size)]
+def _readings(texts: list[str]) -> Iterator[list[Hashes]]:
+    """A row's words, and those of a question with choices as an evaluation has it: unlettered."""
+    yield list(map(words, texts))
     for text in texts:
         if "\nB. " in text and (found := _CHOICES.search(text)):
-            question, choices = text[: found.start()], text[found.start() :]
-            grams.append(_grams([question, _LETTER.sub("", choices)], size))
-    return np.concatenate(grams)
+            yield [words(text[: found.start()]), words(_LETTER.sub("", text[found.start() :]))]
+
+
+def _as_stored(texts: list[str], redactions: list[list[str]]) -> list[list[str]]:
+    """As they are, and with the placeholders that each source that redacts would store."""
+    masked = ([unnumbered(mask(text, screens)) for text in texts] for screens in redactions)
+    return [texts, *(own for own in masked if own != texts)]
+
+
+def _questions(record: dict[str, Any]) -> list[str]:
+    """What an evaluation row asks: in columns named so, as a chat's user, or its longest text."""
+    asked = [value for name, value in record.items() if _QUESTION.search(name)]
+    for messages in record.values():
+        for message in messages if isinstance(messages, list) else ():
+            if isinstance(message, dict) and pick(message, ("role", "from")) in ("user", "human"):
+                asked.append(message)
+    return list(dict.fromkeys(texts_in(asked))) or sorted(texts_in(record), key=len)[-1:]
+
+
+def _short_questions(
+    asked: list[tuple[int, list[str]]], size: int
+) -> Iterator[tuple[int, int, int]]:
+    """The hash, row and length of each question that is too short to have an n-gram.
+
+    Of a row's texts, the one that fewest others have is its question, and so are all together.
+    """
+    uses = Counter(text for _, texts in asked for text in texts)
+    for row, texts in asked:
+        own = min(texts, key=lambda text: (uses[text], -len(text)), default="")
+        for said in map(words, dict.fromkeys((own, " ".join(texts)))):
+            if FEWEST_WORDS <= len(said) < size:
+                yield int(ngrams(said, size)[0]), row, len(said)
 
 
 def _index(
@@ -84,10 +115,11 @@ def _index(
 ) -> Receipt:
     """Each distinct n-gram, in order, with the first row that has it.
 
-    A source that redacts stores placeholders, so a row also counts as that source would store it.
+    A question that is shorter than an n-gram is listed once more, with its number of `words`.
     """
     grams: list[Hashes] = []
     rows: list[int] = []
+    asked: list[tuple[int, list[str]]] = []
     unseen = set(settings.columns)
     header = frozenset(settings.columns) or known_columns(Shape())
     with unchanged(file, file.whole):
@@ -103,9 +135,14 @@ def _index(
                     f"({', '.join(record)}). Name its `columns`."
                 )
             unseen.difference_update(record)
-            texts = tuple(texts_in([record.get(name) for name in settings.columns] or record))
-            masked = (tuple(unnumbered(mask(t, screens)) for t in texts) for screens in redactions)
-            grams.append(np.concatenate([_grams(own, settings.ngram) for own in {texts, *masked}]))
+            compared = {name: record.get(name) for name in settings.columns} or record
+            versions = _as_stored(
+                list(texts_in(list(compared.values()) if settings.columns else record)), redactions
+            )
+            grams.append(
+                np.concatenate([_grams([*map(words, own)], settings.ngram) for own in versions])
+            )
+            asked += [(row, own) for own in _as_stored(_questions(compared), redactions)]
             rows.append(row)
     if unseen:
         raise DataprepError(
@@ -115,7 +152,11 @@ def _index(
     if not len(hashes):
         where = f" in {', '.join(settings.columns)}" if settings.columns else ""
         raise DataprepError(f"The evaluation file {file.label} has no text to compare{where}.")
-    table = pa.table({"ngram": hashes, "row": np.repeat(rows, [len(g) for g in grams])[first]})
+    origins = np.repeat(rows, [len(own) for own in grams])[first]
+    table = pa.table({"ngram": hashes, "row": origins, "words": np.zeros(len(hashes), np.int64)})
+    short = sorted(_short_questions(asked, settings.ngram))
+    columns = [dict(zip(table.schema.names, entry, strict=True)) for entry in short]
+    table = pa.concat_tables([table, pa.Table.from_pylist(columns, table.schema)])
     counts = {"rows": len(rows), "ngrams": len(hashes)}
     return Receipt(shards=[store.write(key, table)], counts=counts)
 
@@ -147,23 +188,33 @@ class EvaluationOverlap(Annotator, frozen=True):
         texts = [compared_texts(row, self.layout_columns) for row in shard.conversations]
         if self.redacts:
             texts = [list(map(unnumbered, own)) for own in texts]
-        sizes = {index.ngram for index in self.indexes}
-        grams = {size: [_row_grams(own, size) for own in texts] for size in sizes}
+        readings = [list(_readings(own)) for own in texts]
+
+        @cache
+        def grams(size: int) -> tuple[Hashes, Ints]:
+            found = [np.concatenate([_grams(each, size) for each in own]) for own in readings]
+            lines = np.repeat(np.arange(len(found)), [len(own) for own in found])
+            return np.concatenate([_NONE, *found]), lines
+
+        # A zero between two texts is no word, so that no question is found across them.
+        said = [np.concatenate([_GAP, *(np.append(t, _GAP) for t in own[0])]) for own in readings]
+        running, lines = np.concatenate([_GAP, *said]), offsets_of([len(own) for own in said]) + 1
         for number, index in enumerate(self.indexes):
             known = shard.store.read_verified(index.shard)
-            for at, match, shared in _matches(grams[index.ngram], known):
-                if shared > best[at]:
-                    files[at], matches[at], best[at] = number, match, shared
+            for size in pc.unique(known["words"]).to_pylist():
+                hashes, owners = (ngrams(running, size), None) if size else grams(index.ngram)
+                hits, origins = _hits(hashes, known.filter(pc.field("words") == size))
+                at = lines.searchsorted(hits, "right") - 1 if owners is None else owners[hits]
+                pairs, votes = np.unique(np.stack([at, origins]), axis=1, return_counts=True)
+                for (line, match), shared in zip(pairs.T, votes, strict=True):
+                    if shared > best[line]:
+                        files[line], matches[line], best[line] = number, match, shared
         return pa.table({"row": shard.rows, "evaluation_file": files, "evaluation_row": matches})
 
 
-def _matches(rows: list[Hashes], index: pa.Table) -> Iterator[tuple[int, int, int]]:
-    """Each overlapping row's position, its best match, and how many n-grams they share."""
-    known, origin = to_numpy(index["ngram"]), to_numpy(index["row"])
-    grams, bounds = np.concatenate([_NONE, *rows]), offsets_of([len(own) for own in rows])
-    nearest = np.minimum(np.searchsorted(known, grams), len(known) - 1)
-    hit = known[nearest] == grams
-    for at in np.unique(np.searchsorted(bounds, np.flatnonzero(hit), "right") - 1):
-        own = slice(bounds[at], bounds[at + 1])
-        candidates, votes = np.unique(origin[nearest[own][hit[own]]], return_counts=True)
-        yield at, candidates[votes.argmax()], votes.max()
+def _hits(hashes: Hashes, index: pa.Table) -> tuple[Ints, Ints]:
+    """The places of those hashes that an index has, and the evaluation row of each."""
+    known = to_numpy(index["ngram"])
+    nearest = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
+    hits = np.flatnonzero(known[nearest] == hashes)
+    return hits, to_numpy(index["row"])[nearest[hits]]

@@ -8,14 +8,24 @@ from numpy.typing import NDArray
 
 from dataprep_assets.annotations.annotator import Annotator, ConversationShard
 from dataprep_assets.annotations.hashing import Hashes, splitmix64
-from dataprep_assets.annotations.ngrams import compared_texts, layout_columns, ngrams, words
-from dataprep_assets.cache.arrow import Ints, list_array
+from dataprep_assets.annotations.ngrams import (
+    compared_texts,
+    layout_columns,
+    ngrams,
+    word_hashes,
+)
+from dataprep_assets.annotations.row_keys import ground_truth, truth_columns
+from dataprep_assets.annotations.sentences import line_hashes, sentence_lines
+from dataprep_assets.cache.arrow import Flags, Ints, list_array
+from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 
 PERMUTATIONS = 128
 RECALL = 0.99
 """The chance that a pair exactly at the threshold shares a band, and so gets compared."""
+_OWN_SHARE = 0.1
+"""A document with less than this of its own is a copy of the text that it shares."""
 _BLOCK = 1 << 16
 """Shingles that are permuted at once, so that the work stays in the processor's cache."""
 
@@ -27,48 +37,70 @@ class MinHashBands(Annotator, frozen=True):
 
     At a threshold of 0.7 there are 32 bands of 4 values. Two rows that are 70% alike agree in one
     band with a chance of 0.7⁴, and in at least one of the 32 almost surely.
+
+    The n-grams of its `shared_sentences` are listed as `shared` too, and left out of the signature.
     """
 
     name = "minhash"
     ngram: int
     band_width: int
     layout_columns: list[str]
+    truth_columns: list[str]
+    shared_sentences: list[int] = []
 
     @classmethod
-    def for_source(cls, recipe: Recipe, source: Source) -> Self | None:
-        if recipe.dedup != "near":
-            return None
+    def for_source(cls, recipe: Recipe, source: Source) -> Self:
         settings, columns = recipe.near_duplicates, layout_columns(source)
-        width = _band_width(settings.threshold)
-        return cls(ngram=settings.ngram, band_width=width, layout_columns=columns)
+        width, truths = _band_width(settings.threshold), truth_columns(source)
+        return cls(
+            ngram=settings.ngram, band_width=width, layout_columns=columns, truth_columns=truths
+        )
 
     def annotate(self, shard: ConversationShard) -> pa.Table:
-        texts = ("\n".join(compared_texts(c, self.layout_columns)) for c in shard.conversations)
-        grams = [ngrams(words(text), self.ngram) for text in texts]
-        shingles, offsets = _sets(grams, [bool(c.label) for c in shard.conversations])
+        chats, common = shard.conversations, frozenset(self.shared_sentences)
+        grams = [self._grams(chat, common) for chat in chats]
+        # Rows with opposite labels or different ground truths are not alike, however they read.
+        salts = [ground_truth(chat, self.truth_columns) or bool(chat.label) for chat in chats]
+        shingles, offsets = _sets([own for own, _ in grams], salts)
+        shared = _sets(
+            [own[flags] if flags is not None else own[:0] for own, flags in grams], salts
+        )
+        signed = shingles, offsets
+        if common:
+            rare = [own if flags is None or flags.all() else own[~flags] for own, flags in grams]
+            signed = _sets(rare, salts)
+        answers = ([m for m in chat.messages if m.role == "assistant"] for chat in chats)
         columns = {
             "row": shard.rows,
             "shingles": list_array(shingles, offsets),
+            "shared": list_array(*shared),
             "has_words": np.diff(offsets) > 0,
+            "turns": np.fromiter(map(len, answers), np.int32, len(chats)),
         }
-        answers = ([m for m in c.messages if m.role == "assistant"] for c in shard.conversations)
-        columns["turns"] = np.fromiter(map(len, answers), np.int32, len(grams))
-        signature, width = signatures(shingles, offsets), self.band_width
+        signature, width = signatures(*signed), self.band_width
         for band, name in enumerate(_band_names(width)):
-            columns[name] = np.zeros(len(grams), np.uint64)
+            columns[name] = np.zeros(len(chats), np.uint64)
             for values in signature[band * width : (band + 1) * width]:
                 columns[name] = splitmix64(columns[name] ^ values)
         return pa.table(columns)
 
+    def _grams(self, chat: Conversation, common: frozenset[int]) -> tuple[Hashes, Flags | None]:
+        """A row's n-grams and, if it has shared sentences, which lie wholly within those."""
+        lines = sentence_lines("\n".join(compared_texts(chat, self.layout_columns)))
+        grams = ngrams(word_hashes(lines.split()), self.ngram)
+        if not (common and any(flags := [own in common for own in line_hashes(lines)])):
+            return grams, None
+        rare = ~np.repeat(flags, [len(line.split()) for line in lines.split(b"\n")])
+        if chat.messages[0].role == "text" and rare.mean() < _OWN_SHARE:
+            return grams, None
+        return grams, ngrams(rare.astype(np.uint64), self.ngram) == 0
 
-def _sets(grams: list[Hashes], desirable: list[bool]) -> tuple[Shingles, Ints]:
+
+def _sets(grams: list[Hashes], salts: list[int]) -> tuple[Shingles, Ints]:
     """Each row's distinct n-grams in order, end to end, and where each row starts."""
     sizes = [len(own) for own in grams]
     hashes = np.concatenate([np.zeros(0, np.uint64), *grams])
-    # A desirable and an undesirable completion teach opposites, however alike they read.
-    flagged = np.repeat(np.array(desirable, bool), sizes)
-    mixed = splitmix64(hashes)
-    mixed[flagged] = splitmix64(hashes[flagged], 1)
+    mixed = splitmix64(hashes ^ np.repeat(np.array(salts, np.uint64), sizes))
     starts = np.arange(len(grams) + 1, dtype=np.uint64) << np.uint64(32)
     keys = np.sort(np.repeat(starts[:-1], sizes) | mixed.astype(np.uint32))
     keys = keys[np.diff(keys, prepend=~keys[:1]) != 0]

@@ -10,31 +10,38 @@ import numpy as np
 import xxhash
 
 from dataprep_assets.annotations.hashing import Hashes
-from dataprep_assets.conversations.model import Conversation
+from dataprep_assets.conversations.model import Conversation, Message
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.conversations.values import pick
 from dataprep_assets.recipe.source import Source
+
+FEWEST_WORDS = 4
+"""A shorter text is too common to show that two rows are related."""
 
 _CJK = "\u3041-\u30fa\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 # Python's \w leaves out combining marks, which would cut Indic and Thai words to pieces.
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0e4e"
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
-_ASCII_WORDS = bytes(b if b > 127 or re.fullmatch(rb"\w", bytes([b])) else 32 for b in range(256))
+_ASCII_WORDS = bytes(b if b > 127 or re.match(rb"[\w\n]", bytes([b])) else 32 for b in range(256))
 _NOT_COMPARED = frozenset({"system", "system_prompt", "tools", "functions"})
 _SPEAKER = ("role", "from")
 
 
-def normalized(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def words(text: str) -> Hashes:
-    """A hash of each word. In Chinese, Japanese and Korean each character is a word."""
+def spaced(text: str) -> bytes:
+    """Its words between spaces and line ends. In CJK scripts, each character is a word."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).casefold()
         text = _NOT_ASCII.sub(lambda run: "".join(map(_spaced, run[0])), text)
-    found = text.encode().lower().translate(_ASCII_WORDS).split()
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, found), np.uint64, len(found))
+    return text.encode().lower().translate(_ASCII_WORDS)
+
+
+def word_hashes(words: Sequence[bytes]) -> Hashes:
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, words), np.uint64, len(words))
+
+
+def words(text: str) -> Hashes:
+    """A hash of each word."""
+    return word_hashes(spaced(text).split())
 
 
 @cache
@@ -77,12 +84,21 @@ def texts_in(value: Any) -> Iterator[str]:
             waiting += reversed([item for key, item in value.items() if key not in skipped])
 
 
-def compared_texts(conversation: Conversation, columns: Sequence[str]) -> list[str]:
-    """What a row says, apart from the instructions that many rows may share.
+def is_answer(message: Message) -> bool:
+    return message.role == "assistant" or (message.role == "segment" and bool(message.train))
 
-    That includes the laid-out columns whose text is in no message.
-    """
-    messages, fields = conversation.messages + (conversation.rejected or []), conversation.fields
-    values = texts_in([fields.get(column) for column in columns]) if fields else ()
-    more = [value for value in values if not any(value in m.content for m in messages)]
-    return more + [text for m in messages if m.role not in INSTRUCTING for text in m.texts()]
+
+def column_texts(conversation: Conversation, columns: Sequence[str]) -> list[str]:
+    """The text of a row's laid-out columns that is in none of its messages."""
+    if not (columns and (fields := conversation.fields)):
+        return []
+    messages = conversation.messages + (conversation.rejected or [])
+    values = texts_in([fields.get(column) for column in columns])
+    return [value for value in values if not any(value in m.content for m in messages)]
+
+
+def compared_texts(conversation: Conversation, columns: Sequence[str]) -> list[str]:
+    """What a row says, apart from its system text."""
+    messages = conversation.messages + (conversation.rejected or [])
+    said = [text for m in messages if m.role not in INSTRUCTING for text in m.texts()]
+    return column_texts(conversation, columns) + said

@@ -35,9 +35,7 @@ class PrefixKeys(Annotator, frozen=True):
     """If not, a chat teaches nothing of its beginnings, and so has no prefixes."""
 
     @classmethod
-    def for_source(cls, recipe: Recipe, source: Source) -> Self | None:
-        if not recipe.drop_prefixes:
-            return None
+    def for_source(cls, recipe: Recipe, source: Source) -> Self:
         labelling = {k: v for k, v in settings_of(source, Labelling).items() if k not in _CUTTING}
         policies = (source.train.turns, source.train.terminators, source.rewritten_history)
         return cls(

@@ -1,9 +1,8 @@
-"""For each conversation: the key that decides its split, and the hash that finds exact copies."""
+"""For each conversation: the hash that finds exact copies, and that of a prompt's ground truth."""
 
-from collections.abc import Iterable
+import json
 from dataclasses import replace
-from itertools import groupby
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import orjson
@@ -11,58 +10,58 @@ import pyarrow as pa
 import xxhash
 
 from dataprep_assets.annotations.annotator import Annotator, ConversationShard
-from dataprep_assets.annotations.ngrams import layout_columns, normalized
-from dataprep_assets.cache.arrow import to_numpy
+from dataprep_assets.annotations.ngrams import layout_columns
 from dataprep_assets.conversations.model import Conversation, Message, ToolCall, as_json
-from dataprep_assets.conversations.turn_order import INSTRUCTING
-from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.ids import id_text
 
+GROUND_TRUTHS = ("ground_truth", "answer", "solution")
+_TRUTH_COLUMNS = (
+    *("reward_model", *GROUND_TRUTHS, "final_answer", "correct_answer", "expected_answer"),
+    *("expected_output", "expected", "answers", "target", "gold", "reference", "label", "output"),
+)
+
+
+def truth_columns(source: Source) -> list[str]:
+    """The kept columns that a reward may judge a source's prompts by, the likeliest first."""
+    kept = source.keep_columns if source.format == "prompt" else ()
+    return [name for truth in _TRUTH_COLUMNS for name in kept if name.split(".")[-1] == truth]
+
+
+def ground_truth(conversation: Conversation, columns: list[str]) -> int:
+    """A hash of the first of these that it has, or 0. `4`, `4.0` and `"4"` are one."""
+    for name in columns:
+        value = (conversation.fields or {}).get(name)
+        if text := json.dumps(value, sort_keys=True) if type(value) is dict else id_text(value):
+            return xxhash.xxh3_64_intdigest(text.encode())
+    return 0
+
 
 class RowKeys(Annotator, frozen=True):
-    """`split_key` keeps rows in one split. `content_high` and `content_low` are one 128-bit hash.
-
-    Two rows that ask "What is 2+2?" and "what is  2+2?" share a split key, whatever they answer.
-    They share the content hash only if all that they teach is the same.
-    """
+    """`content_high` and `content_low` are one 128-bit hash of all that a row teaches."""
 
     name = "keys"
-    split_by: str | None
     layout_columns: list[str]
+    truth_columns: list[str]
 
     @classmethod
     def for_source(cls, recipe: Recipe, source: Source) -> Self | None:
-        if recipe.dedup == "none" and not recipe.has_validation:
+        if recipe.dedup == "none" and not any(map(truth_columns, recipe.sources)):
             return None
-        return cls(split_by=source.split_by, layout_columns=layout_columns(source))
+        return cls(layout_columns=layout_columns(source), truth_columns=truth_columns(source))
 
     def annotate(self, shard: ConversationShard) -> pa.Table:
-        split_keys, contents, grouped = [], [], []
-        for conversation in shard.conversations:
-            fields = conversation.fields or {}
-            group = id_text(fields.get(self.split_by)) if self.split_by else ""
-            split_key = f"group {group}" if group else f"text {normalized(_opening(conversation))}"
-            grouped.append(bool(group))
-            split_keys.append(xxhash.xxh3_64_intdigest(split_key.encode()))
-            contents.append(xxhash.xxh3_128_digest(_content(conversation, self.layout_columns)))
+        chats = shard.conversations
+        contents = (xxhash.xxh3_128_digest(_content(c, self.layout_columns)) for c in chats)
         halves = np.frombuffer(b"".join(contents), ">u8").astype(np.uint64).reshape(-1, 2)
         columns = {
             "row": shard.rows,
-            "split_key": np.array(split_keys, np.uint64),
-            "grouped": np.array(grouped, bool),
             "content_high": halves[:, 0],
             "content_low": halves[:, 1],
+            "ground_truth": np.array([ground_truth(c, self.truth_columns) for c in chats], "u8"),
         }
         return pa.table(columns)
-
-    def summary(self, source: Source, tables: Iterable[pa.Table]) -> dict[str, Any]:
-        if self.split_by and not any(to_numpy(table["grouped"]).any() for table in tables):
-            raise RecipeError(
-                f"No row of `{source.name}` has the `split_by` column `{self.split_by}`."
-            )
-        return {}
 
 
 def _content(row: Conversation, columns: list[str]) -> bytes:
@@ -91,11 +90,3 @@ def _without_ids(messages: list[Message]) -> list[Message]:
         else m
         for m in messages
     ]
-
-
-def _opening(conversation: Conversation) -> str:
-    """The first user message, or else the first run of untrained segments, or else all the text."""
-    said = [m for m in conversation.messages if m.role not in INSTRUCTING]
-    asked = next(([m] for m in said if m.role == "user"), None)
-    runs = (list(run) for train, run in groupby(said, lambda m: m.train) if train is False)
-    return "".join(m.content for m in asked or next(runs, said))

@@ -1,7 +1,8 @@
 """The tasks behind `<name>_annotations`. A new annotator is a class and an entry in `ANNOTATORS`.
 
-Each annotator's table is cached by itself, so that a new evaluation file does not redo MinHash.
-Those that a shard lacks are made in one call, which reads its conversations once.
+Each annotator's table is cached by itself, so that a new evaluation file does not redo the others.
+Those that a shard lacks are made in one call, which reads its conversations once. An annotator that
+depends on what other sources hold is not listed here: selection runs it, through the same cache.
 """
 
 from collections import Counter
@@ -10,10 +11,9 @@ from collections.abc import Sequence
 from dataprep_assets.annotations.annotator import Annotator, ConversationShard
 from dataprep_assets.annotations.evaluation_overlap import EvaluationOverlap
 from dataprep_assets.annotations.findings import Findings
-from dataprep_assets.annotations.minhash import MinHashBands
-from dataprep_assets.annotations.prefix_keys import PrefixKeys
 from dataprep_assets.annotations.record import AnnotationsRecord, EvaluationRecord
 from dataprep_assets.annotations.row_keys import RowKeys
+from dataprep_assets.annotations.sentences import Sentences
 from dataprep_assets.annotations.user_function import UserFunction
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.records import TaskOutput
@@ -26,8 +26,7 @@ from dataprep_assets.recipe.source import Source
 
 ANNOTATORS: tuple[type[Annotator], ...] = (
     RowKeys,
-    PrefixKeys,
-    MinHashBands,
+    Sentences,
     EvaluationOverlap,
     Findings,
     UserFunction,
@@ -47,26 +46,16 @@ def build_annotations(
 ) -> AnnotationsRecord:
     annotators = [each.with_evaluations(evaluations) for each in annotators_of(recipe, source)]
     shards = conversations.shards()
-    work = [
-        {cache_key(type(a).__module__, a.name, a, shard.checksum): a for a in annotators}
-        for _, shard in shards
-    ]
-    receipts = runner.finished([key for own in work for key in own], Receipt)
-    calls = [
-        (file, _annotate_shard, (runner.store, shard, file, due))
-        for (file, shard), own in zip(shards, work, strict=True)
-        if (due := {key: annotator for key, annotator in own.items() if key not in receipts})
-    ]
-    for fresh in runner.each(f"{source.name}: annotating", calls):
-        receipts |= {receipt.key: receipt for receipt in fresh}
+    work = [(file, shard, annotators) for file, shard in shards]
+    made = annotate_shards(f"{source.name}: annotating", work, runner)
     outputs = [
         TaskOutput(
             file=file,
-            shards=[receipts[key].shards[0].at(shard.row_offset) for key in own],
+            shards=[receipt.shards[0].at(shard.row_offset) for receipt in receipts],
             counts={"rows": shard.rows},
-            fresh=any(receipts[key].fresh for key in own),
+            fresh=any(receipt.fresh for receipt in receipts),
         )
-        for (file, shard), own in zip(shards, work, strict=True)
+        for (file, shard), receipts in zip(shards, made, strict=True)
     ]
     valid = Counter[str]()
     for output in conversations.outputs:
@@ -78,6 +67,25 @@ def build_annotations(
         tables = (table for _, table in record.tables_of(each.name, runner.store))
         record = record.model_copy(update=each.summary(source, tables))
     return record
+
+
+def annotate_shards(
+    title: str, work: Sequence[tuple[str, Shard, Sequence[Annotator]]], runner: Runner
+) -> list[list[Receipt]]:
+    """For each shard of some file, the receipt of each of its annotators."""
+    keyed = [
+        {cache_key(type(a).__module__, a.name, a, shard.checksum): a for a in annotators}
+        for _, shard, annotators in work
+    ]
+    receipts = runner.finished([key for own in keyed for key in own], Receipt)
+    calls = [
+        (file, _annotate_shard, (runner.store, shard, file, due))
+        for (file, shard, _), own in zip(work, keyed, strict=True)
+        if (due := {key: annotator for key, annotator in own.items() if key not in receipts})
+    ]
+    for fresh in runner.each(title, calls):
+        receipts |= {receipt.key: receipt for receipt in fresh}
+    return [[receipts[key] for key in own] for own in keyed]
 
 
 def _annotate_shard(

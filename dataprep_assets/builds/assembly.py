@@ -41,10 +41,11 @@ def assemble(recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner) -> Ma
     schema = kind.schema(recipe, contents, [TokenShard(path) for path in shards])
     check_exports(recipe.exports, kind, formats)
 
-    pool = ExamplePool(store, groups, [source.name for source in recipe.sources])
+    pool = ExamplePool(recipe, groups, runner)
     kind.remove_unwritable(pool, schema)
     remove_unexportable(recipe, pool)
-    splits = select(recipe, pool, inputs.evaluation_files(), runner, folder)
+    records = {prepared.source.name: prepared.conversations for prepared in inputs.sources}
+    splits = select(pool, records, inputs.evaluation_files(), folder)
     rejected = write_rejects(folder / REJECTS, rejects(store, groups, pool))
     write_findings(folder / FINDINGS, store, groups)
     require_rows(recipe, splits, pool)

@@ -51,8 +51,9 @@ def _removed(pool: ExamplePool, number: int) -> Iterator[_Line]:
 
 def _what_became_of(pool: ExamplePool, example: int) -> str:
     """Of the example that another gave way to, if it was removed in turn."""
-    later = []
-    while example >= 0 and pool.removed_by[example] >= 0:
+    later, seen = [], set()
+    while example >= 0 and pool.removed_by[example] >= 0 and example not in seen:
+        seen.add(example)
         later.append(f", which is left out too: {pool.cause(example).detail}")
         example = pool.gave_way_to[example]
     return "".join(later)

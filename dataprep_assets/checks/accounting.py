@@ -1,15 +1,19 @@
-"""Proofs that a build holds what it should: every example once, and no key on both sides."""
+"""The checks `row_accounting` and `split_leakage`: where each source row ended up."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from dataprep_assets.annotations.split_keys import SplitKeys
 from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.cache.store import Shard
+from dataprep_assets.causes import Cause
 from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, FileKey, example_numbers
 from dataprep_assets.checks.row_rates import first_of_rows
 from dataprep_assets.checks.verdicts import Offender, Verdict, proof
+from dataprep_assets.selection.example_pool import ExamplePool, first_with
+from dataprep_assets.selection.twins import twins
 
 OUR_FAULT = "This is a fault in dataprep, not in the data. Please report it with the recipe."
 _NOTHING = np.zeros(0, np.int64)
@@ -62,26 +66,29 @@ def _misaccounted(evidence: BuildEvidence) -> Iterator[Offender]:
 
 
 def split_leakage(evidence: BuildEvidence) -> Verdict:
-    """No split key is in two splits."""
+    """No training row has a held-out row's prompt, most of its answers, or its `split_by` value."""
     if len(evidence.manifest.splits) == 1:
         return proof([], "there is only one split", "", "")
-
-    def keyed(split: str) -> Iterator[tuple[FileKey, Ints, Ints]]:
-        """Each file's examples in a split, and their keys."""
-        for origin in evidence.groups_by_origin:
-            if (examples := evidence.kept.get((split, origin))) is not None:
-                keys = evidence.row_keys(origin, "split_key")
-                yield (
-                    origin,
-                    examples,
-                    keys.take(evidence.records_of(origin, examples), mode="clip"),
-                )
-
-    held_out = np.sort(np.concatenate([_NOTHING, *(keys for *_, keys in keyed("validation"))]))
-    faults: list[Offender] = []
-    for origin, examples, keys in keyed("train") if len(held_out) else ():
-        leaks = held_out.take(np.searchsorted(held_out, keys), mode="clip") == keys
-        faults += _offenders(
-            origin, _distinct(examples[leaks]), "its split key is in validation too"
+    pool = ExamplePool(evidence.recipe, evidence.groups, evidence.runner)
+    pool.annotate(SplitKeys)
+    numbers = pool.row << PART_BITS | pool.part
+    training, held_out = np.zeros((2, len(numbers)), bool)
+    for number, group in enumerate(pool.groups):
+        own = pool.span(number)
+        for split in evidence.manifest.splits:
+            if (kept := evidence.kept.get((split, (group.source, group.file)))) is not None:
+                listed = kept.take(kept.searchsorted(numbers[own]), mode="clip") == numbers[own]
+                (training if split == "train" else held_out)[own] |= listed
+    others = twins(pool, np.flatnonzero(held_out), training)
+    keys = pool.annotation(SplitKeys.name, "split_key")
+    members = np.flatnonzero(held_out & pool.annotation(SplitKeys.name, "grouped"))
+    others = np.maximum(others, np.append(members, -1)[first_with(keys, keys[members])])
+    faults = [
+        Offender(
+            file=pool.groups[pool.group[example]].file,
+            row=pool.row[example],
+            detail=pool.naming(others[example], Cause("it gives {related} away")).detail,
         )
-    return proof(faults, "no split key is in two splits", "training examples leak", OUR_FAULT)
+        for example in pool.first_of_rows(training & (others >= 0))
+    ]
+    return proof(faults, "no training row gives a held-out row away", "rows leak", OUR_FAULT)

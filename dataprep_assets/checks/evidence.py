@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dataprep_assets.annotations.row_keys import RowKeys
 from dataprep_assets.builds.inputs import PreparedSource
 from dataprep_assets.builds.manifest import PROVENANCE, REJECTS, Manifest
 from dataprep_assets.builds.output_folder import Output
@@ -24,7 +23,6 @@ from dataprep_assets.cache.records import ShardedRecord
 from dataprep_assets.cache.store import Store
 from dataprep_assets.checks.file_integrity import Listed, Validator
 from dataprep_assets.checks.verdicts import Verdict
-from dataprep_assets.conversations.numbering import positions_of_parts
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.recipe.model import Recipe
@@ -100,26 +98,6 @@ class BuildEvidence:
         files: dict[str, Listed] = {file.name: file for file in self.manifest.files}
         files |= {file.name: file for split in self.manifest.splits.values() for file in split.data}
         return self.validator.damaged(self.folder, list(files.values()))
-
-    @cached_property
-    def groups_by_origin(self) -> dict[FileKey, list[ShardGroup]]:
-        found: dict[FileKey, list[ShardGroup]] = {}
-        for group in self.groups:
-            found.setdefault((group.source, group.file), []).append(group)
-        return found
-
-    def records_of(self, origin: FileKey, examples: Ints) -> Ints:
-        """Where the records of some examples stand among the valid conversations of their file."""
-        shards = (group.conversations for group in self.groups_by_origin[origin])
-        records = pa.concat_tables(map(self.runner.store.read, shards))
-        lines = positions_of_parts(records, *np.divmod(examples, 1 << PART_BITS))
-        return np.searchsorted(np.flatnonzero(to_numpy(records["reason"].is_null())), lines)
-
-    def row_keys(self, origin: FileKey, name: str) -> Ints:
-        """One of the keys of each valid conversation of a file."""
-        shards = (group.annotations[RowKeys.name] for group in self.groups_by_origin[origin])
-        keys = [to_numpy(self.runner.store.read(shard)[name]) for shard in shards]
-        return np.asarray(np.concatenate(keys).view(np.int64))
 
     @cached_property
     def rejected(self) -> dict[tuple[str, FileKey], Ints]:

@@ -108,7 +108,6 @@ def _facts(counts: SourceCounts) -> list[str]:
         for screen, actions in counts.findings.items()
         for action, rows in actions.items()
     ]
-    held_out = counts.splits.get("validation")
     more = f" and {left} more" if (left := len(counts.unused_columns) - 8) > 0 else ""
     facts = [
         counts.rejected and f"rejected {listed(counts.rejected)}",
@@ -116,7 +115,11 @@ def _facts(counts: SourceCounts) -> list[str]:
         counts.findings and f"findings {', '.join(found)}",
         counts.rows_unread and f"{counts.rows_unread:,} rows unread past its limit or slice",
         counts.unused_columns and f"unused columns {', '.join(counts.unused_columns[:8])}{more}",
-        held_out and held_out.examples and f"{held_out.examples:,} in validation",
+        *(
+            f"{amount.examples:,} in {split}"
+            for split, amount in counts.splits.items()
+            if amount.examples and split != "train"
+        ),
         counts.share_asked
         and counts.share_reached is not None
         and f"share {counts.share_reached:.1%} of {counts.share_asked:.1%} asked",

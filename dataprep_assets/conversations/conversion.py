@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from dataprep_assets.conversations.column_paths import with_paths
-from dataprep_assets.conversations.formats import FORMATS, Converter, Format
+from dataprep_assets.conversations.formats import FORMATS, Converter, Format, without_ignored
 from dataprep_assets.conversations.formats.prompt import as_prompt
 from dataprep_assets.conversations.linking.message_threads import Converted, follow_threads
 from dataprep_assets.conversations.linking.parent_chains import Link, follow_chains
@@ -15,6 +15,7 @@ from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.rules.column_filters import Excluded
 from dataprep_assets.conversations.rules.row_rules import Rules
 from dataprep_assets.conversations.rules.transform import transformed
+from dataprep_assets.conversations.split_names import COLUMNS, split_of_row
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.functions import load_function
@@ -31,7 +32,7 @@ def needs_whole_file(source: Source, name: str | None) -> bool:
 
 
 def collector_for(source: Source) -> Collector:
-    return Collector(source.ignore, {*source.named_columns(), *source.column_paths()})
+    return Collector(source.ignore, {*source.named_columns(), *source.column_paths(), *COLUMNS})
 
 
 def record_maker(
@@ -74,6 +75,7 @@ def conversations_of(
                 record = rules.converted(record)
                 columns = inherited | record if inherited else record
             made = convert(record)
+            made.split = split_of_row(without_ignored(columns, source))
             if rules.active:
                 rules.after(columns, made)
                 if not linked:

@@ -108,6 +108,8 @@ class Conversation:
     """It is number `record` of the `records` that its source row gave, once it has been stored."""
     template_arguments: dict[str, Any] | None = None
     """The row's own variables for the chat template."""
+    split: int | None = None
+    """The held-out split that the row's own column names. `from_table` does not restore it."""
 
 
 as_json: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -138,6 +140,7 @@ SCHEMA = pa.schema(
         "answer_at": pa.int32(),
         "rejected": pa.list_(_MESSAGE),
         "label": pa.bool_(),
+        "split": pa.int8(),
         "reason": pa.string(),
         "detail": pa.string(),
     }

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from dataprep_assets.cache.records import ShardedRecord
 from dataprep_assets.conversations.rules.row_rules import FILTERED_ON
+from dataprep_assets.conversations.split_names import SPLITS
 from dataprep_assets.conversations.unread.model import Unread
 
 
@@ -34,6 +35,11 @@ class ConversationsRecord(ShardedRecord, frozen=True):
         return {
             name.removeprefix(FILTERED_ON) for name in self.counts if name.startswith(FILTERED_ON)
         }
+
+    @property
+    def held_out_rows(self) -> dict[str, int]:
+        """For each held-out split that some rows' own column names, their number."""
+        return {name: self.counts[name] for name in SPLITS if self.counts.get(name)}
 
     @property
     def log_files(self) -> set[str]:

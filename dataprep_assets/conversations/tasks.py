@@ -29,6 +29,7 @@ from dataprep_assets.conversations.rules.exclusion_lists import exclusion_hashes
 from dataprep_assets.conversations.rules.row_rules import function_sources
 from dataprep_assets.conversations.shard_redaction import redact_shard, redaction_settings
 from dataprep_assets.conversations.slicing import from_the_slices_start
+from dataprep_assets.conversations.split_names import SPLITS
 from dataprep_assets.conversations.unread.model import Unread
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Rejected
@@ -197,6 +198,8 @@ def _convert(
                 # These hold the whole row, which no size counts.
                 result.__traceback__ = result.__context__ = result.columns = None
                 continue
+            if result.split:
+                counts[SPLITS[result.split]] += 1
             if not chunk.lines or grows:  # Otherwise a run of lines is bounded already.
                 size += size_of(result)
         if rows:

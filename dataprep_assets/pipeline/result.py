@@ -20,6 +20,7 @@ from dataprep_assets.pipeline.stages.training_set import TRAINING_SET, BuildReco
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.review import REVIEW_FILE, read_decisions, reject_detail
+from dataprep_assets.selection.splitting import NamedSplits
 
 
 class RunResult(BaseModel, frozen=True):
@@ -57,6 +58,11 @@ def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
         f"{prepared.source.name}: skipped {len(skipped)} other files, such as {skipped[0]}"
         for prepared in sources
         if (skipped := prepared.files.skipped)
+    ]
+    notes += [
+        f"{prepared.source.name}: held out {rows}. `split: train` on the source would train them."
+        for prepared in (sources if manifest else ())
+        for rows in NamedSplits.of(prepared.source, prepared.conversations).described()
     ]
     if len({prepared.source.chat_template for prepared in sources if prepared.templated}) > 1:
         notes.append("The sources' chat templates differ. The build's tokenizer has the recipe's.")

@@ -72,12 +72,14 @@ class Recipe(Shared):
     """The most tokens in one example, or in one pack."""
     validation: Annotated[float, Field(ge=0, lt=1)] = 0
     """The share of split keys that go to the validation split."""
+    test: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The share of split keys that go to the test split."""
     dedup: Literal["none", "exact", "near"] = "none"
     """Which duplicates to remove, across all sources."""
     near_duplicates: NearDuplicates = NearDuplicates()
     """What `dedup: near` counts as alike."""
-    drop_prefixes: bool = False
-    """Of chats that continue one another, keep only the longest."""
+    drop_prefixes: bool | None = None
+    """Of chats that continue one another, keep only the longest. By default, in API logs only."""
     decontaminate: OneOrMore[Annotated[Evaluation, or_just("path")]] = ()
     """Evaluation files. Rows that overlap them are removed."""
     mix_by: Literal["rows", "trained_tokens"] = "rows"
@@ -160,9 +162,11 @@ class Recipe(Shared):
             name, uses = (Counter(slug(f.name) for f in group).most_common(1) or [("", 0)])[0]
             if uses > 1:
                 raise ValueError(f"two {what} are named `{name}`. Give each its own `name`.")
-        training = [source for source in self.sources if source.split != "validation"]
+        training = [source for source in self.sources if source.split in (None, "train")]
         if not training:
-            raise ValueError("every source has `split: validation`, so nothing would be trained")
+            raise ValueError("every source's `split` holds it out, so nothing would be trained")
+        if self.validation + self.test >= 1:
+            raise ValueError("`validation` and `test` together leave nothing to train on")
         total = sum(source.share or 0 for source in training)
         if all(source.share for source in training):
             if abs(total - 1) > 0.011:
@@ -208,9 +212,10 @@ class Recipe(Shared):
         return self.folder / ".dataprep"
 
     @property
-    def has_validation(self) -> bool:
-        """Whether its builds have a validation split."""
-        return self.validation > 0 or any(source.split == "validation" for source in self.sources)
+    def held_out_splits(self) -> list[str]:
+        """Those that it asks for. A source's files or rows may name more."""
+        stated = {source.split for source in self.sources}
+        return [name for name in ("validation", "test") if getattr(self, name) or name in stated]
 
     @property
     def runs_own_code(self) -> bool:

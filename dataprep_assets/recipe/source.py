@@ -208,8 +208,8 @@ class Source(Shared, Shape, Files):
     """Your `module:function`, from a batch of conversations to a mapping of columns for each."""
     limit: Count | None = None
     """Read only the first rows, for a quick trial."""
-    split: Literal["train", "validation"] | None = None
-    """Put the whole source on one side."""
+    split: Literal["train", "validation", "test"] | None = None
+    """Put the whole source in one split, whatever its files or its `split` column are named."""
     cap: Count | None = None
     """Train on at most this many of its rows."""
     cap_per: Column | None = None
@@ -225,7 +225,7 @@ class Source(Shared, Shape, Files):
     def _one_way_to_mix(self) -> Self:
         if self.share is not None and self.repeat != 1:
             raise ValueError("give `share` or `repeat`, not both")
-        if self.split == "validation" and (self.cap or self.share or self.repeat != 1):
+        if self.split in ("validation", "test") and (self.cap or self.share or self.repeat != 1):
             raise ValueError("`cap`, `repeat` and `share` act on the training side only")
         if not self.cap and (self.cap_per or self.cap_prefer):
             raise ValueError("`cap_per` and `cap_prefer` do nothing without `cap`")

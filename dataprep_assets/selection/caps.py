@@ -26,7 +26,7 @@ def within_cap(pool: ExamplePool, source: Source, members: Flags, random_keys: H
     if not len(rows):
         return members
     groups = _groups(pool, source, rows)
-    order = np.lexsort((random_keys[rows], -_merits(pool, source, members, rows), groups))
+    order = np.lexsort((random_keys[rows], -merits(pool, source, members, rows), groups))
     rank = np.arange(len(rows)) - np.searchsorted(groups[order], groups[order])
     return members & np.isin(pool.source_row, pool.source_row[rows[order][rank < source.cap]])
 
@@ -40,7 +40,7 @@ def _groups(pool: ExamplePool, source: Source, rows: Ints) -> Ints:
     return np.array([numbers.setdefault(id_text(v).casefold(), len(numbers)) for v in values])
 
 
-def _merits(pool: ExamplePool, source: Source, members: Flags, rows: Ints) -> NDArray[np.float64]:
+def merits(pool: ExamplePool, source: Source, members: Flags, rows: Ints) -> NDArray[np.float64]:
     """Higher is better. A row without the column comes last."""
     if not source.cap_prefer:
         return np.zeros(len(rows))

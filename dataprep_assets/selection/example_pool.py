@@ -7,16 +7,21 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from dataprep_assets.annotations.annotator import Annotator
 from dataprep_assets.annotations.hashing import Hashes, splitmix64
+from dataprep_assets.annotations.tasks import annotate_shards
 from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, to_numpy
-from dataprep_assets.cache.store import Shard, Store
+from dataprep_assets.cache.store import Shard
 from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import record_key, record_keys
+from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.reasons import Reason
+from dataprep_assets.recipe.model import Recipe
 
 
 class ShardGroup(BaseModel, frozen=True):
@@ -37,6 +42,11 @@ class Removal:
     """That of one example, made only when it is written."""
 
 
+def first_with(hashes: Hashes, among: Hashes) -> Ints:
+    """For each hash, the place of the first that equals it among some others, or -1."""
+    return to_numpy(pc.index_in(pa.array(hashes), pa.array(among)).fill_null(-1)).copy()
+
+
 class ExamplePool:
     """The candidates for a build, as arrays with one entry per example.
 
@@ -47,13 +57,14 @@ class ExamplePool:
         np.flatnonzero(pool.kept)
     """
 
-    def __init__(self, store: Store, groups: Sequence[ShardGroup], sources: Sequence[str]) -> None:
-        self.store, self.groups = store, groups
+    def __init__(self, recipe: Recipe, groups: Sequence[ShardGroup], runner: Runner) -> None:
+        self.recipe = recipe
+        self.runner, self.store, self.groups = runner, runner.store, list(groups)
         names = ("row", "record", "part", "tokens", "trained_tokens")
         columns: dict[str, list[Ints]] = {name: [] for name in (*names, "index")}
         for group in groups:
             assert group.tokens
-            table = store.read(group.tokens)
+            table = self.store.read(group.tokens)
             kept = np.flatnonzero(to_numpy(table["reason"].is_null())).astype(np.int32)
             columns["index"].append(kept)
             for name in names:
@@ -63,6 +74,7 @@ class ExamplePool:
             np.concatenate(arrays) for arrays in columns.values()
         )
         self.group = np.repeat(np.arange(len(groups), dtype=np.int32), np.diff(self.bounds))
+        sources = [source.name for source in recipe.sources]
         owners = np.array([sources.index(group.source) for group in groups], np.int32)
         self.source = owners[self.group]
         starts_row = np.diff(record_key(self.row, self.record), prepend=-1) != 0
@@ -122,6 +134,21 @@ class ExamplePool:
         """The first of these examples from each source row."""
         indexes = np.flatnonzero(examples)
         return indexes.compress(np.diff(self.source_row[indexes], prepend=-1) != 0)
+
+    def annotate(self, kind: type[Annotator], own: Sequence[Mapping[str, Any]] = ()) -> None:
+        """Add one annotator's tables. `own` has further settings of it for each group."""
+        plain = {s.name: kind.for_source(self.recipe, s) for s in self.recipe.sources}
+        work = []
+        for number, group in enumerate(self.groups):
+            annotator = plain[group.source]
+            assert annotator
+            changed = annotator.model_copy(update=own[number] if own else {})
+            work.append((group.file, group.conversations, [changed]))
+        made = annotate_shards(f"training set: finding {kind.name}", work, self.runner)
+        for number, (group, (receipt,)) in enumerate(zip(self.groups, made, strict=True)):
+            shard = receipt.shards[0].at(group.conversations.row_offset)
+            annotations = group.annotations | {kind.name: shard}
+            self.groups[number] = group.model_copy(update={"annotations": annotations})
 
     def annotation_tables(self, annotator: str) -> list[pa.Table]:
         """One for each group."""

@@ -16,14 +16,14 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep_assets.annotations.minhash import MinHashBands, band_columns
-from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, ragged, to_numpy
+from dataprep_assets.cache.arrow import Ints, offsets_of, ragged, to_numpy
 from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.causes import Cause
 from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.reasons import Reason
-from dataprep_assets.selection.duplicates import in_order
 from dataprep_assets.selection.example_pool import ExamplePool
 from dataprep_assets.selection.lsh_buckets import Band, Buckets
+from dataprep_assets.selection.shared_text import shared_sentences
 
 COMPARISONS = 32
 """The most kept rows that one row is compared with: those with which it shares most bands."""
@@ -51,28 +51,34 @@ class _Comparison:
         """Each example with the neighbours that it is like, which are found on demand."""
 
         @cache
-        def column(number: int) -> tuple[Ints, Ints]:
-            return ragged(self.store.read(self.shards[number])["shingles"])
+        def column(number: int, name: str) -> tuple[Ints, Ints]:
+            return ragged(self.store.read(self.shards[number])[name])
 
-        def shingles(example: int) -> Ints:
-            values, offsets = column(group[example])
+        def grams(example: int, name: str) -> Ints:
+            values, offsets = column(group[example], name)
             return values[offsets[line[example]] : offsets[line[example] + 1]]
+
+        def in_both(example: int, other: int, name: str) -> int:
+            return len(np.intersect1d(grams(example, name), grams(other, name), assume_unique=True))
 
         def alike(example: int) -> Iterator[_Likeness]:
             for other in buckets.neighbours(example)[:COMPARISONS].tolist():
-                own, theirs = shingles(example), shingles(other)
-                common = len(np.intersect1d(own, theirs, assume_unique=True))
-                if (score := common / (len(own) + len(theirs) - common)) >= self.threshold:
-                    yield _Likeness(other, score, common >= len(theirs) * _BEGINNING)
+                common, theirs = in_both(example, other, "shingles"), len(grams(other, "shingles"))
+                either = len(grams(example, "shingles")) + theirs - common
+                if common / either < self.threshold:
+                    continue
+                # Shared text counts where they differ in it, but not where they agree.
+                shared = in_both(example, other, "shared") if common < either else 0
+                if (score := (common - shared) / (either - shared)) >= self.threshold:
+                    yield _Likeness(other, score, common >= theirs * _BEGINNING)
 
         return ((example, alike(example)) for example in examples)
 
 
-def remove_near(
-    pool: ExamplePool, threshold: float, preferred: Flags, runner: Runner, scratch: Path
-) -> None:
-    """`scratch` is a folder that the workers can read. It is left as it was."""
-    name, rows = MinHashBands.name, in_order(pool, preferred)
+def remove_near(pool: ExamplePool, rows: Ints, assigned: Ints, scratch: Path) -> None:
+    """`rows` are in their order of `precedence`. `scratch` is a folder that workers can read."""
+    name, runner, threshold = MinHashBands.name, pool.runner, pool.recipe.near_duplicates.threshold
+    pool.annotate(MinHashBands, [{"shared_sentences": own} for own in shared_sentences(pool, rows)])
     rows = rows[pool.annotation(name, "has_words")[rows]]
     comparison = _Comparison(pool.store, [g.annotations[name] for g in pool.groups], threshold)
     buckets = Buckets.of(rows, _bands(comparison, pool.group[rows], pool.positions[rows], runner))
@@ -95,7 +101,7 @@ def remove_near(
         for other, score, holds_other in alike:
             # A chat is no copy of its own beginning, which is the one to go.
             continues = turns[example] > turns[other] and holds_other
-            if not continues or preferred[other] > preferred[example]:
+            if not continues or assigned[other] > max(assigned[example], 0):
                 original[pool.source_row[example]] = other
                 similarity[pool.source_row[example]] = score
                 due[buckets.drop(example)] = True

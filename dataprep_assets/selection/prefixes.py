@@ -8,24 +8,23 @@ from dataprep_assets.cache.arrow import Flags, Ints, flat, ragged, to_numpy
 from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.reasons import Reason
-from dataprep_assets.selection.example_pool import ExamplePool
+from dataprep_assets.selection.example_pool import ExamplePool, first_with
 
 
-def remove_prefixes(pool: ExamplePool, held_out: Flags) -> None:
-    """A chat counts as continued only by one on its own side that is kept whole."""
+def remove_prefixes(pool: ExamplePool, among: Flags, splits: Ints) -> None:
+    """A chat counts as continued only by one in its own split that is kept whole."""
 
     def on_its_side(hashes: Hashes, examples: Ints) -> Hashes:
-        return np.where(held_out[examples], splitmix64(hashes), hashes)
+        return hashes ^ splitmix64(splits[examples])
 
-    hashes, holders, sizes = _prefixes(pool, _kept_whole(pool))
+    pool.annotate(PrefixKeys)
+    longer = _kept_whole(pool)
+    hashes, holders, sizes = _prefixes(pool, longer[among[longer]])
     hashes = on_its_side(hashes, holders)
     order = np.lexsort((-sizes, hashes))  # Of those that share a beginning, the longest is named.
     hashes, holders = hashes[order], holders[order]
-    if not len(hashes):
-        return
     whole = on_its_side(pool.annotation(PrefixKeys.name, "whole"), np.arange(len(pool.row)))
-    at = np.minimum(np.searchsorted(hashes, whole), len(hashes) - 1)
-    longer = np.where(hashes[at] == whole, holders[at], -1)
+    longer = np.where(among, np.append(holders, -1)[first_with(whole, hashes)], -1)
     pool.give_way(longer, Reason.PREFIX, Cause("continued by {related}"))
 
 

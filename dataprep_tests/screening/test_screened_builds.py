@@ -137,7 +137,7 @@ def test_an_action_that_does_not_exist_is_refused(project, screen):
 
 def test_a_layouts_columns_are_screened_and_redacted(project):
     rows = [{"prompt": "Sum it up", "answer": "A note.", "memo": f"Mail {EMAIL}"}]
-    layout = {"user": "{memo}\n{content}\n", "assistant": "{content}"}
+    layout = {"user": "{memo}\n{content}\n", "assistant": "{content}{eos}"}
     flagged = project.build(rows, layout=layout, screen="flag")
     assert [(f["kind"], f["message"]) for f in findings(flagged.folder)] == [("email", None)]
     redacted = project.build(rows, layout=layout, screen={"personal_data": "redact"})

@@ -49,13 +49,30 @@ def test_cjk_overlaps_by_characters_whatever_their_width_and_punctuation(project
     }
 
 
-def test_a_short_text_matches_a_whole_message_from_four_words(project):
-    evaluation = [{"question": "Which moon is largest?", "answer": "It is Ganymede"}]
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda question, answer: {"question": question, "answer": answer},
+        lambda question, answer: {"instruction": "Answer in a few words.", "input": question},
+        lambda question, answer: chat(question, answer),
+        lambda question, answer: {"frage": question, "antwort": answer},
+    ],
+)
+def test_a_short_question_is_found_inside_a_message_from_four_words(project, shape):
+    evaluation = [shape("Which moon is largest?", "It is our own"), shape("Name a moon", "Io")]
     rows = [
         chat("which moon is LARGEST", "Titan"),
-        chat("Which moon is largest after it?", "Titan"),
-        chat("Name it", "It is Ganymede"),
+        chat("Be brief.\n\nWhich moon is largest? Say why.", "Titan"),
+        chat("Which moon is", "Largest of all is Titan"),
+        chat("Answer in a few words. Which is nearest?", "I think it is our own."),
+        chat("Please name a moon", "Io"),
     ]
+    assert list(caught(project, evaluation, rows)) == [1, 2]
+
+
+def test_a_short_answer_matches_only_a_whole_message(project):
+    evaluation = [{"question": QUESTION, "answer": "None of the above"}]
+    rows = [chat("Which?", "none of the above."), chat("Which?", "None of the above fits.")]
     assert list(caught(project, evaluation, rows)) == [1]
 
 

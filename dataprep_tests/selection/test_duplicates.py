@@ -1,5 +1,6 @@
 import json
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -96,6 +97,64 @@ def test_a_shared_system_prompt_does_not_make_rows_alike(project):
     assert project.build(rows, dedup="near").rejects == []
 
 
+INSTRUCTION = f"You label messages. {prose(0, 40)}. {prose(40, 40)}:"
+MESSAGES = [
+    ("My parcel never arrived", "delivery"),
+    ("I was charged twice", "billing"),
+    ("Why is the invoice so high", "billing"),
+]
+
+
+@pytest.mark.parametrize("separator", ["\n\n", " "])
+def test_a_shared_instruction_does_not_make_rows_alike(project, separator):
+    rows = [chat(INSTRUCTION + separator + text, label) for text, label in MESSAGES]
+    assert project.build(rows, dedup="near").rejects == []
+
+
+def test_under_a_shared_instruction_a_near_copy_is_still_found(project):
+    asked = [prose(1000 + 30 * n) for n in range(200)] + [prose(1000, 29) + " other"]
+    rows = [{"instruction": INSTRUCTION * 9, "input": text, "output": "yes"} for text in asked]
+    build = project.build(rows, dedup="near", max_length=8192)
+    assert [(r["row"], r["related_row"]) for r in build.rejects] == [(201, 1)]
+
+
+def test_a_shared_disclaimer_does_not_make_rows_alike(project):
+    rows = [chat(f"Dose {n}?", f"Take {n}. {prose(0, 80)}.") for n in range(12)]
+    assert project.build(rows, dedup="near").rejects == []
+
+
+def test_many_near_copies_of_one_row_leave_one(project):
+    chats = [chat("Tell me.", f"{prose(0)}. {prose(50)}. Note {n}.") for n in range(30)]
+    pages = [{"text": f"{prose(100)}. {prose(150)}. Visitor {n}."} for n in range(30)]
+    for rows in (chats, pages):
+        assert [e["row"] for e in project.build(rows, dedup="near").examples()] == [1]
+
+
+def test_a_shared_header_does_not_make_documents_alike(project):
+    rows = [{"text": f"{prose(0, 100)}.\n{prose(200 + 20 * n, 15)}"} for n in range(12)]
+    assert project.build(rows, dedup="near").rejects == []
+
+
+@pytest.mark.parametrize("ending", ["", " wrong"], ids=["exact", "near"])
+def test_of_rows_that_are_alike_the_preferred_one_stays(project, ending):
+    scored = [(ending, 0), ("", 1), (ending, 0.5)]
+    rows = [chat("Solve it.", prose(0) + end) | {"score": score} for end, score in scored]
+    build = project.build(rows, {"cap": 5, "cap_prefer": "score"}, dedup="near")
+    assert [example["row"] for example in build.examples()] == [2]
+
+
+@pytest.mark.parametrize("dedup", ["none", "exact", "near"])
+@pytest.mark.parametrize("column", ["answer", "expected_output"])
+def test_equal_prompts_with_different_ground_truths_both_go(project, dedup, column):
+    truths = [("6 x 7?", 42), ("6 x 7?", "42"), ("6 x 7?", 41), ("2 + 2?", 4), ("2 + 2?", "4.0")]
+    truths += [(f"{prose(0)} {n}", n) for n in (1, 2)]
+    rows = [{"question": q, column: truth, "id": n} for n, (q, truth) in enumerate(truths)]
+    build = project.build(rows, {"format": "prompt", "keep_columns": ["id", column]}, dedup=dedup)
+    copies = {} if dedup == "none" else {5: "duplicate"}
+    assert build.reasons() == dict.fromkeys((1, 2, 3), "conflicting") | copies
+    assert [reject["related_row"] for reject in build.rejects[:3]] == [3, 3, 1]
+
+
 def test_rows_without_words_are_alike_only_if_identical(project):
     rows = [chat("?", "!"), chat("…", "👍"), chat("??", "—"), chat("?", "!")]
     assert project.build(rows, dedup="near").reasons() == {4: "duplicate"}
@@ -115,13 +174,30 @@ def test_completions_with_opposite_labels_are_never_alike(project):
 
 def test_near_duplicates_against_brute_force(project, record_property):
     path = public_data("fastchat_dummy.json")
-    sets = {}
-    for number, row in enumerate(json.loads(path.read_bytes()), 1):
-        said = re.findall(r"\w+", " ".join(m["value"] for m in row["conversations"]).lower())
-        sets[number] = set(zip(said, said[1:], said[2:], strict=False))
+    chats = [
+        [m["value"].lower() for m in r["conversations"]] for r in json.loads(path.read_bytes())
+    ]
+
+    def sentences(texts):
+        found = (re.findall(r"\w+", s) for text in texts for s in re.split(r"[.!?:\n]", text))
+        return [tuple(words) for words in found if words]
+
+    asked, said = ([frozenset(sentences(c[::step])) for c in chats] for step in (2, 1))
+    in_prompts = Counter(
+        s for own in dict(zip(said[::-1], asked[::-1], strict=True)).values() for s in own
+    )
+    anywhere = Counter(
+        s for own in dict(zip(asked[::-1], said[::-1], strict=True)).values() for s in own
+    )
+    sets, shared = {}, {}
+    for row, texts in enumerate(chats, 1):
+        marked = [(w, in_prompts[s] >= 3 or anywhere[s] >= 10) for s in sentences(texts) for w in s]
+        grams = [tuple(zip(*marked[n : n + 3], strict=True)) for n in range(len(marked) - 2)]
+        sets[row], shared[row] = {g for g, _ in grams}, {g for g, marks in grams if all(marks)}
 
     def alike(a, b):
-        return len(sets[a] & sets[b]) / len(sets[a] | sets[b]) >= 0.7
+        either = (sets[a] | sets[b]) - (shared[a] & shared[b])
+        return sets[a] == sets[b] or len(sets[a] & sets[b] & either) / len(either) >= 0.7
 
     kept, expected = [], set()
     for row in sets:

@@ -1,4 +1,5 @@
 import pytest
+import xxhash
 
 from dataprep_assets import RecipeError
 from dataprep_tests.support import chat, numbered_chats
@@ -14,6 +15,19 @@ def test_no_row_changes_side_as_data_grows_or_moves(project):
     assert 70 <= before.count("validation") <= 130  # 100, give or take 3.5 standard deviations.
     project.write("renamed.jsonl", rows[::-1] + numbered_chats(300, start=400))
     assert sides(project.build(sources=["renamed.jsonl"], validation=0.25))[:400] == before[::-1]
+
+
+def test_a_key_has_the_side_that_every_release_has_given_it(project):
+    def held_out(key):
+        x = (xxhash.xxh3_64_intdigest(key.encode()) + 6 * 0x9E3779B97F4A7C15) % 2**64  # Seed 5.
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            x = (x ^ x >> shift) * factor % 2**64
+        return x < 0.3 * 2**64
+
+    rows = [row | {"user": n if n % 2 else None} for n, row in enumerate(numbered_chats(60))]
+    keys = [f"group {n}" if n % 2 else f"text what follows {n}?" for n in range(60)]
+    found = sides(project.build(rows, validation=0.3, test=0.2, seed=5, split_by="user"))
+    assert [side == "validation" for side in found] == list(map(held_out, keys))
 
 
 def test_a_larger_share_only_adds_rows_and_a_seed_draws_anew(project):

@@ -43,7 +43,7 @@ def load_section(manifest: Manifest, build: Path) -> Iterator[str]:
 
 def training_call(manifest: Manifest, imports: list[str], trainer: str, *arguments: str) -> str:
     splits = {"train": "train_dataset", "validation": "eval_dataset"}
-    data = [f"{splits[name]}=data[{name!r}]" for name in manifest.splits]
+    data = [f"{splits[name]}=data[{name!r}]" for name in splits if name in manifest.splits]
     every = ["model=model", *arguments, *data, "processing_class=tokenizer"]
     call = [f"trainer = {trainer}(", *(f"    {argument}," for argument in every), ")"]
     return block("python", [*imports, "", *call, "trainer.train()"])

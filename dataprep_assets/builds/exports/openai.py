@@ -11,7 +11,7 @@ from dataprep_assets.recipe.source import Source
 from dataprep_assets.tokenization.template.message_dialect import Dialect
 
 _DIALECT = Dialect(string_arguments=True, call_ids=True, omit_blank_content=True)
-_FILES = {"train": "train.jsonl", "validation": "valid.jsonl"}
+_FILES = {"train": "train.jsonl", "validation": "valid.jsonl", "test": "test.jsonl"}
 """The names that MLX looks for in a folder."""
 
 

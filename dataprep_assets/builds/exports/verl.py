@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dataprep_assets.annotations.row_keys import GROUND_TRUTHS
 from dataprep_assets.builds.card.markdown import block, code, yaml_text
 from dataprep_assets.builds.exports.base import Export
 from dataprep_assets.builds.exports.staged_build import StagedBuild
-from dataprep_assets.builds.kinds.prompt import GROUND_TRUTHS, ground_truth_column
+from dataprep_assets.builds.kinds.prompt import ground_truth_column
 from dataprep_assets.builds.manifest import Manifest
 from dataprep_assets.cache.arrow import Ints, flat
 from dataprep_assets.errors import RecipeError

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from dataprep_assets.annotations.row_keys import GROUND_TRUTHS
 from dataprep_assets.builds.card.markdown import code
 from dataprep_assets.builds.card.trainer_lines import training_call
 from dataprep_assets.builds.example_batch import TokenShard
@@ -19,7 +20,6 @@ from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.screening.sensitive_values import without_hashes
 
-GROUND_TRUTHS = ("ground_truth", "answer", "solution")
 _OWN_COLUMNS = ("prompt", "tools", "chat_template_kwargs")
 _TRAINERS_OWN = ("prompts", "completion", "completions", "completion_ids", "image", "images")
 """Names under which TRL would not hand a column to a reward."""

@@ -81,9 +81,9 @@ def _axolotl(manifest: Manifest, build: Path) -> Iterator[str]:
         f"sequence_len: {manifest.max_length}",
         "val_set_size: 0",
     ]
-    for name in manifest.splits:
-        key = "datasets" if name == "train" else "test_datasets"
-        lines += [f"{key}:", f"  - path: {yaml_text(build)}", f"    split: {name}", "    type:"]
+    for name, key in (("train", "datasets"), ("validation", "test_datasets")):
+        if name in manifest.splits:
+            lines += [f"{key}:", f"  - path: {yaml_text(build)}", f"    split: {name}", "    type:"]
     yield "## axolotl"
     yield (
         "Add this to your config. axolotl reads the build as it is, with `type` left empty. It "

@@ -132,6 +132,7 @@ def joined(path: list[Conversation], *, later_instructions: bool) -> Conversatio
     return replace(
         last,
         messages=messages,
+        split=max(link.split or 0 for link in path) or None,
         tools=list(tools.values()) or None,
         template_arguments=arguments or None,
         answer_at=last.answer_at and last.answer_at + len(messages) - len(last.messages),

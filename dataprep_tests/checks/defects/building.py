@@ -30,14 +30,9 @@ def validation_rows_are_trained_too(real, recipe, pool, training):
     return real(recipe, pool, np.ones_like(training))
 
 
-@planted(select, "split", "split_leakage", "validation")
-def split_ignores_its_keys(real, recipe, pool, keys):
-    return np.arange(len(keys)) < 5
-
-
-@planted(select, "split", "split_leakage", "validation")
-def split_is_drawn_row_by_row(real, recipe, pool, keys):
-    return real(recipe, pool, pool.random_keys(5))
+@planted(select, "keep_apart", "split_leakage", "validation")
+def split_ignores_its_keys(real, recipe, pool, assigned, drawn):
+    return np.arange(len(drawn)) < 5
 
 
 # Packing

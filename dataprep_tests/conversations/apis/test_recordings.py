@@ -94,7 +94,7 @@ def lowered(value):
 def test_each_exchange_is_complete_or_has_a_true_reason(project, name):
     path = public_data(f"logs/{name}.jsonl")
     exchanges = dict(enumerate(read_lines(path), 1))
-    build = project.build(source={"path": path}, **QWEN3)
+    build = project.build(source={"path": path}, drop_prefixes=False, **QWEN3)
     plain = [row for row, exchange in exchanges.items() if not true_reasons(exchange)]
     assert len(plain) == FILES[name]
     for row, reason in build.reasons().items():

@@ -1,1 +1,1 @@
-"""What is known of each row's text, as columns beside the conversations. It needs no tokenizer."""
+"""Annotations: columns about each row's text, beside the conversations. They need no tokenizer."""

@@ -1,4 +1,4 @@
-"""What users' `annotate` functions have returned, by function and by row content.
+"""The saved results of users' `annotate` functions, by function and by row content.
 
 These results may have cost money, so they are stored data, not a cache: every later release has
 to find them under the same keys, and nothing of ours, such as a code version, enters a key.

@@ -1,4 +1,4 @@
-"""Where a recipe's browser listens, and the links that lead into it."""
+"""The address of a recipe's browser, and the links that lead into it."""
 
 import os
 from urllib.parse import urlencode

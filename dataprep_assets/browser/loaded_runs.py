@@ -1,4 +1,4 @@
-"""What the browser keeps between requests. All of it is in memory, and follows the files."""
+"""The runs that the browser keeps in memory between requests, while their files stay the same."""
 
 import threading
 from contextlib import suppress

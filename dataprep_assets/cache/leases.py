@@ -1,4 +1,4 @@
-"""Telling a process that was killed from one that is merely slow.
+"""Leases, which tell a process that was killed from one that is merely slow.
 
 A lease is a marker file whose holder also holds a lock, which the system frees however the process
 ends. A marker with a free lock was therefore abandoned.

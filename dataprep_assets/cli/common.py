@@ -1,4 +1,4 @@
-"""What commands share: their usual arguments, and a console that prints text as text."""
+"""The commands' shared arguments, and a console that prints text as text."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

@@ -1,4 +1,4 @@
-"""How the records of a source row, and their examples, are numbered.
+"""The numbering of a source row's records and of their examples.
 
 Most rows are one record. A `transform` or a nested format makes several, and each is then kept,
 counted and split as a row of its own is. So tables are joined on `row` and `record`, not on `row`.

@@ -1,4 +1,4 @@
-"""What `json.dumps` and `json.loads` give, with orjson doing the work wherever it can."""
+"""`json.dumps` and `json.loads`, with orjson doing the work wherever it gives the same."""
 
 import json
 from contextlib import suppress

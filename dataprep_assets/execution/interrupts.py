@@ -1,4 +1,4 @@
-"""Keeping a Ctrl-C that arrives where Python can only print an exception and go on."""
+"""Resending a Ctrl-C that arrives where Python can only print an exception and go on."""
 
 import signal
 import sys

@@ -1,4 +1,4 @@
-"""Where tasks run: in this process, in a process pool, or on a Dask cluster."""
+"""The workers that run tasks: this process, a process pool, or a Dask cluster."""
 
 import multiprocessing
 import os

@@ -1,4 +1,4 @@
-"""What stands for LLaMA-Factory's `template`, which names prompt code of its own."""
+"""Our equivalents of LLaMA-Factory's `template`, which names prompt code of its own."""
 
 from dataprep_assets.importers.draft import Draft
 from dataprep_assets.importers.section import Keys, Section

@@ -1,4 +1,4 @@
-"""What the daemon does for a recipe: scheduled refreshes, watching files, and alerts."""
+"""A recipe's schedule, its sensor for changed files, and its monitor."""
 
 # No `from __future__ import annotations`: Dagster reads the annotations of `context`.
 

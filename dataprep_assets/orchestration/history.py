@@ -1,4 +1,4 @@
-"""What a Dagster instance has recorded of a recipe's runs and assets."""
+"""A recipe's past runs and recorded assets, read from a Dagster instance."""
 
 import time
 from dataclasses import replace
@@ -17,7 +17,7 @@ from dataprep_assets.orchestration.names import (
     name_of,
     run_tags,
 )
-from dataprep_assets.orchestration.refreshes.decision import Outcome, PastRun
+from dataprep_assets.orchestration.refreshes.decision import PastRun, RunOutcome
 from dataprep_assets.pipeline.graph import assets_of
 from dataprep_assets.pipeline.stage import Asset
 from dataprep_assets.pipeline.state import State
@@ -65,28 +65,28 @@ def recent_runs(recipe: Recipe, instance: dg.DagsterInstance) -> list[PastRun]:
         selected = assets if run.asset_selection is None else run.asset_selection
         left_out = frozenset(asset for key, asset in assets.items() if key not in selected)
         publishes = any(not asset.name for asset in set(assets.values()) - left_out)
-        outcome = Outcome.FAILED if run.run_id in dead else _outcome(run, when, publishes)
+        outcome = RunOutcome.FAILED if run.run_id in dead else _outcome(run, when, publishes)
         inputs, stalled = run.tags.get(inputs_tag(recipe)), run.tags.get(STALLED_TAG)
         past = PastRun(run.run_id, outcome, inputs, when, left_out, stalled)
         # Reading a run's events is slow, and only the last try's matter.
-        if outcome is Outcome.FAILED and inputs and not any(each.is_telling for each in runs):
+        if outcome is RunOutcome.FAILED and inputs and not any(each.is_telling for each in runs):
             failed = _failed_checks(recipe, instance, run)
             if failed and not any(fault.damaged for fault in failed):
-                past = replace(past, outcome=Outcome.BAD_DATA)
+                past = replace(past, outcome=RunOutcome.BAD_DATA)
         runs.append(past)
     return runs
 
 
-def _outcome(run: dg.DagsterRun, when: float, publishes: bool) -> Outcome:
+def _outcome(run: dg.DagsterRun, when: float, publishes: bool) -> RunOutcome:
     if not run.is_finished:
         if run.status not in _UNFINISHED and time.time() - when > _LAUNCH_SECONDS:
-            return Outcome.FAILED
-        return Outcome.UNDER_WAY if HAS_TURN.items() <= run.tags.items() else Outcome.WAITING
+            return RunOutcome.FAILED
+        return RunOutcome.UNDER_WAY if HAS_TURN.items() <= run.tags.items() else RunOutcome.WAITING
     if INTERRUPTED.items() <= run.tags.items():
-        return Outcome.INCONCLUSIVE
+        return RunOutcome.INCONCLUSIVE
     if not run.is_success:
-        return Outcome.FAILED if run.is_failure else Outcome.TERMINATED
-    return Outcome.SUCCEEDED if publishes else Outcome.INCONCLUSIVE
+        return RunOutcome.FAILED if run.is_failure else RunOutcome.TERMINATED
+    return RunOutcome.SUCCEEDED if publishes else RunOutcome.INCONCLUSIVE
 
 
 def _failed_checks(recipe: Recipe, instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[Fault]:

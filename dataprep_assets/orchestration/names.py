@@ -1,4 +1,4 @@
-"""What a recipe's things are called in Dagster. Each name starts with the recipe's own."""
+"""A recipe's asset keys, names and run tags in Dagster."""
 
 from typing import Any
 

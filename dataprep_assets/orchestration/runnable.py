@@ -1,4 +1,4 @@
-"""Whether a recipe can run, as it is now, under the definitions that were loaded from it."""
+"""Validating an edited recipe against the Dagster definitions that were loaded from it."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""What a blocked run leaves behind: its verdicts, and every reject and finding that it knows of."""
+"""The report of a blocked run: its verdicts, and every reject and finding that it knows of."""
 
 import shutil
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Which files under `.dataprep/` no recipe in the folder needs any more."""
+"""The unused files under `.dataprep/`: those that no recipe in the folder needs any more."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Why an asset is stale, and the errors of a step that cannot make its asset."""
+"""`Staleness`, and the errors of a step that cannot make its asset."""
 
 from enum import StrEnum
 

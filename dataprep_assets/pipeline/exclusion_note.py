@@ -1,4 +1,4 @@
-"""Since when a recipe has used its `exclude_from` lists. What is older may hold their rows."""
+"""The date since which a recipe has used its `exclude_from` lists. `gc` erases what is older."""
 
 import time
 from pathlib import Path

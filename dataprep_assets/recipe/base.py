@@ -1,4 +1,4 @@
-"""What all settings share: they are frozen, and refuse keys they do not know."""
+"""`Settings`, the base class of a recipe's parts: frozen, and refusing unknown keys."""
 
 import difflib
 import os

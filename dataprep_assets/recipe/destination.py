@@ -1,4 +1,4 @@
-"""Where builds are pushed."""
+"""The settings of a `push` destination."""
 
 import re
 from typing import Literal, Self

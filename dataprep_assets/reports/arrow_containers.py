@@ -1,4 +1,4 @@
-"""Telling Arrow's and Parquet's containers apart by their bytes, and reading them to the end."""
+"""Arrow's and Parquet's containers: told apart by their bytes, and read to the end."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

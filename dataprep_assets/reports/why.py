@@ -1,4 +1,4 @@
-"""What became of one source row in the last run, whether that run published or was blocked."""
+"""`dataprep why`: the fate of one source row in the last run, published or blocked."""
 
 import os
 from itertools import islice

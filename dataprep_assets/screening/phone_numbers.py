@@ -1,4 +1,4 @@
-"""Telling phone numbers from sums, dates, prices and ids.
+"""The detector of phone numbers, which tells them from sums, dates, prices and ids.
 
 Nearly any seven digits are a phone number somewhere, so digits alone prove nothing. A number counts
 if it has a country code, if it is grouped as its country writes it, or if a word beside it says so.

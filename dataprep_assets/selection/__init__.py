@@ -1,1 +1,1 @@
-"""Which examples a build holds, in which split and in what order."""
+"""Selection: the examples that a build holds, their splits and their order."""

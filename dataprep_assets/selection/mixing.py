@@ -1,4 +1,4 @@
-"""How many times each training example appears: caps, then repeats, then shares."""
+"""Mixing: the copies of each training example, by caps, then repeats, then shares."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Which files a source's `path` or `hub` stands for."""
+"""Listing the files that a source's `path` or `hub` stands for."""
 
 import glob
 import os

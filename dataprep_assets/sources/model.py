@@ -1,4 +1,4 @@
-"""What is known of a source's files, and what a reader is given and gives back."""
+"""A source's files and chunks, and the `Reader` that each file type's function is given."""
 
 import io
 from collections import Counter

@@ -1,4 +1,4 @@
-"""How much a row holds, for whatever keeps rows in memory."""
+"""The size of a row, for whatever keeps rows in memory."""
 
 import orjson
 

@@ -1,4 +1,4 @@
-"""Telling whether a source has changed from its listing, without reading its files."""
+"""The stamps of a source's files, which show a change without reading them."""
 
 import time
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What renders and what encodes: the reference engines, and fast ones that must agree with them."""
+"""The engines that render and encode: the references, and fast ones that must agree with them."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What every layout produces, and the one policy that says which of its text is trained."""
+"""The examples that layouts produce, and the one policy for which of their text is trained."""
 
 from collections import Counter
 from collections.abc import Sequence

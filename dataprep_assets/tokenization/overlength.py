@@ -1,4 +1,4 @@
-"""What becomes of an example that is too long, has no label or cannot be encoded."""
+"""Truncating or rejecting an example that is too long, has no label or cannot be encoded."""
 
 from bisect import bisect_left
 from collections.abc import Callable

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from dataprep_assets.orchestration.alerts.outbox import Outbox
 from dataprep_assets.orchestration.alerts.reporting import report_run, report_stoppages
 from dataprep_assets.orchestration.alerts.run_failures import Fault
-from dataprep_assets.orchestration.refreshes.decision import Outcome, PastRun, Start, decide
+from dataprep_assets.orchestration.refreshes.decision import PastRun, RunOutcome, Start, decide
 from dataprep_assets.orchestration.refreshes.look import Unsettled
 from dataprep_assets.pipeline.planner import RefreshPlan
 from dataprep_assets.recipe.loading import parse_recipe
@@ -75,7 +75,7 @@ class Daemon(RuleBasedStateMachine):
     def tick(self, scheduled):
         self.now += 1
         decision = decide(self.runs, self.look, self.now, scheduled=scheduled)
-        waiting, reading = self.having(Outcome.WAITING), self.having(Outcome.UNDER_WAY)
+        waiting, reading = self.having(RunOutcome.WAITING), self.having(RunOutcome.UNDER_WAY)
         is_wanted = not self.settled or self.data not in (self.published, self.refused)
         is_taken = waiting or (self.settled and self.data in (self.read[r.id] for r in reading))
         if scheduled:
@@ -86,37 +86,37 @@ class Daemon(RuleBasedStateMachine):
         if isinstance(decision, Start):
             assert decision.whole or (self.settled and not reading)
             inputs = self.data.name if decision.plan else "unknown"
-            run = PastRun(f"run {next(self.numbers)}", Outcome.WAITING, inputs, self.now)
+            run = PastRun(f"run {next(self.numbers)}", RunOutcome.WAITING, inputs, self.now)
             self.runs = [run, *self.runs][:20]
 
-    @precondition(lambda self: self.settled and not self.having(Outcome.UNDER_WAY))
+    @precondition(lambda self: self.settled and not self.having(RunOutcome.UNDER_WAY))
     @rule()
     def begin(self):
         """With no run waiting, it is `dataprep run`."""
-        if not self.having(Outcome.WAITING):
-            self.runs.insert(0, PastRun(f"run {next(self.numbers)}", Outcome.WAITING, None, 0))
-        (run,) = self.having(Outcome.WAITING)
-        self.update(run, outcome=Outcome.UNDER_WAY, inputs=self.data.name)
+        if not self.having(RunOutcome.WAITING):
+            self.runs.insert(0, PastRun(f"run {next(self.numbers)}", RunOutcome.WAITING, None, 0))
+        (run,) = self.having(RunOutcome.WAITING)
+        self.update(run, outcome=RunOutcome.UNDER_WAY, inputs=self.data.name)
         self.read[run.id] = self.data
 
-    @precondition(lambda self: self.having(Outcome.UNDER_WAY))
+    @precondition(lambda self: self.having(RunOutcome.UNDER_WAY))
     @rule(how=st.sampled_from(["finish", "finish", "kill", "disk", "terminate", "restart"]))
     def end(self, how):
-        (run,), self.now = self.having(Outcome.UNDER_WAY), self.now + 1
+        (run,), self.now = self.having(RunOutcome.UNDER_WAY), self.now + 1
         data = self.read[run.id]
         how = "check" if how == "finish" and data.is_bad else how
         outcome = {
-            "finish": Outcome.SUCCEEDED,
-            "check": Outcome.BAD_DATA,
-            "terminate": Outcome.TERMINATED,
-            "restart": Outcome.INCONCLUSIVE,
-        }.get(how, Outcome.FAILED)
+            "finish": RunOutcome.SUCCEEDED,
+            "check": RunOutcome.BAD_DATA,
+            "terminate": RunOutcome.TERMINATED,
+            "restart": RunOutcome.INCONCLUSIVE,
+        }.get(how, RunOutcome.FAILED)
         self.update(run, outcome=outcome, time=self.now)
         if how != "restart":
             self.refused = data if how == "check" else None
             self.terminated = data if how == "terminate" else None
             self.failures = (
-                self.failures + 1 if outcome is Outcome.FAILED and data == self.data else 0
+                self.failures + 1 if outcome is RunOutcome.FAILED and data == self.data else 0
             )
             self.published = data if how == "finish" else self.published
         if how not in ("terminate", "restart"):
@@ -153,11 +153,11 @@ class Daemon(RuleBasedStateMachine):
         """Left alone, good data is built by the sensor, unless its run was terminated."""
         self.valid = True
         for _ in range(3):
-            if self.having(Outcome.UNDER_WAY):
+            if self.having(RunOutcome.UNDER_WAY):
                 self.end("finish")
             self.let_time_pass(DAY)
             self.tick(scheduled=self.data == self.terminated)
-            if self.having(Outcome.WAITING):
+            if self.having(RunOutcome.WAITING):
                 self.begin()
         assert self.data == (self.refused if self.data.is_bad else self.published)
 

@@ -1,4 +1,4 @@
-"""What an export is."""
+"""`Export`, the base class of every export."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

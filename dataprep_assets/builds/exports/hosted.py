@@ -1,4 +1,4 @@
-"""What the exports for hosted APIs share: JSON Lines of chats, with the build's own masks.
+"""The base of the exports for hosted APIs: JSON Lines of chats, with the build's own masks.
 
 A service renders and tokenizes for itself, and trains on whole assistant messages. So a recipe
 that asks for more is refused, and a row that needs more is left out of the whole build. Every form

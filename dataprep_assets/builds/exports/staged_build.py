@@ -1,4 +1,4 @@
-"""What an export is given."""
+"""`StagedBuild`: a build that is not yet published, as its exports read it."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What a build holds. A new kind is one module here, and one entry in `KINDS`."""
+"""The kinds of build. A new one is a module here, and an entry in `KINDS`."""
 
 from collections.abc import Iterable
 

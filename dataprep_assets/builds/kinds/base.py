@@ -1,4 +1,4 @@
-"""What every kind of build has to say for itself."""
+"""`BuildKind`, the base class of every kind of build."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What the kinds that store messages share. Their trainers render and tokenize for themselves."""
+"""The base of the kinds that store messages. Their trainers render and tokenize for themselves."""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What the kinds that store ids and labels share."""
+"""The base of the kinds that store ids and labels."""
 
 import numpy as np
 import pyarrow as pa

@@ -1,4 +1,4 @@
-"""Whether a batch's results answer its requests. Ids cannot tell, since batches reuse them.
+"""Matching a batch's results to its requests by size. Ids cannot tell, as batches reuse them.
 
 A result states how many tokens its prompt had, and a much longer request has more of them. Beside
 another batch's results, it has fewer about half of the time.

@@ -1,4 +1,4 @@
-"""What loggers, gateways and batches wrap around the two bodies of an exchange."""
+"""The envelopes that loggers, gateways and batches wrap around a request and its response."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Why an exchange cannot be trained on, in the same words for every API."""
+"""The reasons to reject a logged exchange, in the same words for every API."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""Which format a file has, and the settings to suggest where it has none."""
+"""Format detection, and the settings to suggest for a file that fits no format."""

@@ -1,4 +1,4 @@
-"""Which formats a record fits."""
+"""Testing one record against each format."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""How a row becomes a conversation. A new format is one function and one entry in `FORMATS`."""
+"""The formats, which turn rows into conversations. A new one is a function and an entry below."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""What a format is, and the steps that all formats share in reading a row."""
+"""`Format` and `RowParser`: the steps that all formats share in reading a row."""
 
 import re
 from collections import Counter

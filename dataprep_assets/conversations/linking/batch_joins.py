@@ -1,4 +1,4 @@
-"""What one file of a batch needs from the source's other files, worked out before it is read."""
+"""The join of a batch's requests and results across files, worked out before they are read."""
 
 from collections.abc import Callable, Sequence
 

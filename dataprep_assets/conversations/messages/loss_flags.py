@@ -1,4 +1,4 @@
-"""Which messages and characters a row marks as trained, in the spellings of other tools."""
+"""Loss flags: the messages and characters that a row marks as trained, as other tools spell it."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""What a recipe does to single rows: its transform, converters and filters."""
+"""A recipe's rules for single rows: its transform, converters and filters."""

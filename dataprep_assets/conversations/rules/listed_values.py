@@ -1,4 +1,4 @@
-"""Whether a row's value is one of those that a filter lists."""
+"""Matching a row's value against those that a filter lists."""
 
 import re
 import unicodedata

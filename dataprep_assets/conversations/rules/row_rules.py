@@ -1,4 +1,4 @@
-"""What a recipe asks to be done to single rows: converters, filters and the columns to keep."""
+"""Applying a source's converters and filters to a row, and keeping its columns."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What reading left unread, and whether that could change what is trained.
+"""Unread keys, and whether they could change what is trained.
 
 A list of known spellings always misses the next one. So the parsers say which keys they read, at
 every depth, and the rest is judged by its values: `collector` gathers them, `value_kinds` and

@@ -1,4 +1,4 @@
-"""Whether an unread key could change what is trained, judged over a whole file.
+"""Judging an unread key over a whole file: could it change what is trained?
 
 A key is *serious* only on evidence that the set would be wrong without it, since that blocks the
 build. Where it merely might be, it is *doubtful*. Ids, times, counts and tags are neither.

@@ -1,4 +1,4 @@
-"""What a key's name suggests that it holds. A name only adds to what the values show."""
+"""Hints from an unread key's name. They only add to what its values show."""
 
 import re
 from enum import Enum, auto

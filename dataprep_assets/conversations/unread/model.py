@@ -1,4 +1,4 @@
-"""What is recorded of a key that nothing read."""
+"""`UnreadKey`: the record of a key that nothing read."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable

@@ -1,4 +1,4 @@
-"""What a value looks like, whatever its key is called."""
+"""`ValueKind`: the class of an unread value, whatever its key is called."""
 
 import re
 from collections.abc import Iterator

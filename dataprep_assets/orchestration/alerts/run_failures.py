@@ -1,4 +1,4 @@
-"""What a run's events say is wrong with a recipe, in words that hold none of its rows' text."""
+"""The faults in a run's events, in words that hold none of its rows' text."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Where the UI is, for the links in alerts. `dataprep run` has to find that out too."""
+"""The UI's address, for the links in alerts. `dataprep run` has to find it too."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,1 +1,1 @@
-"""When the daemon starts a run by itself, and whether it still can."""
+"""Refreshes: the runs that the daemon starts by itself, and the faults that stop them."""

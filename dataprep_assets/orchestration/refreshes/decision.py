@@ -1,4 +1,4 @@
-"""Whether a tick requests a run: a pure function of the recipe's past runs and of what is due.
+"""A tick's decision to request a run: a pure function of past runs and of what is due.
 
 The schedule and the sensor know nothing of each other. The sensor skips whenever it is too early,
 since it looks again soon. The schedule does not, so it requests a run, and that run waits.
@@ -19,7 +19,7 @@ PROMPT_TRIES = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 15 * 60, 6 * 3600
 
 
-class Outcome(Enum):
+class RunOutcome(Enum):
     WAITING = auto()
     """It has not had its turn, and so has read no file yet."""
     UNDER_WAY = auto()
@@ -36,7 +36,7 @@ class Outcome(Enum):
 @dataclass(frozen=True)
 class PastRun:
     id: str
-    outcome: Outcome
+    outcome: RunOutcome
     inputs: str | None
     """Identifies the files and settings that it started on, if it got that far."""
     time: float
@@ -48,12 +48,14 @@ class PastRun:
 
     @property
     def is_live(self) -> bool:
-        return self.outcome in (Outcome.WAITING, Outcome.UNDER_WAY)
+        return self.outcome in (RunOutcome.WAITING, RunOutcome.UNDER_WAY)
 
     @property
     def is_telling(self) -> bool:
         """Whether it says how building its data ends."""
-        return bool(self.inputs) and not self.is_live and self.outcome is not Outcome.INCONCLUSIVE
+        return (
+            bool(self.inputs) and not self.is_live and self.outcome is not RunOutcome.INCONCLUSIVE
+        )
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def decide(
     for run in live:
         if not scheduled:
             return f"Run {run.id} of this recipe is under way."
-        if run.outcome is Outcome.WAITING and not run.left_out:
+        if run.outcome is RunOutcome.WAITING and not run.left_out:
             return f"Run {run.id} is waiting for its turn, and will read the files then."
     if isinstance(plan := look(), Unsettled):
         return Start(None, whole=True) if scheduled else plan
@@ -84,13 +86,16 @@ def decide(
         return "Nothing changed since the latest build."
 
     def is_try(run: PastRun) -> bool:
-        return run.outcome is not Outcome.SUCCEEDED and run.inputs in (plan.inputs, plan.untouched)
+        return run.outcome is not RunOutcome.SUCCEEDED and run.inputs in (
+            plan.inputs,
+            plan.untouched,
+        )
 
     for run in live:
         if is_try(run) and run.left_out.isdisjoint(plan.assets):
             return f"Run {run.id} on this data is under way."
     tries = list(takewhile(is_try, (run for run in runs if run.is_telling)))
-    if tries and tries[0].outcome is Outcome.BAD_DATA:
+    if tries and tries[0].outcome is RunOutcome.BAD_DATA:
         return f"This data failed its checks in run {tries[0].id}. Change it, or the recipe."
     if tries and not scheduled and (reason := _reason_to_pause(tries, now)):
         return reason
@@ -100,7 +105,7 @@ def decide(
 def _reason_to_pause(tries: list[PastRun], now: float) -> str | None:
     """Why the sensor leaves data that these runs did not publish."""
     last = tries[0]
-    if last.outcome is Outcome.TERMINATED:
+    if last.outcome is RunOutcome.TERMINATED:
         return f"Run {last.id} on this data was canceled."
     pause = min(_FIRST_PAUSE * 2 ** (len(tries) - PROMPT_TRIES), _LONGEST_PAUSE)
     if len(tries) < PROMPT_TRIES or (left := last.time + pause - now) <= 0:

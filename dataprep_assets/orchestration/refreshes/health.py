@@ -1,4 +1,4 @@
-"""What keeps a recipe from being refreshed, as the monitor alerts it and the UI shows it."""
+"""The faults that stop a recipe's refreshes, as the monitor alerts them and the UI shows them."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.file_stamp import stamp_of
 from dataprep_assets.orchestration.history import recent_runs
 from dataprep_assets.orchestration.names import REFRESHES_CHECK, asset_key, name_of
-from dataprep_assets.orchestration.refreshes.decision import Outcome
+from dataprep_assets.orchestration.refreshes.decision import RunOutcome
 from dataprep_assets.orchestration.refreshes.ticks import Cursor
 from dataprep_assets.orchestration.runnable import NotReloaded, runnable
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
@@ -37,7 +37,7 @@ def stoppages(
     except DataprepError as error:
         found["recipe"] = str(error)
     for run in recent_runs(loaded, instance):
-        if run.outcome is Outcome.WAITING and run.stalled:
+        if run.outcome is RunOutcome.WAITING and run.stalled:
             found["wait"] = run.stalled
         elif run.is_live and time.time() - run.time > _RUN_SECONDS:
             found["wait"] = f"Run {run.id} has not ended in {_RUN_SECONDS // 3600} hours."

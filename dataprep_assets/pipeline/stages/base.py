@@ -1,4 +1,4 @@
-"""What the stages that fingerprint files share, and what those that write shards share."""
+"""The base classes of the stages that fingerprint files, and of those that write shards."""
 
 from abc import abstractmethod
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What a template leaves out of a conversation: on purpose, or at the cost of the row."""
+"""Content that a template drops from a conversation: on purpose, or at the cost of the row."""
 
 from dataprep_assets.conversations.model import Message
 from dataprep_assets.reasons import Reason, Rejected

@@ -1,4 +1,4 @@
-"""Which template text a source uses, and what it is given."""
+"""The text of a source's chat template, and the variables that it is given."""
 
 import difflib
 import re

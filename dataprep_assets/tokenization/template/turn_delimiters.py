@@ -1,4 +1,4 @@
-"""How a template opens and ends an assistant's turn, learned once by probing."""
+"""The delimiters that a template writes around an assistant's turn, learned once by probing."""
 
 import re
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""How long the examples of a conversation that is split per turn are, without rendering them."""
+"""The lengths of a conversation's per-turn examples, found without rendering them."""
 
 from collections.abc import Callable
 from itertools import accumulate, pairwise

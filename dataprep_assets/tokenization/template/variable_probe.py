@@ -1,4 +1,4 @@
-"""Whether a template reads a variable, learned by setting it."""
+"""Probing whether a template reads a variable, by setting it."""
 
 import re
 from dataclasses import replace

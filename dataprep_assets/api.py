@@ -42,12 +42,11 @@ def execute(
 ) -> RunResult:
     """`opener` opens another Dagster instance than the recipe's own."""
     report = progress or (lambda title, done, total: None)
-    with ExitStack() as stack:
-        pipeline = Pipeline(recipe, workers, progress)
-        pipeline.accept_drift = accept_drift
-        report(STARTING, 0, 0)
-        turn = pipeline.state.turn(lambda: report("waiting for another run of this recipe", 0, 0))
-        with turn, pipeline:
+    pipeline = Pipeline(recipe, workers, progress)
+    pipeline.accept_drift = accept_drift
+    with ExitStack() as opened:
+        with ExitStack() as turn, pipeline:  # A blocked run's report is written within its turn.
+            report(STARTING, 0, 0)
             pipeline.output.require_own()
             pipeline.start_tokenizer()
             # Imported only now, so that a worker loads the tokenizer meanwhile.
@@ -55,7 +54,8 @@ def execute(
             from dataprep_assets.orchestration.local.instance import open_instance
             from dataprep_assets.orchestration.local.run_in_process import run_in_dagster
 
-            instance = stack.enter_context((opener or open_instance)(recipe))
+            turn.enter_context(pipeline.state.turn(lambda: report("waiting for another run", 0, 0)))
+            instance = opened.enter_context((opener or open_instance)(recipe))
             result = result_of(pipeline, run_in_dagster(pipeline, instance, verbose=verbose))
         undelivered = send_alerts(recipe, instance)
     for error in pipeline.errors:

@@ -13,7 +13,7 @@ from dataprep_assets import DataprepError
 from dataprep_assets.cache.store import Store
 from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.execution.workers import Workers
-from dataprep_tests.support import ROOT
+from dataprep_tests.support import ROOT, numbered_chats
 
 pytestmark = pytest.mark.slow
 
@@ -33,6 +33,17 @@ def test_a_failure_ends_the_other_calls_and_later_ones_get_new_workers(
     assert not psutil.pid_exists(first)
     assert runner.each("", [("power", pow, (n, 2)) for n in range(4)]) == [0, 1, 4, 9]
     runner.workers.close()
+
+
+def test_a_script_without_a_main_guard_is_told_so_and_does_not_hang(project):
+    project.configure(numbered_chats(2))
+    script = project.write("script.py", "from dataprep_assets import run\nrun(workers=2)\n")
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, script]
+    done = subprocess.run(
+        command, cwd=project.folder, env=environment, capture_output=True, timeout=200
+    )
+    assert b"if __name__ == '__main__':" in done.stderr
 
 
 PROGRAM = """

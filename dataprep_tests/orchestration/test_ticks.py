@@ -287,6 +287,9 @@ def test_whatever_else_stops_refreshes_is_reported(project, instance, webhook, l
         patch.setattr(Stamps, "written_within", lambda *_: "data.jsonl")
         later(3700)
         alerted("data.jsonl may still be being written")
+        waiting = begin(project, instance, dg.RunRequest(asset_selection=[key("data_source")]), {})
+        alerted("data.jsonl may still be being written")
+        instance.report_run_canceled(waiting)
     daemon.tick("changes")
     daemon.tick("monitor")
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.orchestration.history import recent_runs, unrecorded_assets
 from dataprep_assets.orchestration.names import asset_key, inputs_tag, plan_tags, run_tags
-from dataprep_assets.orchestration.refreshes.decision import Start, decide
+from dataprep_assets.orchestration.refreshes.decision import RunOutcome, Start, decide
 from dataprep_assets.orchestration.refreshes.look import Unsettled, look
 from dataprep_assets.orchestration.runnable import runnable
 from dataprep_assets.pipeline.graph import assets_of
@@ -68,7 +68,9 @@ def tick(
             after.stalled = decision.reason if time.time() - since > decision.patience else None
             return dg.SkipReason(decision.reason), after
         if not isinstance(decision, Start):
-            return dg.SkipReason(decision), after
+            # A run that waits for a file is no sign that the file has settled.
+            waits = any(run.outcome is RunOutcome.WAITING for run in runs)
+            return dg.SkipReason(decision), before if waits else after
     assert isinstance(decision, Start)
     plan, inputs = (
         (decision.plan.assets, decision.plan.inputs) if decision.plan else ({}, "unknown")

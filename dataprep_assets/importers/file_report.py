@@ -42,6 +42,7 @@ _TEMPLATED_ROWS = 20
 _ROWS_MEASURED = 20_000
 _CHUNKS_MEASURED = 4
 _LONGEST_TOKENIZED = 10
+_BYTES_PER_TOKEN = 3
 
 
 @dataclass
@@ -169,7 +170,9 @@ class Examiner:
         chats = ((row, chat) for row, _, chat in converted if isinstance(chat, Conversation))
         largest = nlargest(_LONGEST_TOKENIZED, chats, key=lambda pair: size_of(pair[1]))
         examples = self._examples(source, FORMATS[name].kind, largest, tokenizer) if largest else []
-        report.longest = max((example["length"] for example in examples), default=0)
+        # A row that this template cannot write is estimated, since another will be chosen.
+        estimates = {row: size_of(chat) // _BYTES_PER_TOKEN for row, chat in largest}
+        report.longest = max((e["length"] or estimates[e["row"]] for e in examples), default=0)
 
 
 def _demanding(chat: Conversation) -> bool:

@@ -112,10 +112,10 @@ def _max_length(files: list[FileReport], examiner: Examiner) -> tuple[int, str]:
     for file in files:
         if file.longest > chosen:
             file.notes.append(
-                f"Its longest row has {file.longest:,} tokens, and the model takes {chosen:,}. "
-                "Longer rows are left out, and `truncation_rate` says how many."
+                f"Its longest row has about {file.longest:,} tokens, and the model takes "
+                f"{chosen:,}. Longer rows are left out, and `truncation_rate` says how many."
             )
-    rows = f" The longest sampled row has {longest:,}." if longest else ""
+    rows = f" The longest sampled row has about {longest:,}." if longest else ""
     return chosen, "Tokens." + rows + (f" The model takes {most:,}." if most else "")
 
 

@@ -16,11 +16,9 @@ import json
 import re
 import sys
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
-from itertools import islice
 from typing import IO, Any
 from xml.etree.ElementTree import iterparse
 
@@ -30,12 +28,8 @@ from pydantic import BaseModel
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import MAX_ROW_BYTES, Reader
 
-_BROKEN = object()
-"""Stands for a stretch of JSON that does not parse."""
-
 _BLOCK = 1 << 20
 _BETWEEN_VALUES = re.compile(r"[\s,]*(?:\][\s,]*\[?[\s,]*)*")
-_FIRST_KEY = re.compile(r'\{\s*("[^"]*")')
 
 
 class Census(BaseModel, frozen=True):
@@ -135,12 +129,9 @@ def _one_record(lines: list[str], delimiters: str) -> bool:
     return False
 
 
-def _json_values(reader: Reader) -> Iterator[Any]:
-    """The elements of an array, or the values that follow one another, by the standard library.
-
-    After a `_BROKEN` one it goes on at the next object that starts with the same key.
-    """
-    decode = json.JSONDecoder().raw_decode
+def _json(reader: Reader, stored: set[int], until: int) -> Census:
+    """By the standard library. Past an element that is too large or deep, nothing is counted."""
+    decode, count = json.JSONDecoder(parse_int=str).raw_decode, 0
     with reader.open_text("") as stream:
         text, at = stream.read(_BLOCK).lstrip().removeprefix("["), 0
 
@@ -150,41 +141,17 @@ def _json_values(reader: Reader) -> Iterator[Any]:
                 text, at = text[at:] + more, 0
             return bool(more)
 
-        while True:
+        while count < until:
             if len(text) - at < _BLOCK // 2:
                 read_more()
             at = _BETWEEN_VALUES.match(text, at).end()  # type: ignore[union-attr]
             if at == len(text) and not read_more():
-                return
+                break
             try:
-                value, at = decode(text, at)
-            except (ValueError, RecursionError) as error:
-                if len(text) - at <= MAX_ROW_BYTES and read_more():
-                    continue
-                yield _BROKEN
-                if not (key := _FIRST_KEY.search(text, at)):
-                    return
-                opening, at = re.compile(rf"\{{\s*{re.escape(key[1])}"), at + 1
-                if isinstance(error, RecursionError):  # Or each of its levels would be tried.
-                    at = min(at + _BLOCK // 64, len(text))
-                while not (found := opening.search(text, at)):
-                    at = max(at, len(text) - 1000)
-                    if not read_more():
-                        return
-                at = found.start()
-            else:
-                yield value
-
-
-def _json(reader: Reader, stored: set[int], until: int) -> Census:
-    """Past a broken element only a least number is known: that of the objects with equal keys."""
-    values, count = islice(_json_values(reader), until), 0
-    for value in values:
-        count += 1
-        if value is _BROKEN:
-            shapes = Counter(frozenset(later) for later in values if isinstance(later, dict))
-            least = count + max(shapes.values(), default=0)
-            return Census(missing=_up_to(least, stored).missing)
+                at, count = decode(text, at)[1], count + 1
+            except (ValueError, RecursionError):
+                if len(text) - at > MAX_ROW_BYTES or not read_more():
+                    return Census(missing=_up_to(count + 1, stored).missing)
     return _up_to(count, stored)
 
 

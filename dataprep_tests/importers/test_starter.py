@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from dataprep_assets import RecipeError, load_recipe
 from dataprep_assets.importers.recipe_writer import as_yaml, comment
 from dataprep_assets.recipe.loading import parse_recipe
-from dataprep_tests.support import GPT2, chat
+from dataprep_tests.support import GPT2, chat, trl_template
+from dataprep_tests.tokenization.labelling import TOOLS
 
 
 def test_without_files_the_example_is_copied_and_builds(project, cli):
@@ -117,3 +118,11 @@ def test_max_length_is_never_more_than_the_model_takes(project, cli):
     project.write("a.jsonl", [{"text": "Hello"}])
     cli("init", "a.jsonl", "--tokenizer", GPT2)
     assert load_recipe(project.recipe).max_length == 1024
+
+
+def test_max_length_holds_rows_that_need_another_template(project, cli):
+    project.write("a.jsonl", [chat("Go on.", " on" * 3000) | {"tools": TOOLS}])
+    assert "Choose a `chat_template` that can" in cli("init", "a.jsonl")
+    recipe = project.recipe.read_text()
+    project.recipe.write_text(f"{recipe}chat_template: {trl_template('qwen3')}\n")
+    assert project.build().rejects == []

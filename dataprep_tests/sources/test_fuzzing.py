@@ -78,8 +78,7 @@ def damaged(rng, text):
     return text[:at] + text[at + 1 :]
 
 
-def test_damage_to_an_array_never_costs_a_whole_record_silently():
-    outcomes = set()
+def test_an_array_that_the_standard_library_refuses_is_refused():
     for rng in seeds(1500):
         rows = [record_of(rng, number) for number in range(6)]
         texts = [json.dumps(row, indent=rng.choice([None, None, 1])) for row in rows]
@@ -89,17 +88,9 @@ def test_damage_to_an_array_never_costs_a_whole_record_silently():
         array = f"[{', '.join(texts)}]"
         try:
             json.loads(array)
-            continue  # The damage made other, valid JSON.
         except ValueError:
-            pass
-        try:
-            found = read(array, "json")
-        except UnreadableFile:
-            outcomes.add("refused")
-            continue
-        outcomes.add("read")
-        assert [row for row in rows if row["id"] not in hit and row not in found] == [], array
-    assert outcomes == {"read", "refused"}
+            with pytest.raises(UnreadableFile, match=r"line \d"):
+                read(array, "json")
 
 
 def test_a_repeated_key_is_found_at_any_depth():
@@ -138,7 +129,12 @@ def test_tsv_without_quoting_reads_as_split_does():
     for rng in seeds(300):
         rows = [[f"q{n}", rng.choice(phrases), rng.choice(phrases)] for n in range(6)]
         text = "".join("\t".join(row) + "\n" for row in [["id", "question", "answer"], *rows])
-        assert [list(record.values()) for record in read(text, "tsv")] == rows, text
+        try:
+            found = read(text, "tsv")
+        except UnreadableFile:  # Only a cell that is no valid CSV shows that quotes are text.
+            assert "she said" not in text, text
+            found = read(text, "tsv", quoting="none")
+        assert [list(record.values()) for record in found] == rows, text
 
 
 def test_a_row_past_the_limit_costs_itself_however_it_is_quoted(monkeypatch):
@@ -154,7 +150,7 @@ def test_a_row_past_the_limit_costs_itself_however_it_is_quoted(monkeypatch):
             size = sum(len(line) + 1 for line in lines[start : oracle.line_num])
             expected.append((start + 1, "row_too_large" if size > 20 else cells))
             start = oracle.line_num
-        rows = csv_rows.split_rows(Pieces(text), 1, csv_rows.Dialect(",", width=0))
+        rows = csv_rows.split_rows(Pieces(text), 1, csv_rows.CsvDialect(",", width=0))
         assert [(n, getattr(row, "reason", row)) for n, row in rows] == expected, text
 
 

@@ -29,16 +29,16 @@ LAST = {"question": "c", "answer": "d"}
 def test_records_that_run_into_each_other_refuse_the_file(project, first, second, filler):
     texts = [json.dumps({"text": "x" * filler})] * 1000
     texts[99], texts[899] = first, second
-    with pytest.raises(DataprepError, match=r"a\.json: record 100 runs on into those after it"):
-        records(project, "a.json", f"[{', '.join(texts)}]")
+    with pytest.raises(DataprepError, match=r"a\.json: .*record 100\b.* line 10[12]\b"):
+        records(project, "a.json", "[\n" + ",\n".join(texts) + "]")
 
 
 @pytest.mark.parametrize("content", ['say "hi" now', 'say "hi", now', 'use {"a": 1} here', "a\tb"])
-def test_damage_within_one_record_costs_that_record(project, content):
-    good = chat("a", "b")
-    broken = json.dumps(chat("HERE", "b")).replace("HERE", content)
-    found = records(project, "a.json", f"[{broken}, {json.dumps(good)}]")
-    assert found == [(1, "invalid_json"), (2, good)]
+def test_a_broken_array_is_refused_with_its_position(project, content):
+    text = json.dumps([chat("a", "b"), chat("c", "HERE")], indent=1)
+    line = text[: text.index("HERE")].count("\n") + 1
+    with pytest.raises(DataprepError, match=f"a.json: record 2 is not valid JSON on line {line}: "):
+        records(project, "a.json", text.replace("HERE", content))
 
 
 @pytest.mark.parametrize(
@@ -61,24 +61,34 @@ def test_a_stray_quote_that_blurs_where_rows_end_refuses_the_table(project, rows
     ("written", "answers"),
     [
         (['"To be or not"', '"Hi," she said'], None),
-        (['"To be or not"', "plain"], None),
-        (['"To be, or not"', "one, two"], None),
+        (['a 5" disk', 'say "hi"'], None),
+        (['"Open', "plain"], None),
         (['"He said ""hi"""', "plain"], ['He said "hi"', "plain"]),
         (['"two\nlines"', '"a\ttab"'], ["two\nlines", "a\ttab"]),
-        (['"one, two"', "plain"], ["one, two", "plain"]),
+        (['"one, two"', '"a ""b"" c"'], ["one, two", 'a "b" c']),
     ],
 )
-def test_quotes_in_tsv_are_text_unless_a_csv_writer_put_them_there(project, written, answers):
+def test_quotes_in_tsv_enclose_cells_if_a_row_needs_that_and_are_text_if_one_is_no_csv(
+    project, written, answers
+):
     content = "question\tanswer\n" + "".join(f"q\t{cell}\n" for cell in written)
     found = records(project, "a.tsv", content)
     assert [record["answer"] for _, record in found] == (answers or written)
 
 
-def test_tsv_that_reads_both_ways_asks_which(project):
-    project.write("a.tsv", 'question\tanswer\na\t"Open\nb\tclose"\n')
-    with pytest.raises(DataprepError, match=r"on line 2\. Set `quoting: none` or `quoting: csv`"):
+@pytest.mark.parametrize(
+    ("written", "where", "as_csv"),
+    [
+        (['"Open', 'close"'], "line 2", ["Open\nq\tclose"]),
+        (["plain", '"To be, or not"'], "line 3", ["plain", "To be, or not"]),
+        (['"Hi," she said', *['"a ""b"""'] * 2000], "line 2 and line 3", None),
+    ],
+)
+def test_tsv_that_shows_neither_or_both_asks_which(project, written, where, as_csv):
+    project.write("a.tsv", "question\tanswer\n" + "".join(f"q\t{cell}\n" for cell in written))
+    with pytest.raises(DataprepError, match=f"see {where}. Set `quoting: none` .* `quoting: csv`"):
         records(project, "a.tsv")
-    for quoting, answers in (("none", ['"Open', 'close"']), ("csv", ["Open\nb\tclose"])):
+    for quoting, answers in (("none", written), ("csv", as_csv))[: 1 + bool(as_csv)]:
         assert [r["answer"] for _, r in records(project, "a.tsv", quoting=quoting)] == answers
 
 

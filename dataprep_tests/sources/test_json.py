@@ -37,15 +37,15 @@ class Trickle(io.StringIO):
 @given(st.lists(VALUES, max_size=4), st.integers(1, 7), st.sampled_from([None, 1]), st.booleans())
 def test_an_array_splits_into_what_json_loads_gives(values, block, indent, escaped):
     text = " " + json.dumps(values, indent=indent, ensure_ascii=escaped)
-    assert [json.loads(element) for element in split_elements(Trickle(text, block))] == json.loads(
-        text
-    )
+    assert [
+        json.loads(element.text) for element in split_elements(Trickle(text, block))
+    ] == json.loads(text)
 
 
 @given(st.lists(st.dictionaries(TEXT, VALUES, max_size=2), max_size=3), st.integers(1, 7))
 def test_so_do_objects_that_follow_each_other(values, block):
     text = "\n".join(json.dumps(value, indent=1) for value in values)
-    assert [json.loads(element) for element in split_elements(Trickle(text, block))] == values
+    assert [json.loads(element.text) for element in split_elements(Trickle(text, block))] == values
 
 
 def test_an_array_cut_anywhere_is_refused():
@@ -71,8 +71,8 @@ def test_a_bad_line_costs_only_itself(project):
     ]
 
 
-def test_a_bad_element_costs_only_itself(project):
-    content = b'[{"text": "a"}, {"text": oops}, {"text": "\xff"}, 7, {"Text ": "b"}]'
+def test_a_bad_element_whose_syntax_is_whole_costs_only_itself(project):
+    content = b'[{"text": "a"}, {"text": 1e999}, {"text": "\xff"}, 7, {"Text ": "b"}]'
     expected = [A, "invalid_json", "invalid_encoding", "invalid_row", B]
     assert records(project, "a.json", content) == list(enumerate(expected, 1))
 

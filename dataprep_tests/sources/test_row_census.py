@@ -70,11 +70,11 @@ def test_each_row_that_is_left_out_is_found(missing, rows):
         ("csv", 'Export of 3 May\n\nprompt,answer\n,\n5" disk,"a\nb"\n"",""\nq,a', [5, 8], []),
         ("tsv", 'prompt\tanswer\n"To be\tor not\nq\ta\n', [2, 3], []),
         ("json", '{"a": 1}\n{\n"a": 2}', [1], [2]),
-        ("json", '[{"a": "x"}, {"a": "5" disk"}, {"a": "y"}, {"a": "3" disk"}]', [1, 2], [3]),
-        ("json", '[{"id": "5" disk", "calls": [{"id": 1}]}, {"id": 2, "calls": []}]', [1, 2], []),
+        ("json", '[{"a": 1}, ' + "[" * 9999 + "]" * 9999 + ', {"a": 2}]', [1, 3], [2]),
         ("jsonl", '\ufeff\n{"a": 1}\r\n\u3000\nnot JSON', [2], [4]),
         ("txt", "\n\nOne\n\nTwo\n", [], [1]),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_what_is_no_row(missing, file_type, text, stored, expected):
     assert missing(file_type, text, stored) == expected

@@ -13,7 +13,7 @@ from dataprep_assets.sources.readers.header import Row
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     delimiter: str
     width: int
     """The number of cells on the header's line."""
@@ -41,7 +41,7 @@ class _TooLarge(Exception):
     """Stops the standard library's parser, which would hold all of a row."""
 
 
-def split_rows(stream: IO[str], number: int, dialect: Dialect) -> Iterator[Row]:
+def split_rows(stream: IO[str], number: int, dialect: CsvDialect) -> Iterator[Row]:
     """Each row from here on, with the number of its first line."""
     lines: list[str] = []
     size = 0
@@ -90,7 +90,7 @@ def _open_quote(first: int, last: int, cause: str) -> UnreadableFile:
     )
 
 
-def _may_continue(line: str, dialect: Dialect) -> bool:
+def _may_continue(line: str, dialect: CsvDialect) -> bool:
     """Whether a line with broken quoting, such as `q,"He said "hi" and`, leaves a cell open."""
     lenient = next(dialect.reader(iter([line]), strict=False))
     _, quote, after = line.rstrip("\n").rpartition('"')
@@ -98,7 +98,7 @@ def _may_continue(line: str, dialect: Dialect) -> bool:
     return lenient[-1].endswith("\n") or (line.count('"') % 2 == 1 and not closed)
 
 
-def _pass_over_row(pieces: Iterator[str], number: int, dialect: Dialect) -> int:
+def _pass_over_row(pieces: Iterator[str], number: int, dialect: CsvDialect) -> int:
     """Read to the end of a row without holding it, and give the number of its lines.
 
     All that one piece hands to the next is the shortest text that leaves the last cell in the same

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import IO
 
-from dataprep_assets.reasons import Reason, Rejected, Repair
+from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.sources.model import ENCODING_HINT, Reader, Records, UnreadableFile
-from dataprep_assets.sources.readers.csv_rows import Dialect, split_rows
+from dataprep_assets.sources.readers.csv_rows import CsvDialect, split_rows
 from dataprep_assets.sources.readers.header import (
     HEADER_WITHIN,
     BadCell,
@@ -17,26 +17,24 @@ from dataprep_assets.sources.readers.header import (
     table_records,
 )
 from dataprep_assets.sources.readers.lines import bounded_lines
-from dataprep_assets.sources.readers.tsv_quoting import Quoting, detect_quoting
+from dataprep_assets.sources.readers.tsv_quoting import quotes_enclose_cells
 
 _HEADER_CHARACTERS = 1 << 20
 
 
 def read_delimited(reader: Reader) -> Records:
     dialect, header_row = _dialect(reader)
-    quoting = Quoting.NONE if reader.settings.quoting == "none" else Quoting.CSV
+    quoted = reader.settings.quoting != "none"
     if reader.settings.quoting == "auto" and dialect.delimiter == "\t" and not dialect.spaced:
         with _from_line(reader, header_row) as stream:
             lines = (line or "" for line in bounded_lines(stream))
-            quoting = detect_quoting(lines, header_row, dialect)
-    if quoting is Quoting.LIKELY_CSV:
-        reader.repairs[Repair.QUOTES_READ_AS_CSV] += 1
+            quoted = quotes_enclose_cells(lines, header_row, dialect)
     with _from_line(reader, header_row) as stream:
-        rows = split_rows(stream, header_row, replace(dialect, quoted=quoting is not Quoting.NONE))
+        rows = split_rows(stream, header_row, replace(dialect, quoted=quoted))
         yield from table_records(_decodable(rows, reader), reader, padded=False)
 
 
-def _dialect(reader: Reader) -> tuple[Dialect, int]:
+def _dialect(reader: Reader) -> tuple[CsvDialect, int]:
     """How the file is written, and the number of its header's line."""
     with reader.open_text(newline=None) as stream:
         lines = islice(bounded_lines(stream), HEADER_WITHIN)
@@ -46,7 +44,7 @@ def _dialect(reader: Reader) -> tuple[Dialect, int]:
 
     def cells(line: str, delimiter: str) -> list[str]:
         """A line is split alone, so that a wrong delimiter cannot open a quote over the rest."""
-        return next(Dialect(delimiter, 0, spaced=True).reader(iter([line]), strict=False), [])
+        return next(CsvDialect(delimiter, 0, spaced=True).reader(iter([line]), strict=False), [])
 
     choices = reader.settings.delimiter or ("\t,;|" if reader.file.file_type == "tsv" else ",;\t|")
     headers = {
@@ -58,7 +56,7 @@ def _dialect(reader: Reader) -> tuple[Dialect, int]:
     line = "".join(head[row - 1 : row])
     gaps = line.split(delimiter)[1:]
     spaced = bool(gaps) and all(gap.startswith(" ") for gap in gaps)
-    return Dialect(delimiter, len(cells(line, delimiter)), spaced), row
+    return CsvDialect(delimiter, len(cells(line, delimiter)), spaced), row
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays, streamed, so that a broken record costs only itself."""
+"""JSON Lines and JSON arrays, streamed. A broken line costs only itself."""
 
 import codecs
 import json
@@ -18,9 +18,10 @@ from dataprep_assets.sources.model import (
     Reader,
     Record,
     Records,
+    UnreadableFile,
     too_large,
 )
-from dataprep_assets.sources.readers.json_splitter import refuse_merged_records, split_elements
+from dataprep_assets.sources.readers.json_splitter import Element, split_elements
 from dataprep_assets.sources.readers.lines import bounded_lines
 
 MAX_NESTING = 254
@@ -66,12 +67,26 @@ def _lines(reader: Reader) -> Iterator[tuple[int, Any]]:
 
 def read_json(reader: Reader) -> Records:
     with reader.open_text(newline="") as stream:
-        for row, text in enumerate(split_elements(stream), 1):
-            record = too_large() if text is None else _parse(text, reader)
-            if text and isinstance(record, Rejected):
-                refuse_merged_records(text, row)
+        for row, element in enumerate(split_elements(stream), 1):
+            record = too_large() if element.too_large else _parse(element.text, reader)
+            if isinstance(record, Rejected):
+                _require_json_syntax(element, row)
             if record is not None:
                 yield row, record
+
+
+def _require_json_syntax(element: Element, row: int) -> None:
+    """After a stray quote or bracket, nothing says where the next record starts."""
+    try:
+        with suppress(RecursionError):
+            json.loads(element.text, parse_int=str)
+    except json.JSONDecodeError as error:
+        at_the_end = error.msg.startswith("Unterminated") or len(element.text) - error.pos < 12
+        if not (element.too_large and at_the_end):
+            raise UnreadableFile(
+                f"record {row} is not valid JSON on line {element.line + error.lineno - 1}: "
+                f"{error.msg.removesuffix(' at')} near {excerpt_around(element.text, error.pos)}"
+            ) from None
 
 
 def count_json(reader: Reader) -> int:

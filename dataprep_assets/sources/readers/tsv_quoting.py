@@ -1,114 +1,53 @@
-"""Whether the quotes in a TSV file enclose cells, as in CSV, or are text. Both kinds exist.
+"""Quotes in TSV: whether they enclose cells, as in CSV, or are text. Both kinds of file exist.
 
-Each row that has a cell starting with a quote says something about the program that wrote it:
-
-| Cell | Written by |
-|---|---|
-| `"A ""big"" one"`, or a tab or line break in quotes | A CSV writer, which had to quote |
-| `"Hi," she said` | No CSV writer |
-| `"To be or not"` | No CSV writer, unless it quotes all text |
-| `"To be, or not"` | A spreadsheet, if it left no comma unquoted; or no CSV writer |
+They enclose cells if some row needs them to, and are text if some row is no valid CSV. A file that
+shows both or neither, and has a cell that starts with a quote, is ambiguous.
 """
 
 import csv
-import re
-from collections import Counter
 from collections.abc import Iterator
-from enum import Enum, auto
-from itertools import dropwhile
 
 from dataprep_assets.sources.model import MAX_ROW_BYTES, UnreadableFile
-from dataprep_assets.sources.readers.csv_rows import Dialect
-
-_ENOUGH_SIGNS = 1000
-_ENCLOSED = re.compile(r'"(?:[^"]++|"")*+"')
-_NO_TEXT = re.compile(r"[-+\d.eE]*")
+from dataprep_assets.sources.readers.csv_rows import CsvDialect
 
 
-class Quoting(Enum):
-    CSV = auto()
-    NONE = auto()
-    LIKELY_CSV = auto()
-    """Read as CSV, and counted as a repair."""
-
-
-class _Sign(Enum):
-    NEEDED = auto()
-    TEXT = auto()
-    AROUND_COMMA = auto()
-    EITHER = auto()
-
-
-def detect_quoting(lines: Iterator[str], number: int, dialect: Dialect) -> Quoting:
-    """Judge the rows from the first quote on. `lines` starts with the header, on line `number`."""
+def quotes_enclose_cells(lines: Iterator[str], header_row: int, dialect: CsvDialect) -> bool:
+    """`lines` starts with the header."""
     if next(lines, "").lstrip("\t").startswith('"'):
-        return Quoting.CSV
-    numbered = dropwhile(lambda line: '"' not in line[1], enumerate(lines, number + 1))
-    signs, first, bare_comma = Counter[_Sign](), dict[_Sign, int](), False
-    for start, written, cells in _rows(numbered, dialect):
-        if signs.total() == _ENOUGH_SIGNS:
-            break
-        if sign := _sign(written, cells, dialect):
-            signs[sign] += 1
-            first.setdefault(sign, start)
-        if len(written) == 1 and sign is not _Sign.NEEDED and not bare_comma:
-            bare_comma = any("," in cell and '"' not in cell for cell in written[0].split("\t"))
-    needed, text = signs[_Sign.NEEDED], signs[_Sign.TEXT]
-    if needed > text:
-        return Quoting.LIKELY_CSV if text else Quoting.CSV
-    if needed or (signs[_Sign.EITHER] and not text):
+        return True
+    numbered, first_lines = enumerate(lines, header_row + 1), dict[bool | None, int]()
+    for number, line in numbered:
+        if line.startswith('"') or '\t"' in line:
+            following = (line for _, line in numbered)
+            first_lines.setdefault(_enclose_in_row(line, following, dialect), number)
+    shown = first_lines.keys() - {None}
+    if first_lines and len(shown) != 1:
+        where = " and ".join(f"line {first_lines[sign]}" for sign in shown or [None])
         raise UnreadableFile(
-            f"its quotes may be text, or may enclose cells as on line "
-            f"{first.get(_Sign.NEEDED) or first[_Sign.EITHER]}. Set `quoting: none` or "
-            "`quoting: csv` in its source"
+            f"its quotes may be text, or may enclose cells: see {where}. Set `quoting: none` in "
+            "its source if they are text, or `quoting: csv` if a spreadsheet program added them"
         )
-    if text or (signs and bare_comma):
-        return Quoting.NONE
-    return Quoting.LIKELY_CSV if signs else Quoting.CSV
+    return False not in shown
 
 
-def _rows(
-    numbered: Iterator[tuple[int, str]], dialect: Dialect
-) -> Iterator[tuple[int, list[str], list[str] | None]]:
-    """Each row's number and lines, with its cells if it is valid CSV. A huge row ends them."""
-    written: list[tuple[int, str]] = []
-    size = 0
+def _enclose_in_row(first: str, following: Iterator[str], dialect: CsvDialect) -> bool | None:
+    """True for `"A ""big"" one"`, False for `"Hi," she said`, and `None` for `"To be, or not"`."""
+    written = [first]
 
     def lines() -> Iterator[str]:
-        nonlocal size
-        for number, line in numbered:
-            written.append((number, line))
-            if not line or (size := size + len(line)) > MAX_ROW_BYTES:
-                return
+        yield first
+        size = 0
+        while size <= MAX_ROW_BYTES and (line := next(following, "")):
+            written.append(line)
+            size += len(line)
             yield line
 
-    rows = dialect.reader(lines())
-    while True:
-        written.clear()
-        size = 0
-        try:
-            cells = next(rows)
-        except StopIteration:
-            return
-        except csv.Error:
-            cells = None
-        yield written[0][0], [line for _, line in written], cells
-
-
-def _sign(lines: list[str], cells: list[str] | None, dialect: Dialect) -> _Sign | None:
-    if cells is not None and '"' not in lines[0]:
-        return None
-    as_text = all(dialect.is_whole_row(line) for line in lines if line)
-    if cells is None:
-        return _Sign.TEXT if (as_text and lines[-1]) or len(lines) == 1 else None
-    written = lines[0].rstrip("\n").split("\t")
-    if len(lines) > 1 or len(written) > max(len(cells), 1):
-        if not as_text:
-            return _Sign.NEEDED
-        return _Sign.EITHER if len(cells) == dialect.width else _Sign.TEXT
-    if not (enclosed := [cell for cell in written if _ENCLOSED.fullmatch(cell)]):
-        return None
-    texts = [cell for cell in written if not _NO_TEXT.fullmatch(cell)]
-    if any('""' in cell for cell in enclosed) or len(enclosed) == len(texts) > 1:
-        return _Sign.NEEDED
-    return _Sign.AROUND_COMMA if all("," in cell for cell in enclosed) else _Sign.TEXT
+    try:
+        cells = next(dialect.reader(lines()))
+    except csv.Error:
+        cells = None
+    fits_as_text = all(line.count("\t") + 1 == dialect.width or line.isspace() for line in written)
+    if cells is None or len(cells) != dialect.width:
+        return False if fits_as_text else None
+    doubled = any(cell.startswith('"') and '""' in cell for cell in first.split("\t"))
+    return True if doubled or not fits_as_text else None

@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet
 TORCH := torch==2.13.0
 TRL := trl==1.20.0
 
-.PHONY: demo test test-slow test-lowest soak lint bench
+.PHONY: demo test test-slow test-lowest soak mutants lint bench
 
 demo: .venv/.product ## Build the bundled example in demo/
 	test -f demo/recipe.yaml || (mkdir -p demo && cd demo && ../$(BIN)/dataprep init)
@@ -18,6 +18,9 @@ test-slow: .venv/.trainers .venv/.consumers .venv/.postgres ## Browser, daemon, 
 
 soak: .venv/.dev ## Kill runs at random moments: make soak KILLS=1000. It is not part of CI.
 	$(BIN)/python -m dataprep_tests.soak --kills $(or $(KILLS),1000)
+
+mutants: .venv/.dev ## Mutation testing of a seeded sample: make mutants MUTANTS=300. It is not part of CI.
+	$(BIN)/python -m dataprep_tests.mutation --mutants $(or $(MUTANTS),300)
 
 # Tests that reach each dependency, with the first release that pyproject.toml allows of each.
 LOWEST := builds delivery cli sources screening release orchestration/test_definitions.py \

@@ -47,17 +47,17 @@ def reconciled(
         for chunk in (c for c in file.chunks if until is None or c.first_row <= until):
             # Rows count from the chunk's start, so that one that has moved is not counted again.
             offset, alone = chunk.first_row - 1, chunk.model_copy(update={"first_row": 1})
-            own = [
+            of_chunk = [
                 shard.at(shard.row_offset - offset)
                 for shard, first, last in shards[file.label]
                 if not chunk.lines or (chunk.first_row <= last and first < _end(chunk))
             ]
-            stored = [(shard.checksum, shard.row_offset) for shard in own]
+            stored = [(shard.checksum, shard.row_offset) for shard in of_chunk]
             content = file.file_type, file.compression, chunk.hash, chunk.lines, stored
             end = until and until - offset
             key = cache_key(__name__, reading, content, end)
             reader = Reader(file.for_task(), alone, source, names)
-            work.append((file, chunk, Task(file.label, key, _count, (reader, own, end))))
+            work.append((file, chunk, Task(file.label, key, _count, (reader, of_chunk, end))))
         if until:
             break
         found += _gaps(file)

@@ -93,8 +93,8 @@ def chat_template(entry: Section, config: Section, draft: Draft) -> Keys:
 
 
 def template_of(entry: Section, config: Section, draft: Draft) -> str | None:
-    own = {"chat_template", "chat_template_jinja"} & set(entry.values)
-    place = entry if own else config
+    template_keys = {"chat_template", "chat_template_jinja"} & set(entry.values)
+    place = entry if template_keys else config
     text = entry.get("chat_template_jinja", "") or config.get("chat_template_jinja", "")
     name = place.get("chat_template", "jinja" if text else "tokenizer_default")
     if name == "jinja" and text:

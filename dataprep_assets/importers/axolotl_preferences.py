@@ -62,11 +62,11 @@ def preference_type(name: str, entry: Section, config: Section, draft: Draft) ->
 def _user_defined(kind: Section, labelled: bool, draft: Draft) -> Keys:
     parts = {"answer": "completion", "label": "label"} if labelled else {}
     parts = {"prompt": "prompt"} | (parts or {"chosen": "chosen", "rejected": "rejected"})
-    columns: Keys = {part: kind.get(f"field_{own}", own) for part, own in parts.items()}
+    columns: Keys = {part: kind.get(f"field_{column}", column) for part, column in parts.items()}
     system = kind.get("field_system", "system")
     columns["system"] = system if "{system}" in kind.get("prompt_format", "") else []
     draft.notes[kind.place] = (
         "the chat template stands in for its formats; check it with `dataprep show`"
     )
-    draft.leave_unread(kind, [f"{own}_format" for own in parts.values()])
+    draft.leave_unread(kind, [f"{column}_format" for column in parts.values()])
     return columns

@@ -48,11 +48,9 @@ def convert(config: Section, draft: Draft) -> None:
     }
     if folder and (folder / "train.json").is_file():
         draft.add_source(draft.data(str(folder / "train.json"), "--data") | shape)
-        if (folder / "validation.json").is_file():
-            held_out = draft.data(str(folder / "validation.json"), "--data")
-            draft.add_source(held_out | shape | {"split": "validation"})
-        if (folder / "test.json").is_file():
-            draft.notes["test.json"] = "a build has no test split; list it under `decontaminate`"
+        for split in ("validation", "test"):
+            if (file := folder / f"{split}.json").is_file():
+                draft.add_source(draft.data(str(file), "--data") | shape | {"split": split})
     else:
         draft.add_source(draft.data(data, "dataset_path") | shape)
     for segment in segments:

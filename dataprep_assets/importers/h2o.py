@@ -24,8 +24,8 @@ _ONLY_FOR_ITS_UI = ("chatbot_name", "chatbot_author", "data_sample_choice", "dat
 
 def recognizes(config: Keys) -> bool:
     dataset = config.get("dataset")
-    own = {"prompt_column", "answer_column", "train_dataframe", *_MARKERS}
-    return isinstance(dataset, dict) and not own.isdisjoint(dataset)
+    telling_keys = {"prompt_column", "answer_column", "train_dataframe", *_MARKERS}
+    return isinstance(dataset, dict) and not telling_keys.isdisjoint(dataset)
 
 
 def unescape(text: str) -> str:

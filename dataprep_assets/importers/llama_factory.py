@@ -60,8 +60,8 @@ def recognizes(config: Keys) -> bool:
 
 
 def _is_training(config: Keys) -> bool:
-    own = {"model_name_or_path", "template", "stage", "cutoff_len", "dataset_dir"}
-    return isinstance(config.get("dataset"), str | list) and not own.isdisjoint(config)
+    telling_keys = {"model_name_or_path", "template", "stage", "cutoff_len", "dataset_dir"}
+    return isinstance(config.get("dataset"), str | list) and not telling_keys.isdisjoint(config)
 
 
 def convert(config: Section, draft: Draft) -> None:

@@ -29,8 +29,8 @@ def placeholder(column: str) -> str:
     """What stands for a column in a layout's piece."""
     if re.search(r"[{}:!\[\]]", column):
         raise RecipeError(f"a layout cannot name the column `{column}`. Rename it.")
-    own = fold(column) in OWN_PLACEHOLDERS or fold(column).startswith(COLUMN_PREFIX)
-    return f"{{{COLUMN_PREFIX * own}{column}}}"
+    reserved = fold(column) in OWN_PLACEHOLDERS or fold(column).startswith(COLUMN_PREFIX)
+    return f"{{{COLUMN_PREFIX * reserved}{column}}}"
 
 
 def flat_rows(prompt: list[str], answer: str, **more: str) -> Keys:

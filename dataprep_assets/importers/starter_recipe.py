@@ -62,8 +62,8 @@ class Started:
     @property
     def problems(self) -> list[str]:
         """What the user has to settle before it builds."""
-        own = (problem for file in self.files for problem in file.problems)
-        return list(dict.fromkeys((*self.listing_problems, *own)))
+        in_files = (problem for file in self.files for problem in file.problems)
+        return list(dict.fromkeys((*self.listing_problems, *in_files)))
 
     @property
     def suggestions(self) -> list[str]:

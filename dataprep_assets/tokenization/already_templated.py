@@ -58,13 +58,15 @@ class TemplatedText:
         if first.role == "segment":
             return conversation
         self._refuse_opening(first)
-        own = [self._without_ending(message) for message in messages]
+        stripped = [self._without_ending(message) for message in messages]
         if self._keeps and first is messages[0]:
-            own[0] = replace(own[0], content=own[0].content.removeprefix(self._start))
-        if own == messages:
+            stripped[0] = replace(
+                stripped[0], content=stripped[0].content.removeprefix(self._start)
+            )
+        if stripped == messages:
             return conversation
         repairs[Repair.DOUBLED_TOKEN_REMOVED] += 1
-        return replace(conversation, messages=own)
+        return replace(conversation, messages=stripped)
 
     def _refuse_opening(self, first: Message) -> None:
         text = first.content

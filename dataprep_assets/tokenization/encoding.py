@@ -134,23 +134,23 @@ class Encoder:
             end_runs.append(bounds[first + 1 : last + 1] + (starts[done] - bounds[first]))
             if index == len(texts):
                 break
-            own, done, verbatim[index] = ids[last : offsets[index + 1]], index + 1, False
+            piece, done, verbatim[index] = ids[last : offsets[index + 1]], index + 1, False
             size = starts[index + 1] - starts[index]
             if index in fixed:
-                own = np.array(fixed[index], np.int32)
-                ends = np.full(len(own), size)
+                piece = np.array(fixed[index], np.int32)
+                ends = np.full(len(piece), size)
             elif index not in literal and rows[index].as_py() == b" " + given[index].as_py():
                 # SentencePiece puts a space first. It belongs with the first character.
                 ends = np.maximum(bounds[last + 1 : offsets[index + 1] + 1] - bounds[last] - 1, 1)
             else:
                 try:
-                    own, ends, gaps = self._slow_path(texts[index], literal.get(index, []))
+                    piece, ends, gaps = self._slow_path(texts[index], literal.get(index, []))
                     stripped += (gaps + starts[index]).tolist()
                 except Rejected as rejected:
-                    rejections[index], own, ends = rejected, own[:0], own[:0]
-            id_runs.append(own)
+                    rejections[index], piece, ends = rejected, piece[:0], piece[:0]
+            id_runs.append(piece)
             end_runs.append(ends + starts[index])
-            lengths[index] = len(own)
+            lengths[index] = len(piece)
         ids, ends = np.concatenate(id_runs), np.concatenate(end_runs)
         offsets = offsets_of(lengths)
         proof = checksums(ids, offsets[examples])

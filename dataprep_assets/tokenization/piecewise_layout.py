@@ -74,10 +74,14 @@ class PiecewiseLayout:
         if self._layout.bos and self._vocabulary.info.start_ids:
             builder.add_ids(self._vocabulary.info.start_ids)
         # A row's own columns belong to its last exchange, not to the history before it.
-        own = max((index for index, m in enumerate(messages) if m.role == "user"), default=0)
+        last_question = max(
+            (index for index, m in enumerate(messages) if m.role == "user"), default=0
+        )
         message_spans: list[MessageSpans | None] = []
         for index, message in enumerate(messages):
-            fields = conversation.fields if index >= own or message.role == "system" else None
+            fields = (
+                conversation.fields if index >= last_question or message.role == "system" else None
+            )
             message_spans.append(self._write(builder, message, fields or {}, repairs))
         spans, ending = trained_spans(
             builder.size, messages, message_spans, trained, self._settings.train

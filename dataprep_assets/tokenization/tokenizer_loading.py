@@ -84,7 +84,7 @@ def _load(
     embedding_rows = embeddings.get("text_config", embeddings).get("vocab_size")
     text = backend.to_str().encode()
     spelled = spellings(orjson.loads(text))
-    own = {token.text for token in settings.added_tokens}
+    from_recipe = {token.text for token in settings.added_tokens}
     stop_ids = _config(inside / "generation_config.json").get("eos_token_id") or []
     info = TokenizerInfo(
         commit=commit,
@@ -99,9 +99,9 @@ def _load(
         control=[
             token.content
             for token in tokenizer.added_tokens_decoder.values()
-            if token.special and token.content not in own and token.content.strip()
+            if token.special and token.content not in from_recipe and token.content.strip()
         ],
-        recipe_ids=sorted(added[token] for token in own),
+        recipe_ids=sorted(added[token] for token in from_recipe),
         start_ids=marked["input_ids"][: marked["special_tokens_mask"].index(0)],
         generation_stop_ids=stop_ids if isinstance(stop_ids, list) else [stop_ids],
         templates={"default": templates} if isinstance(templates, str) else templates,

@@ -40,17 +40,22 @@ def test_a_data_folder_gives_its_splits_tokens_candidates_and_extra_fields(proje
     rows = [{"mr": "<food> tea", "ref": ["Wrong.", "Tea_here"], "uid": 7, "note": "bye"}]
     project.write("set/train.json", json.dumps(rows))
     project.write("set/validation.json", json.dumps([rows[0] | {"mr": "x", "ref": "Plain"}]))
-    project.write("set/test.json", "[]")
+    project.write("set/test.json", json.dumps([rows[0] | {"mr": "y", "ref": "Last"}]))
     project.write("set/special_tokens.txt", "<food>\r\n\r\n")
     config = task({"id": "note", "type": "text", "learn": False}, extra_fields=["uid"])
     config["data_shape"][3]["converter"] = "clean_mrl"
     result = imported(project, config, tokenizer=GPT2, data="set")
-    assert list(result.not_carried_over) == ["test.json"]
+    assert not result.not_carried_over
     build = built(project)
-    assert build.texts() == ["<data><food>tea<text>Tea herebye<eos>", "<data>x<text>Plainbye<eos>"]
+    assert build.texts() == [
+        "<data>y<text>Lastbye<eos>",
+        "<data><food>tea<text>Tea herebye<eos>",
+        "<data>x<text>Plainbye<eos>",
+    ]
     assert build.trained("train") == [["Tea here", "<eos>"]]
     assert [build.tokenizer.token_to_id(token) for token in ("<food>", "<data>")] == [50257, 50258]
     assert [(e["split"], e["uid"]) for e in build.examples()] == [
+        ("test", 7),
         ("train", 7),
         ("validation", 7),
     ]

@@ -66,7 +66,7 @@ class Mutation:
         return not self.failed
 
     def trace(self, items):
-        """The CPU time of each test that passes, the tests that reach each line, and the imports."""
+        """Each passing test's CPU time, the tests that reach each line, and the imports."""
         paths, durations = {mutant.path for mutant in self.mutants}, {}
         tracer = coverage.Coverage(data_file=None, include=list(map(str, paths)))
         with tracer.collect():

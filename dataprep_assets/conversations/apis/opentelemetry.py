@@ -59,8 +59,12 @@ def _per_answer(span: Json) -> list[Json]:
         return [span]
     if len(answers) < 2 or not _is_model_call(attributes):
         return [span]
-    own = [{_OUTPUT: [answer], _ENDINGS: endings[n : n + 1]} for n, answer in enumerate(answers)]
-    return [span | ({"attributes": attributes | o} if "attributes" in span else o) for o in own]
+    per_answer = [
+        {_OUTPUT: [answer], _ENDINGS: endings[n : n + 1]} for n, answer in enumerate(answers)
+    ]
+    return [
+        span | ({"attributes": attributes | o} if "attributes" in span else o) for o in per_answer
+    ]
 
 
 def _list(value: Any) -> list[Any]:
@@ -104,8 +108,8 @@ def read(chat: Chat, record: Json) -> None:
         anthropic.read_tool(chat, tool)
     chat.note_response_format(attributes.take("gen_ai.output.type"))
     # Attributes outside `gen_ai` describe the process and the network. Columns may be anything.
-    own = {k: v for k, v in attributes.rest().items() if k.startswith("gen_ai.")}
-    chat.carry({name: value for name, value in own.items() if not _HARMLESS.match(name)})
+    left_over = {k: v for k, v in attributes.rest().items() if k.startswith("gen_ai.")}
+    chat.carry({name: value for name, value in left_over.items() if not _HARMLESS.match(name)})
     chat.carry({k: v for k, v in span.rest(_SPAN).items() if not k.startswith("gen_ai.")})
 
 

@@ -43,7 +43,7 @@ def _starts_twice(events: list[Any]) -> bool:
     starts = kinds["message_start"] + kinds["response.created"]
     starts += sum(peek(event, "message_start") is not None for event in events)
     given = (peek(e, "response_id") or peek(e, "response", "id") or _chunk_id(e) for e in events)
-    ids = [str(own) for own in given if own]
+    ids = [str(given_id) for given_id in given if given_id]
     return starts > 1 or sum(map(kinds.__getitem__, _ENDS)) > 1 or 1 < len(set(ids)) < len(ids)
 
 
@@ -99,8 +99,8 @@ def _grow(whole: Json, delta: Any) -> Json:
 
 def _starts_a_call(piece: Any, begun: Any) -> bool:
     """Some servers give every call the index 0, so only a new id and a name set them apart."""
-    own, before = peek(piece, "id"), peek(begun, "id")
-    return bool(own and before and own != before and peek(piece, "function", "name"))
+    given_id, before = peek(piece, "id"), peek(begun, "id")
+    return bool(given_id and before and given_id != before and peek(piece, "function", "name"))
 
 
 def _merged(events: list[Json], key: str, ending: str) -> Json:

@@ -58,7 +58,9 @@ def read_as(source: Shape, name: str) -> ReadAs:
     # A column that a dotted path reaches into was not turned down, so the rest of it is judged.
     declined -= {path.partition(".")[0] for names in mapped.values() for path in names}
     everywhere = [other.needs | other.reads for other in FORMATS.values() if not other.recognizes]
-    passed_over = {name for part in mapped for own in everywhere for name in own.get(part, ())}
+    passed_over = {
+        name for part in mapped for usual_names in everywhere for name in usual_names.get(part, ())
+    }
     own_prompt = bool(source.columns.prompt)
     prompts = format.needs["prompt"][:1] if "prompt" in format.needs else _PROMPT_NAMES
     return ReadAs(

@@ -99,7 +99,7 @@ def _speaker_settings(lists: list[Any]) -> Guess:
         "message_keys": {
             part: key for part, key in keys.items() if key not in getattr(usual, part)
         },
-        "roles": {speaker: own for speaker, own in roles.items() if speaker not in ROLES},
+        "roles": {speaker: meant for speaker, meant in roles.items() if speaker not in ROLES},
     }
     return {key: value for key, value in settings.items() if value}
 

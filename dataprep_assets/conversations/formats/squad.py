@@ -24,8 +24,8 @@ def _questions(record: Record, levels: tuple[str, ...] = _LEVELS) -> Iterator[Re
         return
     shared = {name: value for name, value in record.items() if name != level}
     for item in nested:
-        own = {fold(name): value for name, value in item.items()}
-        yield from _questions(shared | own, levels[levels.index(level) + 1 :])
+        folded = {fold(name): value for name, value in item.items()}
+        yield from _questions(shared | folded, levels[levels.index(level) + 1 :])
 
 
 def _accepted(value: Any) -> list[Any] | None:

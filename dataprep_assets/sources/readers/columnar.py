@@ -194,8 +194,8 @@ def _rows(batch: pa.RecordBatch, reader: Reader) -> list[Record | Rejected]:
 def _objects(names: list[str], columns: list[list[Any]], count: int) -> list[Record]:
     objects: list[Record] = [{} for _ in range(count)]
     for name, values in zip(names, columns, strict=True):
-        for own, value in zip(objects, values, strict=True):
-            own[name] = value
+        for mapping, value in zip(objects, values, strict=True):
+            mapping[name] = value
     return objects
 
 

@@ -152,8 +152,8 @@ def find_content_offsets(
         # The prompt too may react to what a text says, and so be another one without sentinels.
         head = "".join(split[: last + 1 : 3])
         prompt = _render_or_empty(wrapping_engine, messages[:index], tools, True)
-        own = prompt and prompt.startswith(head)
-        return prompt[len(head) :] if own else "".join(split[last + 1 :: 3])
+        prompted = prompt and prompt.startswith(head)
+        return prompt[len(head) :] if prompted else "".join(split[last + 1 :: 3])
 
     markers_in_data = [at for at, _, kind in sentinels if kind == _TOKEN]
     edges = [at for at, _, kind in sentinels if kind != _TOKEN]

@@ -141,15 +141,15 @@ class TemplateLayout:
 
     def _general_path(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:
         """Works for any conversation. A rejected row counts no repair."""
-        messages, own = conversation.messages, Counter[str]()
-        trained = trained_turns(messages, self._settings.train, own)
+        messages, row_repairs = conversation.messages, Counter[str]()
+        trained = trained_turns(messages, self._settings.train, row_repairs)
         offsets = self._content_offsets(messages, conversation.tools)
         if self._is_split(offsets, messages, trained):
-            examples = self._turn_by_turn(conversation, trained, offsets, own)
+            examples = self._turn_by_turn(conversation, trained, offsets, row_repairs)
         else:
-            examples = [self._example(conversation, trained, offsets, own)]
-        self._count_shaping(messages, own)
-        repairs.update(own)
+            examples = [self._example(conversation, trained, offsets, row_repairs)]
+        self._count_shaping(messages, row_repairs)
+        repairs.update(row_repairs)
         return examples
 
     def _one_example(

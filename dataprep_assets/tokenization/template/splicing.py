@@ -92,13 +92,13 @@ class Splicer:
             is_kind = position % 3 == 2  # It goes with the span's end.
             if start <= whole.points[position - is_kind][0] < end:
                 points.append((None if is_kind else at - start, more))
-        own = [index - low for index in whole.text.filled_by[first:last]]
+        renumbered = [index - low for index in whole.text.filled_by[first:last]]
         prompts = {
             role_of(outline[n]): text.fragments[-1].lstrip() for n, text in whole.prompts if n
         }
         if len(prompts) < len(whole.prompts):
             return None
-        text = Gapped(whole.text.fragments[start:end], own)
+        text = Gapped(whole.text.fragments[start:end], renumbered)
         return _Section(whole, text, points, high - low, frozenset(prompts.items()))
 
     def _size(self, outline: Outline) -> int:

@@ -3,7 +3,6 @@
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, blocks_of, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
-    check_finish,
     on_server,
     server_tool,
     unsupported,
@@ -11,7 +10,7 @@ from dataprep_assets.conversations.apis.outcomes import (
 from dataprep_assets.conversations.values import as_list
 
 _SETTINGS = keys(
-    """model max_tokens temperature top_p top_k stop_sequences stream thinking metadata
+    """model max_tokens temperature top_p top_k stop_sequences stream thinking thread metadata
     cache_control container context_management diagnostics inference_geo service_tier speed betas
     anthropic_version anthropic_beta user_profile_id workspace_id timeout extra_headers"""
 )
@@ -22,12 +21,6 @@ _OWN_BLOCKS = ("tool_result", "redacted_thinking", "server_tool_use", "mcp_tool_
 
 
 def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
-    if response:
-        check_finish(response.take("stop_reason"), "stop_reason")
-        if peek(response.take("context_management"), "applied_edits"):
-            raise on_server("context_management")
-    if peek(request.take("thread"), "previous_message_id"):
-        raise on_server("thread")
     chat.instruct(_turn(chat, "system", request.blocks("system")))
     for message in request.children("messages"):
         turn = _turn(chat, message.text("role"), message.blocks("content"))
@@ -66,6 +59,8 @@ def _turn(chat: Chat, role: str, blocks: list[Fields]) -> Turn:
 def read_block(chat: Chat, turn: Turn, kind: str, block: Fields) -> None:
     if kind == "text":
         turn.say(block.text("text"), block.rest(_BLOCK))
+    elif kind == "search_result":
+        turn.say(search_result(block), block.rest(_BLOCK))
     elif turn.role == "tool":
         raise unsupported(kind)
     elif kind in ("thinking", "redacted_thinking"):
@@ -86,6 +81,13 @@ def read_block(chat: Chat, turn: Turn, kind: str, block: Fields) -> None:
         raise server_tool(kind)
     else:
         raise unsupported(kind)
+
+
+def search_result(found: Fields) -> str:
+    """A passage that the caller found, as lines of text. Bedrock has the same keys."""
+    lines = [found.text("title"), found.text("source")]
+    lines += [part.text("text") for part in found.blocks("content")]
+    return "".join(f"{line}\n" for line in lines if line)
 
 
 def _is_request(body: Json) -> bool:

@@ -1,10 +1,9 @@
 """Amazon Bedrock's Converse API, whose blocks are objects with one key that names their type."""
 
+from dataprep_assets.conversations.apis.anthropic import search_result
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, blocks_of, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
-    check_finish,
-    on_server,
     server_tool,
     unsupported,
 )
@@ -26,10 +25,6 @@ _OWN_BLOCKS = keys("tool_use tool_result reasoning_content cache_point guard_con
 
 
 def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
-    if response:
-        check_finish(response.take("stop_reason"), "stopReason")
-    if request.take("prompt_variables"):
-        raise on_server("promptVariables")
     chat.instruct(_turn(chat, "system", request.blocks("system")))
     for message in request.children("messages"):
         chat.add(_message(chat, message))
@@ -64,8 +59,17 @@ def _turn(chat: Chat, role: str, blocks: list[Fields]) -> Turn:
     turn = Turn(role)
     for block in blocks:
         block.take("cache_point")
+        block.flatten("citations_content")
+        if any(
+            peek(one, "location", "web") for one in as_list(block.take("citations", "citation"))
+        ):
+            raise server_tool("citationsContent")
         if block.has("text"):
             turn.say(block.text("text"), block.rest(keys("type")))
+        elif block.has("content"):
+            turn.say("".join(part.text("text") for part in block.blocks("content")), block.rest())
+        elif block.has("search_result"):
+            turn.say(search_result(block.child("search_result")), block.rest())
         elif role == "tool" and block.has("json"):
             turn.say(as_json(block.take("json")), block.rest())
         elif role != "tool" and not _OWN_BLOCKS.isdisjoint(block.rest()):

@@ -1,5 +1,6 @@
 """The row that a translation fills, turn by turn."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from dataprep_assets.conversations.model import as_json
 from dataprep_assets.reasons import Reason, Rejected, Repair
 
 _BLANK_LINE = {"type": "text", "text": "\n\n"}
+_LEADING_THOUGHT = re.compile(r"(?s)\A\s*<think>.*?(</think>|\Z)")
 _FREE_CHOICES = ("", "auto", "validated", "mode_unspecified")
 
 
@@ -53,10 +55,14 @@ class Turn:
         """One text, unless a part has keys that someone has yet to judge."""
         if any(len(part) > 2 for part in self.parts):
             return self.parts
+        return self.text()
+
+    def text(self) -> str:
         return "".join(part["text"] for part in self.parts)
 
     def is_empty(self) -> bool:
-        return not (self.calls or self.thoughts or any(p["text"].strip() for p in self.parts))
+        """Reasoning alone says nothing, also where it stands in the text."""
+        return not (self.calls or _LEADING_THOUGHT.sub("", self.text()).strip())
 
     def absorb(self, other: "Turn", *, apart: bool) -> None:
         self._apart |= apart
@@ -84,12 +90,14 @@ class Chat:
         self._messages: list[Turn | Json] = []
         self._rest: Json = {}
         self._built_in: set[str] = set()
+        self._answered = False
 
     def add(self, turn: Turn, *, continues: bool = False) -> None:
         """Results come first, as messages of their own. Two turns of one speaker become one.
 
         `continues` says that the answer goes on from a prefilled start, with nothing between.
         """
+        self._answered = turn.role == "assistant" and not turn.is_empty()
         if turn.results:
             self._messages += [turn.rest | result for result in turn.results]
             if not (turn.parts or turn.calls or turn.thoughts):
@@ -150,10 +158,8 @@ class Chat:
             self._rest[key] = value
 
     def require_answer(self) -> None:
-        """An empty response after earlier answers would teach the model to say nothing."""
-        last = self._messages[-1] if self._messages else None
-        answered = isinstance(last, Turn) and last.role == "assistant" and not last.is_empty()
-        if not answered:
+        """The turn that was added last has to say something, besides any prefill."""
+        if not self._answered:
             raise Rejected(Reason.ANSWER_FAILED, "the response is empty")
 
     def row(self) -> Json:

@@ -4,7 +4,7 @@ from typing import Any
 
 from dataprep_assets.conversations.apis import langchain, streams
 from dataprep_assets.conversations.apis.fields import Json, decoded, key_spellings, keys, peek
-from dataprep_assets.conversations.apis.outcomes import check_error
+from dataprep_assets.conversations.apis.outcomes import check_error, check_guardrail
 from dataprep_assets.reasons import Reason, Rejected
 
 
@@ -59,6 +59,7 @@ def response_of(record: Json) -> Any:
     body = decoded(peek(outer, "body") or peek(outer, "output_body_json") or outer)
     if streams.is_event_text(body):
         body = streams.server_sent_events(body)
+    check_guardrail([record, outer, body])
     if isinstance(body, list) or peek(body, "object") == "chat.completion.chunk":
         body = streams.assemble(body if isinstance(body, list) else [body])
     check_error(peek(body, "error"))

@@ -17,7 +17,7 @@ from dataprep_assets.conversations.apis import (
 )
 from dataprep_assets.conversations.apis.chat import Api, Chat
 from dataprep_assets.conversations.apis.fields import Fields, Json, peek
-from dataprep_assets.conversations.apis.outcomes import check_error
+from dataprep_assets.conversations.apis.outcomes import REPORTS, judge
 from dataprep_assets.conversations.values import as_list, maybe_structured
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected
@@ -98,18 +98,20 @@ def translate(record: Json, repairs: Counter[str]) -> Json:
     chat, row = Chat(), Fields(record, "the row")
     if opentelemetry.is_span(record):
         opentelemetry.read(chat, record)
+        chat.require_answer()
     elif found := envelopes.find_request(record):
         row.take(found[0])
         _read_pair(chat, record, row, Fields(found[1], "the request"))
         chat.carry(row.rest(envelopes.BOOKKEEPING))
     elif _asks(record) and (api := _merged_api(record)):
-        check_error(row.take("error"))
+        judge([record], [record])
         api.read(chat, row, row)
         chat.require_answer()
-        chat.carry(row.rest(api.settings | api.bookkeeping))
+        chat.carry(row.rest(api.settings | api.bookkeeping | REPORTS))
     elif _asks(record) and has_response(record):
         _read_pair(chat, record, row, row)
     elif api := next((api for api in APIS if api.is_request(record)), None):
+        judge([record], [record.get("output")])
         api.read(chat, row, None)
         # Beside a whole chat, prose under a setting's name, such as `thinking`, is something else.
         prose = {key for key, value in record.items() if isinstance(value, str) and " " in value}
@@ -127,16 +129,18 @@ def _read_pair(chat: Chat, record: Json, row: Fields, request: Fields) -> None:
         detail = f"the response is not a chat answer of a known API: {excerpt(body)}"
         raise Rejected(Reason.WRONG_TYPE, detail)
     row.take(envelopes.response_column(record) or "")
-    if api is langchain.API and not request.has("tools"):
-        # A trace keeps the tools with the model's other settings.
-        for tool in as_list(peek(row.take("extra"), "invocation_params", "tools")):
+    # A trace keeps the model's settings, and an invocation log its id, beside the request.
+    traced = peek(row.take("extra"), "invocation_params") if api is langchain.API else None
+    judge([request.rest(), traced, {"modelId": peek(record, "model_id")}], [body])
+    if not request.has("tools"):
+        for tool in as_list(peek(traced, "tools")):
             anthropic.read_tool(chat, Fields(tool, "a tool"))
     request.flatten("extra_body")  # The SDKs send these keys beside the others.
     response = Fields(body, "the response")
     api.read(chat, request, response)
     chat.require_answer()
     chat.carry(request.rest(api.settings))
-    chat.carry(response.rest(api.bookkeeping))
+    chat.carry(response.rest(api.bookkeeping | REPORTS))
 
 
 def _api_of(response: Any) -> Api | None:

@@ -5,15 +5,12 @@ from typing import Any
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, key_spellings, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
-    check_finish,
-    on_server,
+    REPORTS,
     only_answer,
     server_tool,
     unsupported,
 )
 from dataprep_assets.conversations.values import as_list, checked_depth
-from dataprep_assets.quoting import excerpt
-from dataprep_assets.reasons import Reason, Rejected
 
 _SETTINGS = keys(
     """model temperature top_p top_k seed candidate_count max_output_tokens stop_sequences
@@ -25,7 +22,7 @@ _SETTINGS = keys(
 _RESPONSE = keys(
     "usage_metadata model_version model_status response_id create_time sdk_http_response parsed"
 )
-_CANDIDATE = keys(
+_CANDIDATE = REPORTS | keys(
     """index finish_message safety_ratings citation_metadata avg_logprobs logprobs_result
     token_count"""
 )
@@ -35,12 +32,10 @@ _SCHEMAS = ("response_schema", "response_json_schema", "response_format")
 
 
 def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
-    candidate = _candidate(response) if response else None
+    candidate = only_answer(response.children("candidates")) if response else None
     # The wire has most settings beside `contents`, and the SDK has them all in `config`.
     request.flatten("generation_config")
     request.flatten("config")
-    if request.take("cached_content"):
-        raise on_server("cachedContent")
     for content in _contents(request.take("system_instruction")):
         content.take("role")
         chat.instruct(_turn("system", content))
@@ -67,20 +62,6 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
         content.take("role")
         chat.add(_turn("assistant", content), continues=True)
         chat.carry(candidate.rest(_CANDIDATE))
-
-
-def _candidate(response: Fields) -> Fields:
-    if reason := peek(response.take("prompt_feedback"), "block_reason"):
-        detail = f"the prompt was blocked: `blockReason` is {excerpt(reason)}"
-        raise Rejected(Reason.ANSWER_FILTERED, detail)
-    candidate = only_answer(response.children("candidates"))
-    check_finish(candidate.take("finish_reason"), "finishReason")
-    grounding = candidate.take("grounding_metadata")
-    if any(peek(grounding, key) for key in ("grounding_chunks", "web_search_queries")):
-        raise server_tool("groundingMetadata")
-    if peek(candidate.take("url_context_metadata"), "url_metadata"):
-        raise server_tool("urlContextMetadata")
-    return candidate
 
 
 def _contents(value: Any) -> list[Fields]:

@@ -5,7 +5,7 @@ from typing import Any
 from dataprep_assets.conversations.apis import anthropic, openai_chat, openai_responses
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
-from dataprep_assets.conversations.apis.outcomes import check_finish, check_refusal, only_answer
+from dataprep_assets.conversations.apis.outcomes import REPORTS, judge, only_answer
 from dataprep_assets.conversations.values import as_list
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected
@@ -19,10 +19,9 @@ _ROLES = {
     "chat": "",
 }
 _MESSAGE = keys("id type usage_metadata example artifact tool_call_chunks chunk_position")
-_PROVIDER = keys("parsed __gemini_function_call_thought_signatures__")
+_PROVIDER = REPORTS | keys("parsed __gemini_function_call_thought_signatures__")
 _BLOCK = keys("id index extras annotations phase")
 _REPEATED_CALL = _BLOCK | keys("name args arguments input partial_json call_id caller status")
-_ENDINGS = ("finish_reason", "stop_reason", "done_reason", "status")
 _CALL_BLOCKS = ("tool_call", "tool_use", "function_call")
 
 
@@ -32,7 +31,6 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
         answers = batch_of_one(response.take("generations"))
         generation = only_answer([Fields(answer, "a generation") for answer in answers])
         generation.flatten("kwargs")
-        _check(generation.take("generation_info"))
         messages = [*messages, generation.take("message")]
     elif response:
         messages = [*messages, {key: response.take(key) for key in response.rest()}]
@@ -49,12 +47,6 @@ def batch_of_one(value: Any) -> list[Any]:
     return items[0] if len(items) == 1 and isinstance(items[0], list) else items
 
 
-def _check(metadata: Any) -> None:
-    check_finish(peek(metadata, "incomplete_details", "reason"), "incomplete_details")
-    for key in _ENDINGS:
-        check_finish(peek(metadata, key), key)
-
-
 def _kind(raw: Any) -> str | None:
     """`ai` for an `AIMessage` in any spelling, and `None` for what is no message of LangChain."""
     name = [None, *as_list(peek(raw, "id"))][-1] if peek(raw, "lc") else peek(raw, "type")
@@ -69,8 +61,8 @@ def _message(chat: Chat, raw: Any) -> None:
     inner = message.child("data", "kwargs").rest()
     message = Fields(message.rest(keys("lc")) | inner, "a message")
     provider = message.child("additional_kwargs")
-    _check(message.take("response_metadata"))
-    check_refusal(provider.take("refusal"))
+    # An earlier answer is trained too, so what was reported of it counts.
+    judge([], [message.take("response_metadata"), provider.rest()])
     if broken := message.take("invalid_tool_calls"):
         detail = f"LangChain could not parse the call {excerpt(as_list(broken)[0])}"
         raise Rejected(Reason.INVALID_TOOL_CALL, detail)
@@ -115,6 +107,10 @@ def _block(chat: Chat, turn: Turn, kind: str, block: Fields) -> None:
         turn.call(*known, block.rest(_BLOCK | {"status"}))
     elif kind == "reasoning" and block.has("reasoning"):
         turn.think(block.text("reasoning"), block.rest(_BLOCK))
+    elif kind == "reasoning_content":  # Bedrock's.
+        if not (text := block.child("reasoning_content").text("text")):
+            chat.note_hidden_reasoning()
+        turn.think(text, block.rest(_BLOCK))
     elif kind == "reasoning":
         openai_responses.read_reasoning(chat, turn, Fields(block.rest(_BLOCK), "a block"))
     else:

@@ -4,15 +4,8 @@ from typing import Any
 
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
-from dataprep_assets.conversations.apis.outcomes import (
-    check_error,
-    check_finish,
-    check_refusal,
-    only_answer,
-    server_tool,
-    unsupported,
-)
-from dataprep_assets.conversations.values import as_list
+from dataprep_assets.conversations.apis.outcomes import REPORTS, only_answer, unsupported
+from dataprep_assets.conversations.values import as_list, maybe_structured
 
 SETTINGS = keys(
     """model temperature top_p top_k min_p seed stop n max_tokens max_completion_tokens
@@ -25,18 +18,21 @@ _RESPONSE = SETTINGS | keys(
     """id object created usage system_fingerprint prompt_filter_results prompt_logprobs
     prompt_token_ids provider obfuscation"""
 )
-_CHOICE = keys("index logprobs content_filter_results stop_reason native_finish_reason token_ids")
-_MESSAGE = keys("annotations cache_control parsed")
+_CHOICE = REPORTS | keys("index logprobs content_filter_results token_ids")
+_MESSAGE = keys("annotations cache_control parsed provider_specific_fields")
 _CALL = keys("index parsed_arguments")
 _PART = keys("cache_control prompt_cache_breakpoint")
 
 
 def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
-    choice = _choice(response) if response else None
-    prefilled = bool(request.take("continue_final_message"))
+    prefilled, prefill = bool(request.take("continue_final_message")), ""
     for message in request.children("messages"):
         prefilled = bool(message.take("prefix", "partial")) or prefilled
-        _message(chat, message)
+        if (role := message.text("role")) in ("user", "assistant"):
+            chat.add(turn := _turn(chat, role, message))
+            prefill = turn.text() if role == "assistant" else ""
+        else:
+            chat.add_message({"role": role or None, "content": ""} | message.rest(_MESSAGE))
     for tool in as_list(request.take("tools", "functions")):
         if (kind := peek(tool, "type")) not in (None, "function"):
             raise unsupported(f"{kind} tool")
@@ -45,39 +41,45 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
         chat.offer_built_in("web_search")
     chat.note_tool_choice(request.take("tool_choice", "function_call"))
     chat.note_response_format(peek(request.take("response_format"), "type"))
-    if choice:
+    if response:
+        choice = only_answer(response.children("choices"))
+        if not choice.has("message"):
+            raise unsupported("text_completion")
         answer = choice.child("message")
-        check_refusal(answer.take("refusal"))
-        if any(peek(note, "url_citation") for note in as_list(answer.take("annotations"))):
-            raise server_tool("url_citation")
-        _message(chat, answer, "assistant", continues=prefilled)
+        turn = _turn(chat, answer.text("role") or "assistant", answer)
+        if prefilled and _repeats(turn.text(), prefill):
+            turn.parts = [{"type": "text", "text": turn.text().removeprefix(prefill)}]
+        chat.add(turn, continues=prefilled)
         chat.carry(choice.rest(_CHOICE))
 
 
-def _choice(response: Fields) -> Fields:
-    choice = only_answer(response.children("choices"))
-    check_error(choice.take("error"))
-    check_finish(choice.take("finish_reason"), "finish_reason")
-    if not choice.has("message"):
-        raise unsupported("text_completion")
-    return choice
+def _repeats(reply: str, prefill: str) -> bool:
+    """Mistral's reply starts with its prefill again. But `[1], [2]]` does not repeat `[`."""
+    return reply.startswith(prefill) and isinstance(maybe_structured(prefill + reply), str)
 
 
-def _message(chat: Chat, message: Fields, role: str = "", *, continues: bool = False) -> None:
-    turn = Turn(message.text("role") or role)
-    if turn.role not in ("user", "assistant"):
-        chat.add_message({"role": turn.role or None, "content": ""} | message.rest(_MESSAGE))
-        return
+def _turn(chat: Chat, role: str, message: Fields) -> Turn:
+    turn, pieces = Turn(role), []
     for part in [*message.blocks("content"), *message.blocks("refusal")]:
-        if (kind := part.kind()) not in ("text", "refusal"):
+        if (kind := part.kind()) == "thinking":
+            pieces += [piece.text("text") for piece in part.blocks("thinking")]
+            turn.rest |= part.rest(keys("closed signature"))
+        elif kind in ("text", "refusal"):
+            turn.say(part.text(kind), part.rest(_PART))
+        else:
             raise unsupported(kind)
-        turn.say(part.text(kind), part.rest(_PART))
-    for thought in dict.fromkeys((message.text("reasoning_content"), message.text("reasoning"))):
+    thoughts = ["".join(pieces), message.text("reasoning_content"), message.text("reasoning")]
+    # OpenRouter's items repeat `reasoning`, but a client may pass only them back.
+    items = message.children("reasoning_details")
+    detailed = [item.text("text") for item in items], [item.text("summary") for item in items]
+    for thought in dict.fromkeys(next(filter(any, (thoughts, *detailed)), ())):
         turn.think(thought, {})
+    if not turn.thoughts and any(item.has("data") for item in items):
+        chat.note_hidden_reasoning()
     for call in as_list(message.take("tool_calls")) or as_list(message.take("function_call")):
         read_call(turn, call)
-    turn.rest = message.rest(_MESSAGE)
-    chat.add(turn, continues=continues)
+    turn.rest |= message.rest(_MESSAGE)
+    return turn
 
 
 def read_call(turn: Turn, raw: Any) -> None:

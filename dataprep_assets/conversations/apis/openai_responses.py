@@ -7,8 +7,6 @@ from dataprep_assets.conversations.apis import openai_chat
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
-    check_finish,
-    check_refusal,
     on_server,
     server_tool,
     unsupported,
@@ -20,8 +18,8 @@ _SETTINGS = openai_chat.SETTINGS | keys(
     reasoning truncation access_programs storage_routing"""
 )
 _RESPONSE = _SETTINGS | keys(
-    """id object created_at completed_at usage tool_usage total_tokens billing output_text text
-    instructions tools tool_choice prompt_cache_diagnostics content_filters"""
+    """id object status created_at completed_at usage tool_usage total_tokens billing output_text
+    text instructions tools tool_choice prompt_cache_diagnostics content_filters"""
 )
 _ITEM = keys("id status phase caller parsed_arguments")
 _PART = keys("annotations logprobs parsed prompt_cache_breakpoint")
@@ -30,14 +28,8 @@ _OWN_ITEMS = ("reasoning", "function_call", "function_call_output")
 
 
 def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
-    if response:
-        check_finish(peek(response.take("incomplete_details"), "reason"), "incomplete_details")
-        check_finish(response.take("status"), "status")
     # A response repeats its request's settings, also those that a log left out of the request.
     bodies = [request, response] if response else [request]
-    for key in ("previous_response_id", "conversation", "prompt"):
-        if any(body.take(key) for body in bodies):
-            raise on_server(key)
     system = Turn("system")
     _parts(system, next((b.blocks("instructions") for b in bodies if b.has("instructions")), []))
     chat.instruct(system)
@@ -49,12 +41,8 @@ def _read(chat: Chat, request: Fields, response: Fields | None) -> None:
         chat.carry({"reasoning_effort": effort})  # Some templates write it.
     asked = as_list(request.take("input"))
     _items(chat, [{"role": "user", "content": i} if isinstance(i, str) else i for i in asked])
-    output = as_list(bodies[-1].take("output"))
-    for item in output:
-        check_finish(peek(item, "status") if _is_answer(item) else None, "status")
-        for part in as_list(peek(item, "content")):
-            check_refusal(peek(part, "refusal"))
-    _items(chat, output)
+    silent = [{"role": "assistant"}] if response else []
+    _items(chat, as_list(bodies[-1].take("output")) or silent)
 
 
 def _tool(chat: Chat, tool: Fields) -> None:

@@ -8,7 +8,7 @@ from dataprep_assets.conversations.apis.chat import Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, decoded, keys, peek
 from dataprep_assets.conversations.apis.outcomes import (
     check_error,
-    check_finish,
+    judge,
     on_server,
     only_answer,
     server_tool,
@@ -97,8 +97,12 @@ def read(chat: Chat, record: Json) -> None:
         return Fields({name: _list(attributes.take(name))}, name).children(name)
 
     answer = only_answer(objects(_OUTPUT))
-    for ending in (answer.take("finish_reason"), *_list(attributes.take(_ENDINGS))):
-        check_finish(ending, "finish_reason")
+    endings = [{"finish_reason": ending} for ending in _list(attributes.take(_ENDINGS))]
+    asked, told = (
+        {key.removeprefix(start): value for key, value in found.items() if key.startswith(start)}
+        for start in ("gen_ai.request.", "gen_ai.response.")
+    )
+    judge([asked], [*_list(found[_OUTPUT]), *endings, told])
     chat.instruct(_turn(Turn("system"), objects("gen_ai.system_instructions")))
     for message in [*objects(_INPUT), answer]:
         turn = _turn(Turn(message.text("role")), message.children("parts"))

@@ -1,25 +1,31 @@
 """A streamed response, as the one body that the same request would have had without streaming."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
-from dataprep_assets.conversations.apis.outcomes import check_error
+from dataprep_assets.conversations.apis.outcomes import check_error, check_guardrail
+from dataprep_assets.conversations.apis.streamed_calls import whole_calls
 from dataprep_assets.conversations.values import as_list
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.sources.readers.json_text import parse_exactly
 
 _GROWING = keys(
-    "content refusal reasoning reasoning_content arguments text thinking partial_json input"
+    """content refusal reasoning reasoning_content summary arguments text thinking partial_json
+    input"""
 )
 """The keys whose text arrives in pieces. Any other is repeated, or given once."""
+_EVENT_TEXT = re.compile(r"\s*+((id|retry)?:.*\s++)*+(data|event):")
+"""A line that starts with a colon is a comment."""
+_HISTORY = "automatic_function_calling_history"
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
 
 
 def is_event_text(value: Any) -> bool:
-    return isinstance(value, str) and value.lstrip().startswith(("data:", "event:"))
+    return isinstance(value, str) and bool(_EVENT_TEXT.match(value))
 
 
 def server_sent_events(text: str) -> list[Any]:
@@ -30,11 +36,25 @@ def server_sent_events(text: str) -> list[Any]:
 def assemble(events: list[Any]) -> Any:
     for event in events:
         check_error(peek(event, "error") or (peek(event, "type") == "error" and event))
+    check_guardrail(events)
+    events = _last_round(events)
     if not (assemblers := set(filter(None, map(_assembler, events)))):
         raise Rejected(Reason.WRONG_TYPE, f"the response is no known stream: {excerpt(events)}")
     if len(assemblers) > 1 or _starts_twice(events):
         raise _several_streams()
     return assemblers.pop()([Fields(event, "a chunk of the stream").rest() for event in events])
+
+
+def _last_round(events: list[Any]) -> list[Any]:
+    """Where Gemini's SDK runs the functions, each chunk repeats all rounds before its own."""
+    if not (history := events and peek(events[-1], _HISTORY)):
+        return events
+    own = [
+        Fields(event, "").rest(keys(_HISTORY))
+        for event in events
+        if peek(event, _HISTORY) == history
+    ]
+    return [own[0] | {_HISTORY: history}, *own[1:]]
 
 
 def _starts_twice(events: list[Any]) -> bool:
@@ -77,6 +97,8 @@ def _grow(whole: Json, delta: Any) -> Json:
     """Add a delta in place. Items of a list that have one `index` are pieces of one item."""
     for key, value in Fields(delta, "a chunk of the stream").rest().items():
         before = whole.get(key)
+        if key == "content" and {type(before), type(value)} == {str, list}:
+            before, value = map(_as_parts, (before, value))  # Mistral sends both in one stream.
         if isinstance(value, dict):
             whole[key] = _grow(before if isinstance(before, dict) else {}, value)
         elif isinstance(value, list):
@@ -95,6 +117,10 @@ def _grow(whole: Json, delta: Any) -> Json:
         elif value != "" or before is None:
             whole[key] = value
     return whole
+
+
+def _as_parts(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def _starts_a_call(piece: Any, begun: Any) -> bool:
@@ -135,7 +161,7 @@ def _gemini(events: list[Json]) -> Json:
     whole = _merged(events, "candidates", "finish_reason")
     for candidate in whole["candidates"]:
         if parts := as_list(peek(candidate, "content", "parts")):
-            candidate["content"]["parts"] = list(_whole_thoughts(parts))
+            candidate["content"]["parts"] = list(_whole_thoughts(whole_calls(parts)))
     return whole
 
 

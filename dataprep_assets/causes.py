@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import orjson
+
 
 class Cause(NamedTuple):
     """`Cause("{similarity:.0%} like {related}", related_file="a.csv", related_row=7, …)`.
@@ -20,8 +22,12 @@ class Cause(NamedTuple):
     similarity: float | None = None
     length: int | None = None
     """The number that was out of bounds."""
+    least_length: int | None = None
+    """In its place, where counting stopped early."""
     key: str | None = None
-    """The setting or column that decided."""
+    """The setting that decided, with its column: `max_length`, `filters.where.score`, `review`."""
+    decision: str | None = None
+    """The hash by which a review decision names the row."""
 
     @property
     def related(self) -> str:
@@ -32,6 +38,11 @@ class Cause(NamedTuple):
     @property
     def detail(self) -> str:
         return self.wording.format(related=self.related, **self._asdict())
+
+    @property
+    def stored(self) -> str | None:
+        """Its fields as a shard holds them."""
+        return orjson.dumps(fields).decode() if (fields := self.fields()) else None
 
     def fields(self) -> dict[str, Any]:
         """What `rejected.jsonl` gives beside `detail`."""

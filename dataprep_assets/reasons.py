@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from dataprep_assets.causes import Cause
 from dataprep_assets.screening.model import Screen
 from dataprep_assets.screening.sensitive_values import mask
 
@@ -152,8 +153,8 @@ class Rejected(Exception):
     columns: dict[str, object] | None = None
     """What a reader could make of the row all the same, so that filters can still exclude it."""
 
-    def __init__(self, reason: Reason, detail: str) -> None:
-        self.reason = reason
+    def __init__(self, reason: Reason, cause: Cause | str) -> None:
+        self.reason, self.cause = reason, Cause(note=cause) if isinstance(cause, str) else cause
         # A detail may quote undecodable input, and has to be storable as UTF-8.
-        self.detail = mask(detail.encode(errors="backslashreplace").decode())
+        self.detail = mask(self.cause.detail.encode(errors="backslashreplace").decode())
         super().__init__(self.detail)

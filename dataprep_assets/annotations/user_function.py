@@ -131,6 +131,7 @@ class UserFunction(Annotator, frozen=True):
             "key": keys,
             "left_out_as": [fault and fault.reason.value for fault in faults],
             "left_out_detail": [fault and fault.detail for fault in faults],
+            "left_out_by": [fault and fault.cause.key for fault in faults],
         }
         for name in sorted({name for result in results for name in result}):
             values = (result.get(name) for result in results)

@@ -92,7 +92,7 @@ def row(visit: Visit) -> Response:
     run, origin = visit.opened.run, visit.origin()
     detail = row_detail(run, origin)
     key = decision_key(detail.original) if isinstance(detail.original, dict) else None
-    twin, copies = twin_of(run, detail.entries), copies_of(run, origin)
+    twin, copies = twin_of(run, origin), copies_of(run, origin)
     kept = [entry for entry in detail.entries if entry["fate"] == "kept"]
     packed = kept and run.build and "seq_lengths" in run.build.manifest.columns
     pack = pack_of(run, kept[0]) if packed else None

@@ -12,7 +12,7 @@ import orjson
 from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.selection.example_pool import ExamplePool, ShardGroup
 
-_KEYS = ("row", "record", "part", "reason", "detail")
+_KEYS = ("row", "record", "part", "reason", "detail", "cause")
 _Line = dict[str, Any]
 
 
@@ -21,19 +21,22 @@ def rejects(
 ) -> Iterator[dict[str, Any]]:
     """Everything that was left out so far, in the order of the files."""
     for number, group in enumerate(groups):
-        lines = list(_stored(store, group.conversations))
-        lines += _stored(store, group.tokens) if group.tokens else ()
+        lines = list(_stored(store, group.conversations, group))
+        lines += _stored(store, group.tokens, group) if group.tokens else ()
         lines += _removed(pool, number) if pool else ()
         for line in sorted(lines, key=itemgetter("row", "part")):
             yield {"source": group.source, "file": group.file} | line
 
 
-def _stored(store: Store, shard: Shard) -> Iterator[_Line]:
+def _stored(store: Store, shard: Shard, group: ShardGroup) -> Iterator[_Line]:
     """What an earlier stage rejected. A record's number is that of its first part."""
     table = store.read(shard)
     table = table.select([name for name in _KEYS if name in table.schema.names])
     for entry in table.filter(table["reason"].is_valid()).to_pylist():
-        yield {"row": entry["row"], "part": entry.pop("record")} | entry
+        fields = orjson.loads(entry.pop("cause") or "{}")
+        if "related_row" in fields:  # A shard does not know whose it is.
+            fields = {"related_source": group.source, "related_file": group.file} | fields
+        yield {"row": entry["row"], "part": entry.pop("record")} | entry | fields
 
 
 def _removed(pool: ExamplePool, number: int) -> Iterator[_Line]:

@@ -1,5 +1,6 @@
 """The checks on one source's assets. They read the written shards, not the stage's counters."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
@@ -19,7 +20,6 @@ from dataprep_assets.reasons import MALFORMED, UNUSABLE, Reason
 from dataprep_assets.recipe.shared import Thresholds
 from dataprep_assets.sources.model import SourceRecord
 from dataprep_assets.tokenization.checksums import checksums
-from dataprep_assets.tokenization.overlength import LOWER_BOUND
 from dataprep_assets.tokenization.record import TokensRecord
 
 _NOT_TEXT = frozenset({Reason.UNSUPPORTED_CONTENT})
@@ -180,8 +180,8 @@ def truncation_advice(policies: Collection[str], tables: Iterable[pa.Table]) -> 
     longest, measured = 0, True
     for table in tables:
         longest = max(longest, pc.max(table["length"]).as_py() or 0)
-        bounds = pc.match_substring_regex(table["detail"], rf"{LOWER_BOUND}\d+ tokens, over")
-        measured &= not pc.any(bounds).as_py()
+        causes = map(json.loads, table["cause"].drop_null().unique().to_pylist())
+        measured &= not any("least_length" in cause for cause in causes)
     remedy = f"`max_length: {longest}` would keep them all whole"
     if not measured:
         remedy = f"To keep them all whole, `max_length` has to be {longest} or more"

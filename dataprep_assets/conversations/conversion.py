@@ -12,14 +12,14 @@ from dataprep_assets.conversations.formats.prompt import as_prompt
 from dataprep_assets.conversations.linking.message_threads import Converted, follow_threads
 from dataprep_assets.conversations.linking.parent_chains import Link, follow_chains
 from dataprep_assets.conversations.model import Conversation, Kind
-from dataprep_assets.conversations.rules.column_filters import Excluded
+from dataprep_assets.conversations.rules.column_filters import reviewed
 from dataprep_assets.conversations.rules.row_rules import Rules
 from dataprep_assets.conversations.rules.transform import transformed
 from dataprep_assets.conversations.split_names import COLUMNS, split_of_row
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.functions import load_function
-from dataprep_assets.recipe.review import decision_key, read_decisions, reject_detail
+from dataprep_assets.recipe.review import decision_key, read_decisions
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.recipe.time_limit import Overdue
 from dataprep_assets.sources.ids import id_text
@@ -97,7 +97,7 @@ def conversations_of(
                 legible = with_paths(record.columns or {}, paths)
                 yield row, legible, rules.reason_for_broken(record, legible)
             elif excluded and (key := decision_key(record)) in excluded:
-                yield row, with_paths(record, paths), Excluded(Reason.FILTERED, reject_detail(key))
+                yield row, with_paths(record, paths), reviewed(key)
             elif not reshapes:
                 yield one(row, record)
             else:

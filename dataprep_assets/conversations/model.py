@@ -143,6 +143,7 @@ SCHEMA = pa.schema(
         "split": pa.int8(),
         "reason": pa.string(),
         "detail": pa.string(),
+        "cause": pa.string(),
     }
 )
 """One line per record; a rejected one has a `reason`. Free-form JSON is stored as text."""
@@ -163,6 +164,7 @@ def to_table(rows: list[int], results: list[Conversation | Rejected]) -> pa.Tabl
         "rejected": _message_lists([conversation.rejected or [] for conversation in kept]),
         "reason": pa.array([fault and fault.reason.value for fault in faults], pa.string()),
         "detail": pa.array([fault and fault.detail for fault in faults], pa.string()),
+        "cause": pa.array([fault and fault.cause.stored for fault in faults], pa.string()),
     }
     arrays = [columns[f.name] if f.name in columns else _column(kept, f) for f in SCHEMA]
     return pa.Table.from_arrays(arrays, schema=SCHEMA)

@@ -26,7 +26,7 @@ _BY_NAME = {
     "fields": TextPlace.KEPT,
     "detail": TextPlace.KEPT,
 }
-CODES = ("role", "reason", "think_opening")
+CODES = ("role", "reason", "cause", "think_opening")
 """The only text columns that hold nothing of the user's. A new column is screened by itself."""
 
 _Stretch = tuple[pa.Array, Ints | int, Ints, Ints | int]

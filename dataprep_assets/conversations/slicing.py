@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.store import Receipt, Store
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.detection.format_fit import header_names
 from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT
 from dataprep_assets.errors import DataprepError
@@ -50,8 +51,10 @@ def sliced_rows(source: Source, total: int) -> range:
 
 def within(records: Records, rows: range) -> Records:
     """The records at these positions, with the others filtered in their places."""
-    before = Rejected(Reason.FILTERED, "slice: the row comes before its start")
-    after = Rejected(Reason.FILTERED, "slice: the row comes after its end")
+    before, after = (
+        Rejected(Reason.FILTERED, Cause("slice: the row comes {note}", where, key="slice"))
+        for where in ("before its start", "after its end")
+    )
     for position, (row, record) in enumerate(records):
         yield row, record if position in rows else before if position < rows.start else after
 

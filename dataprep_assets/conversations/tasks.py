@@ -24,7 +24,7 @@ from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT, Join, joins
 from dataprep_assets.conversations.model import Conversation, to_table
 from dataprep_assets.conversations.record import ConversationsRecord
-from dataprep_assets.conversations.rules.column_filters import Excluded
+from dataprep_assets.conversations.rules.column_filters import is_excluded
 from dataprep_assets.conversations.rules.exclusion_lists import exclusion_hashes
 from dataprep_assets.conversations.rules.row_rules import function_sources
 from dataprep_assets.conversations.shard_redaction import redact_shard, redaction_settings
@@ -194,7 +194,7 @@ def _convert(
             results.append(result)
             if isinstance(result, Rejected):
                 counts[result.reason] += 1
-                counts["excluded"] += isinstance(result, Excluded)
+                counts["excluded"] += is_excluded(result)
                 # These hold the whole row, which no size counts.
                 result.__traceback__ = result.__context__ = result.columns = None
                 continue

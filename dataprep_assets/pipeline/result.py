@@ -19,7 +19,7 @@ from dataprep_assets.pipeline.stages.tokens import TOKENS
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET, BuildRecord, prepared_sources
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.recipe.review import REVIEW_FILE, read_decisions, reject_detail
+from dataprep_assets.recipe.review import REVIEW_FILE, read_decisions
 from dataprep_assets.selection.splitting import NamedSplits
 
 
@@ -112,9 +112,9 @@ def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
 def _idle_decisions(pipeline: Pipeline, manifest: Manifest) -> int:
     """A decision lapses when its row is edited, which should not go unnoticed."""
     with suppress(DataprepError, OSError):
-        if idle := set(map(reject_detail, read_decisions(pipeline.recipe.folder))):
+        if idle := set(read_decisions(pipeline.recipe.folder)):
             rejects = read_rejects(pipeline.output.builds / manifest.id / REJECTS)
-            return len(idle.difference(entry["detail"] for entry in rejects))
+            return len(idle.difference(entry.get("decision") for entry in rejects))
     return 0
 
 

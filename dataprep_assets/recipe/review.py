@@ -44,11 +44,6 @@ def decision_key(record: dict[str, Any]) -> str:
         return xxh3_64_hexdigest(json.dumps(filled, sort_keys=True, default=str).encode())
 
 
-def reject_detail(key: str) -> str:
-    """What `rejected.jsonl` says of an excluded row. The note stays out of builds."""
-    return f"review: excluded as {key}"
-
-
 def read_decisions(folder: Path) -> dict[str, Decision]:
     """By key. Without the file there are none."""
     try:

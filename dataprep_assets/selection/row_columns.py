@@ -34,12 +34,15 @@ def remove_by_annotations(pool: ExamplePool) -> None:
     """Remove the rows that a filter leaves out for what `annotate` said of them."""
     if not any(UserFunction.name in group.annotations for group in pool.groups):
         return
-    reasons, details = np.full((2, len(pool.row)), None, object)
+    reasons, details, keys = np.full((3, len(pool.row)), None, object)
     for number in range(len(pool.groups)):
         reasons[pool.span(number)] = _from_function(pool, number, "left_out_as") or None
         details[pool.span(number)] = _from_function(pool, number, "left_out_detail") or None
+        keys[pool.span(number)] = _from_function(pool, number, "left_out_by") or None
     for reason in sorted(set(filter(None, reasons))):
-        pool.remove(reasons == reason, Reason(reason), lambda i: Cause(note=details[i]))
+        pool.remove(
+            reasons == reason, Reason(reason), lambda i: Cause(note=details[i], key=keys[i])
+        )
 
 
 def _from_function(pool: ExamplePool, number: int, column: str) -> list[str | None] | None:

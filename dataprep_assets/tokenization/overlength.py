@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.reasons import Reason, Rejected
@@ -16,8 +17,11 @@ from dataprep_assets.tokenization.token_batch import Tokens
 from dataprep_assets.tokenization.truncation import TRUNCATIONS, keep_start, windows
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
-LOWER_BOUND = "at least "
-"""In the detail of a reject whose `length` was not measured in full."""
+
+def too_long(length: int, limit: int) -> Cause:
+    return Cause(
+        "{length} tokens, over the limit of {note}", str(limit), length=length, key="max_length"
+    )
 
 
 @dataclass(frozen=True)
@@ -68,20 +72,21 @@ class OverlengthPolicy:
 
     def rejection(self, least_tokens: int) -> Rejected:
         """For an example that was not laid out, since its trained turn starts past the limit."""
-        detail = f"{LOWER_BOUND}{least_tokens} tokens, over the limit of {self.limit}"
+        wording = "at least {least_length} tokens, over the limit of {note}"
+        cause = Cause(wording, str(self.limit), least_length=least_tokens, key="max_length")
         if self.settings.overlength == "truncate":
-            return Rejected(Reason.EMPTY_LABELS, f"the answer is cut away: {detail}")
-        return Rejected(Reason.OVERLENGTH, detail)
+            return _cut_away(cause)
+        return Rejected(Reason.OVERLENGTH, cause)
 
     def _require_room(self, length: int) -> None:
         if length > self.limit and self.settings.overlength != "truncate":
-            raise Rejected(Reason.OVERLENGTH, f"{length} tokens, over the limit of {self.limit}")
+            raise Rejected(Reason.OVERLENGTH, too_long(length, self.limit))
 
     def _require_labels(self, tokens: Tokens, length: int) -> None:
         if not tokens.has_labels():
-            cut = f"the answer is cut away: {length} tokens, over the limit of {self.limit}"
-            detail = cut if length > self.limit else "no token besides terminators is trained"
-            raise Rejected(Reason.EMPTY_LABELS, detail)
+            if length > self.limit:
+                raise _cut_away(too_long(length, self.limit))
+            raise Rejected(Reason.EMPTY_LABELS, "no token besides terminators is trained")
 
     def _without_old_turns(self, conversation: Conversation, length: int) -> Tokens:
         """Drop as few whole exchanges as possible. The system prompt stays."""
@@ -101,8 +106,10 @@ class OverlengthPolicy:
 
         first = bisect_left(starts, True, key=fits)
         if first == len(starts):
-            detail = f"{length} tokens, and its last exchange alone is over {self.limit}"
-            raise Rejected(Reason.OVERLENGTH, detail)
+            wording = "{length} tokens, and its last exchange alone is over {note}"
+            raise Rejected(
+                Reason.OVERLENGTH, too_long(length, self.limit)._replace(wording=wording)
+            )
         return from_exchange(starts[first])
 
     def _kept(self, tokens: Tokens, ranges: list[Range], intact: bool) -> Tokens:
@@ -123,6 +130,11 @@ class OverlengthPolicy:
             if text is not None and (position := text.find(spelled, position)) < 0:
                 return False
         return True
+
+
+def _cut_away(cause: Cause) -> Rejected:
+    wording = f"the answer is cut away: {cause.wording}"
+    return Rejected(Reason.EMPTY_LABELS, cause._replace(wording=wording))
 
 
 def _cover(ranges: list[Range], size: int) -> bool:

@@ -14,6 +14,7 @@ from dataprep_assets.recipe.time_limit import Overdue
 from dataprep_assets.tokenization.encoding import Encoder
 from dataprep_assets.tokenization.examples import Example
 from dataprep_assets.tokenization.labeller import Labeller, Plan
+from dataprep_assets.tokenization.overlength import too_long
 from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_assets.tokenization.token_batch import TokenBatch, Tokens
 from dataprep_assets.tokenization.token_table import Outcome, outcome_table
@@ -89,9 +90,7 @@ class PromptLabeller(Labeller):
         starts = [at for at, message in enumerate(messages) if message.role == "user"][1:]
         while len(tokens) > self._limit:
             if not starts or self._settings.overlength != "truncate":
-                raise Rejected(
-                    Reason.OVERLENGTH, f"{length} tokens, over the limit of {self._limit}"
-                )
+                raise Rejected(Reason.OVERLENGTH, too_long(length, self._limit))
             start = starts.pop(0)
             rest = [m for at, m in enumerate(messages) if at >= start or m.role in INSTRUCTING]
             prompt = replace(prompt, messages=rest)

@@ -29,6 +29,7 @@ SCHEMA = pa.schema(
         "trainer_columns": pa.string(),  # Of a prompt or of preference data, as JSON.
         "reason": pa.string(),
         "detail": pa.string(),
+        "cause": pa.string(),
     }
 )
 
@@ -77,6 +78,7 @@ def outcome_table(outcomes: Sequence[Outcome]) -> pa.Table:
         TokenBatch.of([result if isinstance(result, Tokens) else _NO_TOKENS for result in results]),
         reason=[rejected and rejected.reason.value for rejected in rejections],
         detail=[rejected and rejected.detail for rejected in rejections],
+        cause=[rejected and rejected.cause.stored for rejected in rejections],
         **{name: [getattr(outcome, name) for outcome in outcomes] for name in names},
     )
 

@@ -132,7 +132,7 @@ def test_decimals_load_exactly_in_datasets_and_in_any_other_parser(project):
 
 def test_a_row_that_datasets_cannot_parse_is_rejected(project):
     rows = [TOOL_PAIRS[0] | {"rejected": [calls(n=n)]} for n in (2**63, 10**30)]
-    build = project.build(rows, chat_template=trl_template("qwen2_5"))
+    build = project.build(rows, chat_template=trl_template("qwen2_5"), checks=LENIENT)
     assert [row["rejected"] for row in loaded(build)] == [rows[0]["rejected"]]
     assert build.reasons() == {2: "unencodable"}
     assert str(10**30) in build.rejects[0]["detail"]

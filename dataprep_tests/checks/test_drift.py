@@ -7,7 +7,7 @@ import pytest
 
 from dataprep_assets import build_definitions, run
 from dataprep_assets.recipe.review import REVIEW_FILE, Decision, as_yaml, decision_key
-from dataprep_tests.support import dataprep, numbered_chats, verdict
+from dataprep_tests.support import Build, dataprep, numbered_chats, verdict
 
 ROWS = [row | {"user": f"u{n}", "score": n} for n, row in enumerate(numbered_chats(40))]
 MORE = [row | {"user": "new", "score": 99} for row in numbered_chats(1, start=99)]
@@ -143,7 +143,9 @@ def test_after_a_build_of_an_earlier_release(project, rows, edit, expected):
 
 def test_rows_that_are_held_out_are_not_lost(project):
     drift(project, ROWS)
-    assert drift(project, ROWS + MORE, validation=0.8) == "pass"
+    named = [row | {"split": "test" if row["score"] >= 10 else "train"} for row in ROWS]
+    assert drift(project, named) == "pass"
+    assert len(Build(project.output / "latest").rows("test")) == 30
 
 
 @pytest.mark.parametrize(("checks", "expected"), [({}, "warn"), ({"drift": {"fail": 0.5}}, "fail")])

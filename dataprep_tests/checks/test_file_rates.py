@@ -47,3 +47,10 @@ def test_a_rate_that_only_warns_does_so_for_a_file_too(project):
 def test_a_tenth_of_a_source_may_be_too_long(project, long, published):
     rows = [BAD["truncation_rate"]] * long + numbered_chats(20 - long)
     assert project.configure(rows, max_length=99).run().published == published
+
+
+@pytest.mark.parametrize(("bad", "failed"), [(1, []), (2, [("training_set", "rejected_rows")])])
+def test_rows_that_cannot_be_written_count_as_rejected(project, bad, failed):
+    rows = [{"question": f"What is {n}?", "answer": 2**70 if n < bad else n} for n in range(20)]
+    result = project.configure(rows, {"format": "prompt", "keep_columns": "answer"}).run()
+    assert [(v.asset, v.check) for v in result.verdicts if v.status == "fail"] == failed

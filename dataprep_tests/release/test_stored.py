@@ -9,6 +9,7 @@ from datasets import load_from_disk
 
 from dataprep_assets import DataprepError, RecipeError
 from dataprep_assets.builds.manifest import FORMAT_VERSION, read_manifest
+from dataprep_tests.browser.visiting import browsing
 from dataprep_tests.release.stored import CHATS, END, HELD_OUT, START, STORED
 from dataprep_tests.reports.asking import ask, say
 from dataprep_tests.support import Build, chat, read_lines, verdict
@@ -124,3 +125,10 @@ def test_a_later_format_asks_for_an_upgrade_whatever_its_shape(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(DataprepError, match="newer release"):
         read_manifest(tmp_path)
+
+
+def test_its_duplicate_still_leads_to_the_row_that_it_repeats(old, project):
+    with browsing(project) as site:
+        duplicate, original = (site.get("/row", at=f"chats:chats.jsonl:{n}") for n in (3, 1))
+    assert original.rows == [3]
+    assert "The row that it repeats chats.jsonl:1" in duplicate.text

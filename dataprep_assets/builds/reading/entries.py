@@ -42,6 +42,8 @@ def entry_table(fate: str, columns: pa.Table) -> pa.Table:
     """Entries of one fate. The columns that are not given are null."""
     size = columns.num_rows
     given = dict(zip(columns.column_names, columns.columns, strict=True))
+    if fate != "kept":
+        given.pop("length", None)  # A reject's `length` is a number that was out of bounds.
     given["fate"] = pa.DictionaryArray.from_arrays(np.zeros(size, np.int32), [fate])
     arrays = [given[f.name] if f.name in given else pa.nulls(size, f.type) for f in SCHEMA]
     return pa.table(arrays, names=SCHEMA.names).cast(SCHEMA)

@@ -32,7 +32,12 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _ORIGIN = {"source": pa.string(), "file": pa.string(), "row": pa.int64()}
-_REJECTS = pa.schema(_ORIGIN | {"part": pa.int32(), "reason": pa.string(), "detail": pa.string()})
+_CAUSE = {f"related_{name}": kind for name, kind in (_ORIGIN | {"part": pa.int32()}).items()}
+_CAUSE |= {"similarity": pa.float64(), "length": pa.int64(), "least_length": pa.int64()}
+_CAUSE |= {"key": pa.string(), "decision": pa.string()}
+_REJECTS = pa.schema(
+    _ORIGIN | {"part": pa.int32(), "reason": pa.string(), "detail": pa.string()} | _CAUSE
+)
 NO_FINDINGS = findings.SCHEMA.empty_table()
 
 
@@ -177,9 +182,12 @@ class Build:
         return self._frame(origins.take(order[chosen[order]]), content=True)
 
     def rejects(self) -> "DataFrame":
-        """Each row or example that was left out, with its reason."""
+        """Each row or example that was left out, with its reason and the fields that any has."""
         self._require(REJECTS)
-        return self._files.rejects().to_pandas()
+        table = self._files.rejects()
+        table = table.drop_columns([n for n in _CAUSE if table[n].null_count == len(table)])
+        whole = [n for n in _CAUSE if n in table.column_names and pa.types.is_integer(_CAUSE[n])]
+        return table.to_pandas().astype(dict.fromkeys(whole, "Int64"))
 
     def findings(self) -> "DataFrame":
         """What the screens found."""

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from dataprep_assets.cache.files import digest
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.apis import batch_sizes, envelopes
 from dataprep_assets.conversations.apis.exchanges import has_response
 from dataprep_assets.conversations.apis.fields import Json, peek
@@ -40,7 +41,7 @@ class Unjoined(NamedTuple):
     """Why a line yields no exchange of its own."""
 
     reason: Reason
-    detail: str
+    cause: Cause | str
 
 
 Fates = dict[int, Partner | Unjoined]
@@ -163,12 +164,22 @@ def _matched(
         return
     for request, result in zip_longest(requests, sorted(results, key=lambda r: r[1].failed)):
         if result is None:
-            yield request, Unjoined(Reason.MERGED_INTO_REQUEST, f"it repeats {_place(first)}")
+            yield (
+                request,
+                Unjoined(Reason.MERGED_INTO_REQUEST, _naming("it repeats {related}", first)),
+            )
         elif request is None:
             yield result, Partner(first[0], first[1].row)
         else:
             yield request, Partner(result[0], result[1].row)
-            yield result, Unjoined(Reason.MERGED_INTO_REQUEST, f"it answers {_place(request)}")
+            yield (
+                result,
+                Unjoined(Reason.MERGED_INTO_REQUEST, _naming("it answers {related}", request)),
+            )
+
+
+def _naming(wording: str, placed: _Placed) -> Cause:
+    return Cause(wording, related_file=placed[0], related_row=placed[1].row)
 
 
 def _place(placed: _Placed) -> str:

@@ -13,12 +13,13 @@ from dataprep_assets.conversations.formats.message_rows import IDS, MESSAGE_ROWS
 from dataprep_assets.conversations.linking.parent_chains import (
     Forest,
     Link,
+    continued_by,
     joined,
     maybe_listed,
     reject_all,
 )
 from dataprep_assets.conversations.model import Conversation
-from dataprep_assets.conversations.rules.column_filters import is_blank, is_listed, listed_reject
+from dataprep_assets.conversations.rules.column_filters import beside_listed, is_blank, is_listed
 from dataprep_assets.conversations.turn_order import merge_repeated, put_in_order
 from dataprep_assets.conversations.values import pick
 from dataprep_assets.quoting import excerpt
@@ -54,7 +55,7 @@ def follow_threads(
         if isinstance(link.result, Rejected):
             yield link.result
         elif id(link) in continued:
-            yield Rejected(Reason.MERGED_INTO_CHAIN, f"row {continued[id(link)]} continues it")
+            yield continued_by(continued[id(link)])
         elif _answers(link):
             yield _chat(forest.path(link), source, repairs)
         else:
@@ -106,7 +107,8 @@ def _link_in_order(links: Sequence[Link], records: Sequence[Record], source: Sou
         if named := [link.row for _, link in members if is_listed(link.result)]:
             for _, link in members:
                 if not is_listed(link.result):
-                    link.result = listed_reject(f"row {named[0]} of its chat is listed")
+                    wording = "exclude_from: row {related_row} of its chat is listed"
+                    link.result = beside_listed(wording, named[0])
             continue
         if doubt and thread not in owned:
             reject_all((link for _, link in members), doubt)

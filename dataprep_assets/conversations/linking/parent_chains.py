@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.model import Conversation, as_json
-from dataprep_assets.conversations.rules.column_filters import is_listed, listed_reject
+from dataprep_assets.conversations.rules.column_filters import beside_listed, is_listed
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.shared import Filters
@@ -75,10 +76,7 @@ class Forest:
             if at in path:
                 self._mark_cycle([*path][[*path].index(at) :])
             elif self._uses[at] > 1 or isinstance(link.result, Rejected):
-                filtered = getattr(link.result, "reason", None) is Reason.FILTERED
-                reason = Reason.FILTERED if filtered else Reason.BROKEN_CHAIN
-                detail = f"its ancestor `{at}` in row {link.row} was left out"
-                self._depths[at] = Rejected(reason, detail)
+                self._depths[at] = _below(link)
             else:
                 path[at], at = None, link.parent
         depth = self._depths.get(at, 0)
@@ -91,6 +89,20 @@ class Forest:
             shown = [cycle[(start + n) % len(cycle)] for n in range(min(len(cycle), _CYCLE_SHOWN))]
             names = " → ".join([*shown, *["…"] * (len(cycle) > _CYCLE_SHOWN), own])
             self._depths[own] = Rejected(Reason.BROKEN_CHAIN, f"parents form a cycle: {names}")
+
+
+def _below(ancestor: Link) -> Rejected:
+    """What continues a filtered row is filtered by the same setting."""
+    cause = Cause("its ancestor `{note}` in row {related_row} was left out", str(ancestor.id))
+    cause, fault = cause._replace(related_row=ancestor.row), ancestor.result
+    if isinstance(fault, Rejected) and fault.reason is Reason.FILTERED:
+        return Rejected(Reason.FILTERED, cause._replace(key=fault.cause.key))
+    return Rejected(Reason.BROKEN_CHAIN, cause)
+
+
+def continued_by(row: int) -> Rejected:
+    cause = Cause("row {related_row} continues it", related_row=row)
+    return Rejected(Reason.MERGED_INTO_CHAIN, cause)
 
 
 def reject_all(links: Iterable[Link], fault: Rejected) -> None:
@@ -117,7 +129,9 @@ def _exclude_below_listed(links: Sequence[Link]) -> None:
             children[link.parent].append(link)
     for above, row in waiting:
         for link in children.pop(above.id, ()):
-            link.result = listed_reject(f"its ancestor in row {row} is listed")
+            link.result = beside_listed(
+                "exclude_from: its ancestor in row {related_row} is listed", row
+            )
             waiting.append((link, row))
 
 
@@ -148,7 +162,7 @@ def follow_chains(
     continued = {x.parent: x.row for x in links if x.parent and type(x.result) is Conversation}
     for link in links:
         if leaves_only and link.id in continued:
-            yield Rejected(Reason.MERGED_INTO_CHAIN, f"row {continued[link.id]} continues it")
+            yield continued_by(continued[link.id])
         elif isinstance(link.result, Rejected):
             yield link.result
         elif not leaves_only and forest.depth(link) > MAX_ANCESTORS:

@@ -5,19 +5,14 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.rules.listed_values import ListedValues
 from dataprep_assets.conversations.values import maybe_structured
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.shared import Filters
 
-
-class Excluded(Rejected):
-    """A row that the user named for deletion, in a review decision or in a list."""
-
-
-class _Listed(Excluded):
-    pass
+_LISTS, _REVIEW = "filters.exclude_from", "review"
 
 
 def number_in(value: Any) -> float | None:
@@ -32,13 +27,31 @@ def is_blank(value: Any) -> bool:
     return value is None or str(value).strip().lower() in ("", "nan")
 
 
+def filtered(setting: str, why: str, column: str = "") -> Rejected:
+    """A row that one of `filters` leaves out."""
+    key = f"filters.{setting}{column and '.'}{column}"
+    return Rejected(Reason.FILTERED, Cause(note=f"{setting}: {why}", key=key))
+
+
+def reviewed(decision: str) -> Rejected:
+    """A row that a review decision leaves out. The decision's note stays out of builds."""
+    cause = Cause("review: excluded as {decision}", key=_REVIEW, decision=decision)
+    return Rejected(Reason.FILTERED, cause)
+
+
+def beside_listed(wording: str, row: int) -> Rejected:
+    """A row that belongs with one that `exclude_from` lists."""
+    return Rejected(Reason.FILTERED, Cause(wording, related_row=row, key=_LISTS))
+
+
 def is_listed(result: object) -> bool:
     """Whether a row was left out by `exclude_from`."""
-    return isinstance(result, _Listed)
+    return isinstance(result, Rejected) and (result.cause.key or "").startswith(_LISTS)
 
 
-def listed_reject(why: str) -> Rejected:
-    return _Listed(Reason.FILTERED, f"exclude_from: {why}")
+def is_excluded(result: Rejected) -> bool:
+    """Whether the user named a row for deletion, in a review decision or in a list."""
+    return result.cause.key == _REVIEW or is_listed(result)
 
 
 class ColumnFilters:
@@ -54,7 +67,8 @@ class ColumnFilters:
         """The value is not named, since it may be what has to be deleted."""
         for column, values in self._lists.items():
             if (value := columns.get(column)) is not None and value in values:
-                raise listed_reject(f"its `{column}` is in {self._filters.exclude_from[column]}")
+                why = f"its `{column}` is in {self._filters.exclude_from[column]}"
+                raise filtered("exclude_from", why, column)
             if isinstance(maybe_structured(value), dict):
                 detail = f"`{column}` is a mapping. Give `exclude_from` a path, as in `{column}.id`"
                 raise Rejected(Reason.WRONG_TYPE, detail)
@@ -68,21 +82,19 @@ class ColumnFilters:
             if (value := columns.get(column)) in values:
                 continue
             if not is_blank(value):
-                raise Rejected(Reason.FILTERED, f"include: `{column}` is {excerpt(value)}")
+                raise filtered("include", f"`{column}` is {excerpt(value)}", column)
             if complete and column not in passed and None not in values:
-                raise Rejected(Reason.FILTERED, f"include: it has no `{column}`")
+                raise filtered("include", f"it has no `{column}`", column)
         for column, values in self._exclude.items():
             if column in columns and columns[column] in values:
-                raise Rejected(
-                    Reason.FILTERED, f"exclude: `{column}` is {excerpt(columns[column])}"
-                )
+                raise filtered("exclude", f"`{column}` is {excerpt(columns[column])}", column)
         for column, bounds in self._filters.where.items():
             value = columns.get(column)
             if (number := number_in(value)) is not None:
                 if not bounds.holds(number):
-                    raise Rejected(Reason.FILTERED, f"where: `{column}` is {number:.15g}")
+                    raise filtered("where", f"`{column}` is {number:.15g}", column)
             elif not is_blank(value):
                 detail = f"where: `{column}` should be a number such as 4.5, not {excerpt(value)}"
                 raise Rejected(Reason.WRONG_TYPE, detail)
             elif complete and column not in passed:
-                raise Rejected(Reason.FILTERED, f"where: it has no `{column}`")
+                raise filtered("where", f"it has no `{column}`", column)

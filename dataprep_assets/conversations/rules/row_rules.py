@@ -7,14 +7,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.model import Conversation, as_json
-from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank
+from dataprep_assets.conversations.rules.column_filters import ColumnFilters, filtered, is_blank
 from dataprep_assets.conversations.rules.exclusion_lists import exclusion_lists
 from dataprep_assets.conversations.rules.reasoning import rework_reasoning
 from dataprep_assets.conversations.unread.value_kinds import texts_of
 from dataprep_assets.conversations.values import checked_depth
 from dataprep_assets.quoting import excerpt
-from dataprep_assets.reasons import Reason, Rejected, Repair
+from dataprep_assets.reasons import ON_PURPOSE, Reason, Rejected, Repair
 from dataprep_assets.recipe.functions import code_and_dependencies, load_function
 from dataprep_assets.recipe.shared import Bounds
 from dataprep_assets.recipe.source import Source
@@ -84,19 +85,19 @@ class Rules:
         if original:
             self._columns.refuse_listed(original)
         if self._function and not _call(str(self._filters.function), self._function, dict(record)):
-            raise Rejected(Reason.FILTERED, f"function: {self._filters.function}")
+            raise filtered("function", str(self._filters.function))
 
     def reason_for_broken(self, fault: Rejected, columns: Record) -> Rejected:
         """A broken row that a filter leaves out anyway counts as filtered, and not as a fault."""
         try:
             self._by_columns(columns, complete=False)
-        except Rejected as filtered:
-            if filtered.reason is Reason.FILTERED:
-                return filtered.with_traceback(None)
-        if not any(is_blank(columns.get(column)) for column in self._filters.exclude_from):
+        except Rejected as rejected:
+            if rejected.reason is Reason.FILTERED:
+                return rejected.with_traceback(None)
+        unknown = any(is_blank(columns.get(column)) for column in self._filters.exclude_from)
+        if not unknown or fault.reason in ON_PURPOSE:
             return fault
-        # It may be a row that has to be deleted, so nothing of it is quoted.
-        return Rejected(fault.reason, re.sub(r"""(?s)["'{\[].*""", "…", fault.detail))
+        return Rejected(fault.reason, "nothing of it is quoted, since `exclude_from` may list it")
 
     def _by_columns(self, record: Record, *, complete: bool) -> None:
         for column in self._filtered_on:
@@ -108,7 +109,8 @@ class Rules:
             if record.get(column) is not None:
                 record = record | {column: _call(name, convert, record[column])}
                 if record[column] is None:
-                    raise Rejected(Reason.FILTERED, f"{name} returned None for `{column}`")
+                    why = f"{name} returned None for `{column}`"
+                    raise Rejected(Reason.FILTERED, Cause(note=why, key=f"converters.{column}"))
         return record
 
     def after(self, record: Record, conversation: Conversation) -> None:
@@ -120,7 +122,7 @@ class Rules:
             conversation.fields = checked_depth(kept)
         patterns = self._filters.drop_matching
         if patterns and (pattern := _matching(patterns, self._texts(conversation))):
-            raise Rejected(Reason.FILTERED, f"drop_matching: {pattern}")
+            raise filtered("drop_matching", pattern)
 
     def on_whole_chat(self, conversation: Conversation) -> None:
         """The filters that a row of a chain passes or fails together with its ancestors."""
@@ -129,11 +131,12 @@ class Rules:
             turns = sum(message.role == "assistant" for message in conversation.messages)
             turns += self._asks_for_a_turn
             if outside(filters.turns, turns):
-                raise Rejected(Reason.FILTERED, f"turns: {turns} is out of bounds")
+                cause = Cause("turns: {length} is out of bounds", length=turns, key="filters.turns")
+                raise Rejected(Reason.FILTERED, cause)
         if filters.keep_matching and not _matching(
             filters.keep_matching, self._texts(conversation)
         ):
-            raise Rejected(Reason.FILTERED, "keep_matching: no pattern matches")
+            raise filtered("keep_matching", "no pattern matches")
 
     def _texts(self, conversation: Conversation) -> list[str]:
         """All that a layout or a template may write of it."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
+from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import MAX_RECORDS
 from dataprep_assets.conversations.values import json_value
 from dataprep_assets.quoting import excerpt
@@ -26,7 +27,7 @@ def transformed(name: str, function: Callable[[Any], Any], record: Record) -> li
     except (Exception, SystemExit) as error:
         raise Rejected(Reason.FUNCTION_ERROR, f"{name} raised {excerpt(error, 200)}") from None
     if not records:
-        raise Rejected(Reason.FILTERED, f"{name} gave no record")
+        raise Rejected(Reason.FILTERED, Cause("{note} gave no record", name, key="transform"))
     if len(records) > MAX_RECORDS:
         raise Rejected(Reason.FUNCTION_ERROR, f"{name} gave more than {MAX_RECORDS:,} records")
     return [_folded(name, one) for one in records]

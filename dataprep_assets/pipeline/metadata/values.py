@@ -56,6 +56,7 @@ COLUMN_DESCRIPTIONS = {
     "trainer_columns": "The columns of a prompt or of preference data, as JSON.",
     "reason": "Why it was left out, if it was.",
     "detail": "What was wrong with it.",
+    "cause": "The fields that its detail was written from, as JSON.",
     "labels": "The ids that are trained, and -100 elsewhere.",
     "position_ids": "Each token's position in its own example.",
     "seq_lengths": "The length of each example in the pack.",

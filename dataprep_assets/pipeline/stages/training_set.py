@@ -104,6 +104,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
             build.arrow_validity,
             build.truncation_rate,
             build.empty_labels,
+            build.rejected_rows,
             accounting.row_accounting,
             build_content,
             second_opinion,

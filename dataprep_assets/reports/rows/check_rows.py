@@ -37,7 +37,9 @@ def _unusable(run: Run, asset: str) -> Flags:
 def _rejected(run: Run, asset: str) -> Flags:
     malformed = run.entries.among("reason", *MALFORMED) & ~_media_in_logs(run, asset)
     return (
-        malformed & (run.tokenized == asset.endswith("_tokens")) if run.shards.groups else malformed
+        malformed & (run.tokenized != asset.endswith("_conversations"))
+        if run.shards.groups
+        else malformed
     )
 
 

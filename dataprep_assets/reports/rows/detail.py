@@ -1,7 +1,6 @@
 """The detail of one source row: its record, conversations, tokens, duplicates and pack."""
 
 import json
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,16 +8,17 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dataprep_assets.builds.reading.entries import Origin
-from dataprep_assets.cache.arrow import Ints, to_numpy
+from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.conversations.model import Conversation, Message, as_json
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reasons import ON_PURPOSE, Reason
 from dataprep_assets.reports.rows.listing import findings_of
 from dataprep_assets.reports.rows.records import Original
+from dataprep_assets.reports.rows.related_rows import giving_way_to, related_to
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.tokens import ExampleTokens, tokens_of
 
-_COPIES = (Reason.DUPLICATE, Reason.NEAR_DUPLICATE)
+_IS_COPY = pc.field("reason").isin([Reason.DUPLICATE.value, Reason.NEAR_DUPLICATE.value])
 
 
 @dataclass(frozen=True)
@@ -117,21 +117,15 @@ def _labelled(label: bool) -> str:
     return "labelled good" if label else "labelled bad"
 
 
-def twin_of(run: Run, entries: list[dict[str, Any]]) -> Origin | None:
-    """The row that a duplicate repeats, which its detail names."""
-    sources = "|".join(map(re.escape, run.sources))
-    for entry in entries:
-        named = rf"(?s)(?:same as|\d+% like) (.+?):(\d+) \(({sources})\)"
-        if entry["reason"] in _COPIES and (match := re.match(named, entry["detail"])):
-            return Origin(match[3], match[1], int(match[2]))
-    return None
+def twin_of(run: Run, origin: Origin) -> Origin | None:
+    """The row that a duplicate repeats."""
+    return related_to(run.causes.filter(_IS_COPY), origin)
 
 
 def copies_of(run: Run, origin: Origin) -> Ints:
-    """The entries that were left out because they repeat a row."""
-    places = np.flatnonzero(run.entries.among("reason", *_COPIES) & run.entries.starts_row)
-    details = run.entries.table["detail"].take(places)
-    return places.compress(to_numpy(pc.match_substring(details, f" {origin} ({origin.source})")))
+    """An entry for each row that was left out because it repeats a row."""
+    copies = giving_way_to(run.causes, origin).filter(_IS_COPY)
+    return run.entries.first_of_rows(run.entries.named_by(copies) & ~run.in_build)
 
 
 def pack_of(run: Run, entry: dict[str, Any]) -> Ints:

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from filelock import FileLock
 
 from dataprep_assets.builds.reading.entries import Origin, origin_of
-from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.durability import sync
 from dataprep_assets.cache.files import atomic
 from dataprep_assets.errors import RecipeError
@@ -22,9 +21,9 @@ from dataprep_assets.recipe.review import (
     as_yaml,
     decision_key,
     read_decisions,
-    reject_detail,
 )
 from dataprep_assets.reports.rows.records import Unavailable
+from dataprep_assets.reports.rows.related_rows import giving_way_to
 from dataprep_assets.reports.rows.run import Run
 
 
@@ -67,14 +66,11 @@ def _repeats_of(run: Run, origin: Origin) -> list[Origin]:
 
     A prefix in a `chain` is not among them, since other branches would go with it.
     """
-    entries, details = run.entries, run.entries.table["detail"].fill_null("")
-    chained = entries.among("source", *(s.name for s in run.recipe.sources if s.chain))
-    repeats = entries.among("reason", Reason.DUPLICATE)
-    repeats = repeats | (entries.among("reason", Reason.PREFIX) & ~chained)
-    repeats &= to_numpy(pc.ends_with(details, f" {origin} ({origin.source})"))
-    repeats &= ~to_numpy(pc.match_substring(details, "% like "))
-    wholly = ~np.isin(entries.row_numbers, entries.row_numbers[~repeats])
-    return list(map(origin_of, entries.at(entries.first_of_rows(wholly))))
+    chained = pa.array([source.name for source in run.recipe.sources if source.chain], pa.string())
+    is_prefix = (pc.field("reason") == Reason.PREFIX.value) & ~pc.field("source").isin(chained)
+    exact = run.causes.filter((pc.field("reason") == Reason.DUPLICATE.value) | is_prefix)
+    parts = Counter(map(origin_of, giving_way_to(exact, origin).to_pylist()))
+    return sorted(own for own, count in parts.items() if count == len(run.entries.of_row(own)))
 
 
 def undo(recipe: Recipe, key: str) -> None:
@@ -84,9 +80,7 @@ def undo(recipe: Recipe, key: str) -> None:
 
 def rows_excluded(run: Run) -> Counter[str]:
     """By key, how many rows a run left out on review."""
-    details, start = run.entries.table["detail"].drop_null(), reject_detail("")
-    own = details.filter(pc.starts_with(details, start)).to_pylist()
-    return Counter(detail.removeprefix(start) for detail in own)
+    return Counter(run.causes["decision"].drop_null().to_pylist())
 
 
 def excluded_among(run: Run, origins: Sequence[Origin]) -> set[Origin]:

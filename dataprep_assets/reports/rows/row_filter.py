@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow.compute as pc
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from dataprep_assets.cache.arrow import Flags, Ints, to_numpy
+from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reasons import ON_PURPOSE, Reason
-from dataprep_assets.recipe.review import reject_detail
 from dataprep_assets.reports.rows.check_rows import rows_of_check
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.search import Search
@@ -130,8 +129,7 @@ def _conditions(run: Run, search: Search, wanted: RowFilter) -> Iterator[Flags]:
     if (wanted.min_trained, wanted.max_trained) != (None, None):
         yield _within(run.trained_percent, wanted.min_trained, wanted.max_trained)
     if wanted.excluded:
-        same = pc.equal(entries.table["detail"], reject_detail(wanted.excluded))
-        yield to_numpy(same.fill_null(False))
+        yield entries.named_by(run.causes.filter(pc.field("decision") == wanted.excluded))
     if wanted.lost:
         yield run.lost
     if wanted.to_fix:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -20,6 +21,7 @@ from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.reports.rows.records import FileAsRead, Original, Unavailable
+from dataprep_assets.reports.rows.related_rows import with_fields
 from dataprep_assets.reports.rows.shards import RunShards
 
 BLOCKED = "blocked"
@@ -75,6 +77,13 @@ class Run:
                 entry_table("held", table.join(later, later.column_names, join_type="left anti"))
             ]
         return Entries([entry_table("rejected", rejects), *held], self.sources)
+
+    @cached_property
+    def causes(self) -> pa.Table:
+        """The rejects that name a related row or a review decision."""
+        rejects = self.build.rejects() if self.build else rejects_in(Location.local(self.folder))
+        named = pc.field("related_source").is_valid() | pc.field("decision").is_valid()
+        return with_fields(rejects).drop_columns("detail").filter(named)
 
     @cached_property
     def in_build(self) -> Flags:

@@ -24,7 +24,7 @@ class BadCell(Rejected):
     """A row with a cell that cannot be read, and whose other cells can."""
 
     def __init__(self, fault: Rejected, cells: list[str]) -> None:
-        super().__init__(fault.reason, fault.detail)
+        super().__init__(fault.reason, fault.cause)
         self.cells = cells
 
 

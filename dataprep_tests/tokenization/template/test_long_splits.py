@@ -19,7 +19,7 @@ def test_the_examples_and_rejects_are_those_of_rendering_every_turn(name, overle
     found = label(row, chat_template=template, max_length=limit, overlength=overlength).table
     assert sum("at least" in (example["detail"] or "") for example in found) > 5
     assert any(not example["reason"] for example in found)
-    lengths = pa.table({name: [e[name] for e in found] for name in ("length", "detail")})
+    lengths = pa.table({name: [e[name] for e in found] for name in ("length", "cause")})
     assert " or more" in truncation_advice([overlength], [lengths])
     for example, uncut in zip(found, whole, strict=True):
         assert example["part"] == uncut["part"]

@@ -117,7 +117,6 @@ class Repair(StrEnum):
     SYSTEM_COLUMN_UNUSED = "system_column_unused"
     FILTER_COLUMN_MISSING = "filter_column_missing"
     OTHER_SHEETS_UNREAD = "other_sheets_unread"
-    QUOTES_READ_AS_CSV = "quotes_read_as_csv"
     UNKNOWN_PARENT = "unknown_parent"
     REASONING_ENCRYPTED = "reasoning_encrypted"
     SERVER_TOOL_UNUSED = "server_tool_unused"

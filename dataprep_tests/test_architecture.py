@@ -12,9 +12,9 @@ from dataprep_tests.support import ROOT
 PACKAGE = ROOT / "dataprep_assets"
 MANUAL = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
 ORDER = [
-    *("screening", "errors", "file_stamp", "quoting", "causes", "reasons", "recipe", "cache"),
-    *("execution", "sources", "conversations", "annotations", "tokenization", "selection"),
-    "builds",
+    *("screening", "errors", "file_stamp", "text_decoding", "quoting", "causes", "reasons"),
+    *("recipe", "cache", "execution", "sources", "conversations", "annotations"),
+    *("tokenization", "selection", "builds"),
     *("checks", "delivery", "pipeline", "importers", "reports", "browser", "orchestration"),
     *("definitions", "api", "cli", "__init__", "__main__"),
 ]

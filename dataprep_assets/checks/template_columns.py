@@ -6,7 +6,7 @@ from dataprep_assets.checks.evidence import TokenEvidence
 from dataprep_assets.checks.unread_data import advice_to_ignore
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
 from dataprep_assets.conversations.detection.advice import read_as
-from dataprep_assets.conversations.unread.model import Place, UnreadKey
+from dataprep_assets.conversations.unread.model import KeyLevel, UnreadKey
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
 from dataprep_assets.tokenization.tasks import templates_for
 from dataprep_assets.tokenization.template.chat_template import ChatTemplate
@@ -48,7 +48,7 @@ def _unread_columns(evidence: TokenEvidence) -> Iterator[tuple[str, UnreadKey]]:
     for file, unread in record.unread.items():
         reading = read_as(source, record.formats[file])
         for key in () if reading.kind in OWN_LAYOUTS else unread.keys:
-            if key.place is Place.ROW and key.seen and not reading.declines(key):
+            if key.place is KeyLevel.ROW and key.seen and not reading.declines(key):
                 yield file, key
 
 

@@ -114,7 +114,7 @@ def conversations_of(
                 except Overdue as overdue:
                     raise overdue.at(row) from None
                 else:
-                    yield from (one(row, own, inherited) for own in records)
+                    yield from (one(row, part, inherited) for part in records)
 
     return _linked(converted(), source, convert.format, rules, repairs) if linked else converted()
 

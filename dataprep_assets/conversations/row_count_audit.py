@@ -1,4 +1,4 @@
-"""Holding the stored rows of a source against a census of its files."""
+"""The recount of a source: its stored rows, compared with a census of its files."""
 
 from collections import defaultdict
 from collections.abc import Iterator

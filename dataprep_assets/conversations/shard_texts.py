@@ -1,4 +1,4 @@
-"""Every text of a shard of conversations, as the screens read them."""
+"""The texts of a shard of conversations, as the screens read them."""
 
 import json
 from collections.abc import Collection, Iterator

@@ -140,7 +140,9 @@ def build_conversations(
     return ConversationsRecord(
         outputs=outputs,
         formats={f.label: name for f, name in zip(files.files, formats, strict=True) if name},
-        unread={f: merged for f, own in unread.items() if (merged := Unread.merged(own)).keys},
+        unread={
+            f: merged for f, chunks in unread.items() if (merged := Unread.merged(chunks)).keys
+        },
     )
 
 

@@ -1,4 +1,4 @@
-"""What a run would make of one file, judged by its first rows: for `dataprep init`."""
+"""The report of `dataprep init` on one file: its format, unread keys and longest row."""
 
 from collections import Counter
 from dataclasses import dataclass, field

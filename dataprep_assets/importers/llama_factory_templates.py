@@ -47,8 +47,10 @@ def convert_template(config: Section, draft: Draft, stage: str) -> None:
         draft.set(layout={"bos": False} | _LAYOUTS[name])
         return
     if name:
-        own = "the built-in template" if name in _BUILT_IN else "the tokenizer's own"
-        draft.notes["template"] = f"{own} stands in for `{name}`; check it with `dataprep show`"
+        stand_in = "the built-in template" if name in _BUILT_IN else "the tokenizer's own"
+        draft.notes["template"] = (
+            f"{stand_in} stands in for `{name}`; check it with `dataprep show`"
+        )
     switches = ("enable_thinking", "preserve_thinking")
     arguments = {key: config.get(key, True) for key in switches if key in config.values}
     if arguments.get("preserve_thinking"):

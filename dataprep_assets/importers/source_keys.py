@@ -1,4 +1,4 @@
-"""Spelling a source's keys, with no more of them than it needs."""
+"""A source's keys in an imported recipe, with no more of them than it needs."""
 
 import re
 from typing import Any

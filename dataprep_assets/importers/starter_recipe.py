@@ -47,7 +47,7 @@ checks: # A rate above `warn` is reported. Above `fail`, nothing is published.
 
 
 @dataclass(frozen=True)
-class Started:
+class DraftSource:
     """One source of a new recipe."""
 
     name: str
@@ -79,10 +79,12 @@ def copy_example(recipe: Path, tokenizer: str | None = None) -> None:
     write_new(recipe, text, data)
 
 
-def start_recipe(files: Sequence[str], recipe: Path, tokenizer: str | None = None) -> list[Started]:
+def start_recipe(
+    files: Sequence[str], recipe: Path, tokenizer: str | None = None
+) -> list[DraftSource]:
     """Write a recipe with one source for each file, folder, glob or URL."""
     paths = dict.fromkeys(_spelled(file, recipe) for file in files)
-    sources: list[Started] = []
+    sources: list[DraftSource] = []
     with tempfile.TemporaryDirectory() as scratch:
         # The recipe's folder may not exist yet, so a local tokenizer is looked for from here.
         model = tokenizer or DEFAULT_TOKENIZER
@@ -133,7 +135,7 @@ def _spelled(file: str, recipe: Path) -> str:
     return relative(path, recipe)
 
 
-def _examine(name: str, path: str, examiner: Examiner) -> Started:
+def _examine(name: str, path: str, examiner: Examiner) -> DraftSource:
     """Look at a source's files as a run would."""
     recipe = examiner.recipe
     # The recipe's folder may not exist yet, and then no `..` leads out of it.
@@ -141,14 +143,14 @@ def _examine(name: str, path: str, examiner: Examiner) -> Started:
     source = Source(name=name, path=(location,))
     record = fingerprint(recipe, source, examiner.store)
     reports = [examiner.report(source, file) for file in record.files]
-    return Started(name, path, record.problems, reports)
+    return DraftSource(name, path, record.problems, reports)
 
 
 def _resolved(folder: Path, path: str) -> str:
     return str((folder / path).parent.resolve() / Path(path).name)
 
 
-def _entry(source: Started) -> str:
+def _entry(source: DraftSource) -> str:
     remarks = [f"Detected format: {', '.join(source.formats)}"] if source.formats else []
     remarks += source.problems
     if source.suggestions:

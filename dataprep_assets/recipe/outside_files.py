@@ -27,6 +27,7 @@ import xxhash
 
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.file_stamp import Stamp, stamp_of
+from dataprep_assets.text_decoding import text_stream
 
 MAX_OUTSIDE_BYTES = 256 << 20
 
@@ -95,7 +96,7 @@ def read_outside(path: Path) -> bytes:
 def read_outside_text(path: Path) -> str:
     """The same as UTF-8, with any line ending as a newline."""
     try:
-        return io.TextIOWrapper(io.BytesIO(read_outside(path)), "utf-8-sig").read()
+        return text_stream(io.BytesIO(read_outside(path))).read()
     except UnicodeDecodeError:
         raise RecipeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 

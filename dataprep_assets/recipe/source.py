@@ -57,7 +57,7 @@ class Reading(Settings):
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     """The CSV delimiter. By default, the one that yields the header."""
     quoting: Literal["auto", "csv", "none"] = "auto"
-    """Whether quotes enclose cells or are text. `auto` is `csv`, but judges a file with tabs."""
+    """Whether quotes enclose cells or are text. `auto` is `csv`, but a TSV has to show which."""
     sheet: str | None = None
     """The sheet of a workbook."""
     documents: Literal["file", "paragraph", "line"] = "file"

@@ -1,1 +1,1 @@
-"""Finding, fingerprinting and reading source files."""
+"""Source files: their listing, their hashes and their readers."""

@@ -1,4 +1,4 @@
-"""Dividing a large file, so that several tasks can read it and an edit redoes little of it."""
+"""Chunks of a large file, so that several tasks can read it and an edit redoes little of it."""
 
 import io
 from collections.abc import Sequence

@@ -76,7 +76,7 @@ def describe(found: Found, settings: Files, store: Store) -> SourceFile:
         if READERS[file_type] not in (READERS["json"], READERS["jsonl"]):
             return file
         with Reader(file, file.whole, settings).open_text(newline="") as stream:
-            lines = holds_lines(stream.read(1 << 20).encode(errors="replace"), file_type)
+            lines = holds_lines(stream.read(1 << 20), file_type)
         file = file.model_copy(update={"file_type": "jsonl" if lines else "json"})
         if seekable_by_line(file, settings):
             return file.model_copy(update={"first_lines": first_lines(file)})

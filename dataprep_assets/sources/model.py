@@ -14,6 +14,7 @@ from dataprep_assets.cache import records
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.source import Reading
+from dataprep_assets.text_decoding import KEEP_BAD_BYTES, text_stream
 
 MAX_ROW_BYTES = 16 << 20
 """A row past this size is rejected unparsed. A million tokens of text take about 4 MiB."""
@@ -102,9 +103,7 @@ class Reader:
         return self.file.path.open("rb", buffering=1 << 20)
 
     def open_text(self, newline: str | None) -> io.TextIOWrapper:
-        """Bytes that do not decode become lone surrogates, so that they cost only their row."""
-        encoding = "utf-8-sig" if self.settings.encoding == "utf-8" else self.settings.encoding
-        return io.TextIOWrapper(self.open_bytes(), encoding, "surrogateescape", newline)
+        return text_stream(self.open_bytes(), self.settings.encoding, KEEP_BAD_BYTES, newline)
 
     def misencoded(self, text: str) -> Rejected | None:
         try:

@@ -27,6 +27,7 @@ from pydantic import BaseModel
 
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import MAX_ROW_BYTES, Reader
+from dataprep_assets.text_decoding import line_text
 
 _BLOCK = 1 << 20
 _BETWEEN_VALUES = re.compile(r"[\s,]*(?:\][\s,]*\[?[\s,]*)*")
@@ -64,10 +65,8 @@ def numbered_lines(reader: Reader, newline: str | None, until: int) -> Iterator[
 def _json_lines(reader: Reader, stored: set[int], until: int) -> Census:
     missing, number = dict[int, None](), reader.chunk.first_row - 1
     for number, line in numbered_lines(reader, "\n", until):
-        if number not in stored:
-            text = line if isinstance(line, str) else line.decode(errors="replace")
-            if text.removeprefix("\ufeff").strip():
-                missing[number] = None
+        if number not in stored and line_text(line).strip():
+            missing[number] = None
     return Census(missing=list(missing), last=number)
 
 

@@ -102,11 +102,11 @@ def fast_renderer(template: str, variables: dict[str, Any]) -> Render:
     # `{% generation %}` only marks text for transformers. An `if` keeps its whitespace control.
     template = re.sub(r"(\{%[-+]?\s*)generation(\s*[-+]?%\})", r"\1if true\2", template)
     template = re.sub(r"(\{%[-+]?\s*)endgeneration(\s*[-+]?%\})", r"\1endif\2", template)
-    own = {"raise_exception": raise_exception, "strftime_now": True, "documents": None}
+    built_ins = {"raise_exception": raise_exception, "strftime_now": True, "documents": None}
     environment = minijinja.Environment(
         templates={"chat": template},
         filters={"tojson": tojson},
-        globals=own | variables,
+        globals=built_ins | variables,
         trim_blocks=True,
         lstrip_blocks=True,
         debug=False,

@@ -1,4 +1,4 @@
-"""Getting a tokenizer's files from the Hugging Face Hub into its client's cache."""
+"""The download of a tokenizer's files from the Hugging Face Hub into its client's cache."""
 
 from fnmatch import fnmatchcase
 from pathlib import Path

@@ -12,9 +12,9 @@ from os.path import commonprefix
 from typing import Any
 
 from dataprep_assets.checks.second_opinion.trained_text import (
+    MarkedMessage,
     Published,
     ReferenceTokenizer,
-    Turn,
     misplaced_text,
     turns_of,
 )
@@ -62,7 +62,7 @@ class TemplateReference:
                     return None
         return faults[0]
 
-    def _candidates(self, conversation: Conversation, part: int) -> Iterator[list[Turn]]:
+    def _candidates(self, conversation: Conversation, part: int) -> Iterator[list[MarkedMessage]]:
         """The turns that an example may hold: all, or those up to one answer, or the newest."""
         settings, turns = self.settings, turns_of(conversation, self.settings)
         choices = [] if part else [turns]
@@ -76,7 +76,7 @@ class TemplateReference:
                 bounds[-1:] if settings.rewritten_history == "last" else bounds[part:]
             ):
                 choices.append(
-                    [Turn(m, on and n >= start) for n, (m, on) in enumerate(turns[:end])]
+                    [MarkedMessage(m, on and n >= start) for n, (m, on) in enumerate(turns[:end])]
                 )
                 break
         yield from choices or [turns]
@@ -87,7 +87,9 @@ class TemplateReference:
                     instructions = [t for t in choice[:start] if t[0].role in INSTRUCTING]
                     yield instructions + choice[start:]
 
-    def _fault(self, row: Conversation, turns: list[Turn], example: Published) -> str | None:
+    def _fault(
+        self, row: Conversation, turns: list[MarkedMessage], example: Published
+    ) -> str | None:
         text = self._render(row, turns)
         if self._spells_tokens(row, turns):
             return self._fault_in_spelling(row, turns, example, text)
@@ -134,7 +136,7 @@ class TemplateReference:
     def _misplaced_bounds(
         self,
         row: Conversation,
-        turns: list[Turn],
+        turns: list[MarkedMessage],
         example: Published,
         text: str,
         expected: list[int],
@@ -173,7 +175,7 @@ class TemplateReference:
         return None
 
     def _start(
-        self, row: Conversation, turns: list[Turn], n: int, text: str, expected: list[int]
+        self, row: Conversation, turns: list[MarkedMessage], n: int, text: str, expected: list[int]
     ) -> tuple[int, int] | None:
         """The first and last token at which an answer may start, where its prompt tells."""
         try:
@@ -189,14 +191,14 @@ class TemplateReference:
         shared = len(commonprefix([prompted, expected]))
         return shared, shared if shared == len(prompted) else len(prompted) + 1
 
-    def _spells_tokens(self, row: Conversation, turns: list[Turn]) -> bool:
+    def _spells_tokens(self, row: Conversation, turns: list[MarkedMessage]) -> bool:
         data = json.dumps(self._data(row, turns), ensure_ascii=False)
         return self.settings.special_tokens_in_text == "text" and bool(
             self.tokenizer.special.search(data)
         )
 
     def _fault_in_spelling(
-        self, row: Conversation, turns: list[Turn], example: Published, text: str
+        self, row: Conversation, turns: list[MarkedMessage], example: Published, text: str
     ) -> str | None:
         """Such a row's ids differ from transformers' on purpose, but its text does not."""
         if self.settings.overlength == "truncate":
@@ -216,10 +218,10 @@ class TemplateReference:
             return "a special token that a message spells was encoded as that token"
         return None
 
-    def _data(self, row: Conversation, turns: list[Turn]) -> list[Any]:
+    def _data(self, row: Conversation, turns: list[MarkedMessage]) -> list[Any]:
         return [self._setup[0].shape([message for message, _ in turns]), row.tools]
 
-    def _render(self, row: Conversation, turns: list[Turn], prompt: bool = False) -> str:
+    def _render(self, row: Conversation, turns: list[MarkedMessage], prompt: bool = False) -> str:
         messages, tools = self._data(row, turns)
         return self._apply(row, messages, tools, prompt)
 

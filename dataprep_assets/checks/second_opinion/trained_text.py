@@ -30,7 +30,7 @@ class Published:
         return [(run[0], run[-1] + 1) for run in groups]
 
 
-class Turn(NamedTuple):
+class MarkedMessage(NamedTuple):
     message: Message
     trained: bool
 
@@ -86,7 +86,7 @@ class ReferenceTokenizer:
         return re.compile("|".join(map(re.escape, self.special_ids.values())) or "(?!)")
 
 
-def turns_of(conversation: Conversation, settings: Labelling) -> list[Turn]:
+def turns_of(conversation: Conversation, settings: Labelling) -> list[MarkedMessage]:
     """Each message, and whether the recipe asks for it to be trained."""
     messages, train = conversation.messages, settings.train
     if settings.system_prompt and messages[0].role in ("user", "assistant"):
@@ -96,13 +96,13 @@ def turns_of(conversation: Conversation, settings: Labelling) -> list[Turn]:
     ]
     wanted = set(chosen[-1:] if train.turns == "last" else chosen)
     return [
-        Turn(m, not m.blank and (n in wanted if m.train is None else m.train))
+        MarkedMessage(m, not m.blank and (n in wanted if m.train is None else m.train))
         for n, m in enumerate(messages)
     ]
 
 
 def misplaced_text(
-    tokenizer: ReferenceTokenizer, turns: list[Turn], example: Published
+    tokenizer: ReferenceTokenizer, turns: list[MarkedMessage], example: Published
 ) -> str | None:
     """An answer that is not trained, or a prompt that is, in an example that was not cut.
 
@@ -164,7 +164,10 @@ def _texts(message: Message) -> tuple[list[str], list[str]]:
 
 
 def layout_fault(
-    tokenizer: ReferenceTokenizer, layout: PiecewiseSettings, turns: list[Turn], example: Published
+    tokenizer: ReferenceTokenizer,
+    layout: PiecewiseSettings,
+    turns: list[MarkedMessage],
+    example: Published,
 ) -> str | None:
     """For an example that no template wrote, whose ids transformers therefore cannot give."""
     pieces = (*layout.system, *layout.user, *layout.assistant)
@@ -198,7 +201,7 @@ def document_fault(
 
 
 def messages_fault(
-    turns: list[Turn], row: Conversation, columns: dict[str, Any], cut: bool
+    turns: list[MarkedMessage], row: Conversation, columns: dict[str, Any], cut: bool
 ) -> str | None:
     """For a build that holds messages: each column has to have the texts of its own, in order."""
     messages = [message for message, _ in turns]

@@ -72,7 +72,7 @@ def lines_of(records: Records) -> list[Line]:
 
 def _line(row: int, record: Json) -> Line | None:
     given = (peek(record, name) for name in ("custom_id", "record_id", "key"))
-    if (own := next((value for value in given if value is not None), None)) is None:
+    if (line_id := next((value for value in given if value is not None), None)) is None:
         return None
     with suppress(Rejected):
         request, answered = envelopes.find_request(record), has_response(record)
@@ -80,9 +80,11 @@ def _line(row: int, record: Json) -> Line | None:
             return None  # No batch calls its requests that, but many data sets their prompts.
         if request and not (answered or envelopes.response_column(record)):
             text = as_json(request[1])
-            return Line(row, str(own), digest(text), size=batch_sizes.request_size(text.encode()))
+            return Line(
+                row, str(line_id), digest(text), size=batch_sizes.request_size(text.encode())
+            )
         if answered and not request and record.keys().isdisjoint(envelopes.PROMPTS):
-            return _result(row, str(own), record)
+            return _result(row, str(line_id), record)
     return None
 
 
@@ -120,13 +122,13 @@ def plan(files: Mapping[str, Sequence[Line]]) -> dict[str, Fates]:
         missing = "result" if line.request else "request"
         detail = f"no {missing} is left for the id {excerpt(line.id)} in this source's files"
         plans[file][line.row] = Unjoined(Reason.UNMATCHED_BATCH_LINE, detail)
-    _part_strangers(files, plans)
+    _unjoin_other_batches(files, plans)
     return plans
 
 
-def _part_strangers(files: Mapping[str, Sequence[Line]], plans: dict[str, Fates]) -> None:
+def _unjoin_other_batches(files: Mapping[str, Sequence[Line]], plans: dict[str, Fates]) -> None:
     """Undo the joins between two files if their sizes show that they are of different batches."""
-    lines = {(file, line.row): line for file, own in files.items() for line in own}
+    lines = {(file, line.row): line for file, listed in files.items() for line in listed}
     joins: dict[tuple[str, str], list[tuple[Line, Line]]] = defaultdict(list)
     for (file, row), line in lines.items():
         if line.request and isinstance(partner := plans[file][row], Partner):
@@ -186,21 +188,21 @@ def _place(placed: _Placed) -> str:
     return f"{placed[0]}:{placed[1].row}"
 
 
-def partner_files(own: Fates) -> list[str]:
-    return sorted({fate.file for fate in own.values() if isinstance(fate, Partner)})
+def partner_files(fates: Fates) -> list[str]:
+    return sorted({fate.file for fate in fates.values() if isinstance(fate, Partner)})
 
 
-def joined(records: Records, own: Fates, read: Callable[[str], Records]) -> Records:
+def joined(records: Records, fates: Fates, read: Callable[[str], Records]) -> Records:
     """A file's records, each with its partner's keys. The partners are held in memory."""
-    wanted = {fate for fate in own.values() if isinstance(fate, Partner)}
+    wanted = {fate for fate in fates.values() if isinstance(fate, Partner)}
     partners = {
         (file, row): record
-        for file in partner_files(own)
+        for file in partner_files(fates)
         for row, record in read(file)
         if (file, row) in wanted and not isinstance(record, Rejected)
     }
     for row, record in records:
-        if (fate := own.get(row)) is None or isinstance(record, Rejected):
+        if (fate := fates.get(row)) is None or isinstance(record, Rejected):
             yield row, record
         elif isinstance(fate, Unjoined):
             rejected = Rejected(*fate)

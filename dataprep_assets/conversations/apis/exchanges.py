@@ -1,4 +1,4 @@
-"""Finding the request and the response in a row, and the API that they belong to."""
+"""Logged exchanges: a row's request and response, and the API that they belong to."""
 
 import re
 from collections import Counter

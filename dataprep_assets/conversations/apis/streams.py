@@ -49,12 +49,12 @@ def _last_round(events: list[Any]) -> list[Any]:
     """Where Gemini's SDK runs the functions, each chunk repeats all rounds before its own."""
     if not (history := events and peek(events[-1], _HISTORY)):
         return events
-    own = [
+    last = [
         Fields(event, "").rest(keys(_HISTORY))
         for event in events
         if peek(event, _HISTORY) == history
     ]
-    return [own[0] | {_HISTORY: history}, *own[1:]]
+    return [last[0] | {_HISTORY: history}, *last[1:]]
 
 
 def _starts_twice(events: list[Any]) -> bool:

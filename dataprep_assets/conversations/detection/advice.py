@@ -17,7 +17,7 @@ from dataprep_assets.conversations.model import Conversation, Kind, as_json
 from dataprep_assets.conversations.rules.column_filters import number_in
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.judgement import Concern, ReadAs, judgements
-from dataprep_assets.conversations.unread.model import Place, Unread, UnreadKey
+from dataprep_assets.conversations.unread.model import KeyLevel, Unread, UnreadKey
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Rejected
@@ -86,7 +86,7 @@ def with_mappings(collector: Collector, source: Source, name: str) -> Unread:
     matter = [finding.key for finding in judgements(unread, read_as(source, name))]
     for key in (*matter, *(key for key in unread.keys if key.flags and key not in matter)):
         record = collector.records.get((key.place, key.path), {})
-        if key.failures and key.place is Place.ROW:
+        if key.failures and key.place is KeyLevel.ROW:
             continue  # Its filter depends on all the rows: see `failure_filter`.
         prompt = [n for n in FORMATS[name].columns(source).get("prompt", ()) if n in record]
         for settings in guesses_for_key(key, prompt, source):

@@ -1,4 +1,4 @@
-"""Choosing a file's format from its first records, or saying what mapping it needs."""
+"""Format detection from a file's first records, or the mapping that it needs."""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches

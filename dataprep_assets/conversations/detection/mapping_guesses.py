@@ -7,7 +7,7 @@ from typing import Any
 from dataprep_assets.conversations.messages.roles import ROLES
 from dataprep_assets.conversations.messages.transcripts import is_transcript
 from dataprep_assets.conversations.unread.key_names import Named, holds_metadata, path_named
-from dataprep_assets.conversations.unread.model import Place, UnreadKey
+from dataprep_assets.conversations.unread.model import KeyLevel, UnreadKey
 from dataprep_assets.conversations.unread.value_kinds import ValueKind, scalar_kind, structure_kind
 from dataprep_assets.conversations.values import filled, maybe_structured
 from dataprep_assets.recipe.base import fold
@@ -139,7 +139,7 @@ def _text_guesses(columns: dict[str, list[Any]]) -> Iterator[Guess]:
 def guesses_for_key(key: UnreadKey, prompt: list[str], shape: Shape) -> Iterator[Guess]:
     """What might read one unread key. `prompt` has the columns that make the prompt now."""
     name, path = path_named(key.path), key.path
-    if key.place is not Place.ROW:
+    if key.place is not KeyLevel.ROW:
         inverted = name is Named.BAD or "masked" in path or path == "mask"
         is_flag = key.flags and name is not Named.REASONING
         part = ("mask" if inverted else "train") if is_flag else "reasoning"

@@ -18,7 +18,7 @@ from dataprep_assets.conversations.formats.row_parser import Format, RowParser
 from dataprep_assets.conversations.messages.media import refuse_media
 from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.unread.collector import Collector
-from dataprep_assets.conversations.unread.model import Place
+from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.source import Shape
 from dataprep_assets.sources.model import Record
@@ -91,5 +91,5 @@ class Converter:
         (read := self._parser.read).clear()
         conversation = self.format.convert(self._parser, record)
         if not record.keys() <= read:
-            self._unread.note(Place.ROW, record, read)
+            self._unread.note(KeyLevel.ROW, record, read)
         return conversation

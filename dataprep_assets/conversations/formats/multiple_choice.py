@@ -12,7 +12,7 @@ from typing import Any
 from dataprep_assets.conversations.formats.prompt_answer import FLAT_COLUMNS
 from dataprep_assets.conversations.formats.row_parser import ANSWERS, Format, RowParser
 from dataprep_assets.conversations.model import Conversation, Kind
-from dataprep_assets.conversations.unread.model import Place
+from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.conversations.values import filled, maybe_structured, pick
 from dataprep_assets.quoting import excerpt
@@ -121,7 +121,7 @@ def _index(
         raise Rejected(Reason.WRONG_TYPE, f"the answer {excerpt(answer)} names no single choice")
     if index == len(texts):
         name = next(name for name in parse.columns["answer"] if name in parse.read)
-        parse.unread.suspect(Place.ROW, name, answer, ValueKind.COUNTED_FROM_ONE)
+        parse.unread.suspect(KeyLevel.ROW, name, answer, ValueKind.COUNTED_FROM_ONE)
     if len(said) == 1 or digits.lstrip("-").isdecimal():
         detail = f"the answer {excerpt(answer)} is none of the {len(texts)} choices"
         raise Rejected(Reason.WRONG_TYPE, f"{detail}, which count from 0 or from A")

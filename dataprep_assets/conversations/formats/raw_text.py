@@ -3,7 +3,7 @@
 from dataprep_assets.conversations.formats.row_parser import Format, RowParser
 from dataprep_assets.conversations.messages.transcripts import is_transcript
 from dataprep_assets.conversations.model import Conversation, Kind, Message
-from dataprep_assets.conversations.unread.model import Place
+from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.conversations.values import structured, truth
 from dataprep_assets.quoting import excerpt
@@ -14,7 +14,7 @@ from dataprep_assets.sources.model import Record
 def _text(parse: RowParser, record: Record) -> Conversation:
     text = parse.messages.text(parse.require(record, "text"), "the text")
     if parse.shape.format == "auto" and not parse.shape.columns.text and is_transcript(text):
-        parse.unread.suspect(Place.ROW, "text", text, ValueKind.TRANSCRIPT)
+        parse.unread.suspect(KeyLevel.ROW, "text", text, ValueKind.TRANSCRIPT)
     return Conversation([Message("text", text, train=True)])
 
 
@@ -26,7 +26,7 @@ def _segments(parse: RowParser, record: Record) -> Conversation:
             detail = f"a segment needs `text` and a boolean `label`: {excerpt(segment)}"
             raise Rejected(Reason.WRONG_TYPE, detail)
         text = parse.messages.text(segment.get("text"), "a segment")
-        parse.unread.note(Place.PART, segment, ("label", "text"))
+        parse.unread.note(KeyLevel.PART, segment, ("label", "text"))
         messages.append(Message("segment", text, train=train))
     return Conversation(messages)
 

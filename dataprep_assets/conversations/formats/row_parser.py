@@ -11,7 +11,7 @@ from dataprep_assets.conversations.messages.tool_parser import parse_tools
 from dataprep_assets.conversations.model import Conversation, Kind, Message
 from dataprep_assets.conversations.turn_order import INSTRUCTING, merge_repeated, put_in_order
 from dataprep_assets.conversations.unread.collector import Collector
-from dataprep_assets.conversations.unread.model import Place
+from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.conversations.values import (
     checked_depth,
     filled,
@@ -140,7 +140,9 @@ class RowParser:
                 self.repairs[Repair.MESSAGES_FROM_TEXT] += 1
             lifted = {f"{name}.{k}" if filled(record.get(k)) else k: v for k, v in beside.items()}
             record = record | lifted | {name: listed}
-            self.unread.note(Place.ROW, lifted, {n for some in self.columns.values() for n in some})
+            self.unread.note(
+                KeyLevel.ROW, lifted, {n for some in self.columns.values() for n in some}
+            )
         return record
 
     def _is_chat(self, value: Any, part: str) -> bool:

@@ -85,10 +85,10 @@ class Forest:
         return self._depths.get(start, 0)
 
     def _mark_cycle(self, cycle: list[str]) -> None:
-        for start, own in enumerate(cycle):
+        for start, member in enumerate(cycle):
             shown = [cycle[(start + n) % len(cycle)] for n in range(min(len(cycle), _CYCLE_SHOWN))]
-            names = " → ".join([*shown, *["…"] * (len(cycle) > _CYCLE_SHOWN), own])
-            self._depths[own] = Rejected(Reason.BROKEN_CHAIN, f"parents form a cycle: {names}")
+            names = " → ".join([*shown, *["…"] * (len(cycle) > _CYCLE_SHOWN), member])
+            self._depths[member] = Rejected(Reason.BROKEN_CHAIN, f"parents form a cycle: {names}")
 
 
 def _below(ancestor: Link) -> Rejected:

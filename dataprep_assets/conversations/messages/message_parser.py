@@ -20,7 +20,7 @@ from dataprep_assets.conversations.messages.tool_parser import parse_calls
 from dataprep_assets.conversations.messages.turn_lists import raw_messages, unpaired
 from dataprep_assets.conversations.model import Message, ToolCall
 from dataprep_assets.conversations.unread.collector import Collector
-from dataprep_assets.conversations.unread.model import Place
+from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.conversations.values import is_prose, pick, take
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected, Repair
@@ -156,9 +156,9 @@ class MessageParser:
             message.untrained = untrained_ranges(detail, content or "", message)
         if len(read) < len(raw):
             if content is None and not message.tool_calls:
-                self._unread.note_without_text(Place.MESSAGE, written, read)
+                self._unread.note_without_text(KeyLevel.MESSAGE, written, read)
             speaks = "assistant" if role == "function_call" else role
-            self._unread.note(Place.MESSAGE, written, read, speaks)
+            self._unread.note(KeyLevel.MESSAGE, written, read, speaks)
         return message
 
     def _flag(self, raw: dict[str, Any], read: set[str]) -> bool | None:
@@ -221,8 +221,8 @@ class MessageParser:
             detail = f"a part of type `{kind}` is not supported, only text"
             raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
         if body is None:
-            self._unread.note_without_text(Place.PART, part, read)
-        self._unread.note(Place.PART, part, read)
+            self._unread.note_without_text(KeyLevel.PART, part, read)
+        self._unread.note(KeyLevel.PART, part, read)
 
 
 def _join(before: Message, call: Message) -> bool:

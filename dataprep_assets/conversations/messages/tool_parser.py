@@ -5,7 +5,7 @@ from typing import Any
 
 from dataprep_assets.conversations.model import Tool, ToolCall
 from dataprep_assets.conversations.unread.collector import Collector
-from dataprep_assets.conversations.unread.model import Place
+from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.conversations.values import checked_depth, maybe_structured, structured, take
 from dataprep_assets.quoting import excerpt
@@ -37,7 +37,7 @@ def parse_tools(value: Any, unread: Collector) -> list[Tool] | None:
         for mapping in (tool, function):
             if not mapping.keys() <= _TOOL_KEYS:
                 lacks = ValueKind.SCHEMA if "parameters" not in function else None
-                _note(unread, Place.TOOL, mapping, set(_TOOL_KEYS), lacks)
+                _note(unread, KeyLevel.TOOL, mapping, set(_TOOL_KEYS), lacks)
         tools.append(checked_depth(tool))
     return tools or None
 
@@ -60,15 +60,15 @@ def parse_calls(value: Any, unread: Collector) -> list[ToolCall]:
             calls[-1]["id"] = str(call["id"])
         lacks = None if arguments else ValueKind.ARGUMENTS
         if not function.keys() <= read:
-            _note(unread, Place.CALL, function, read, lacks)
+            _note(unread, KeyLevel.CALL, function, read, lacks)
         if call is not function and not call.keys() <= (outer := {"type", "id", "function"}):
-            _note(unread, Place.CALL, call, outer, lacks)
+            _note(unread, KeyLevel.CALL, call, outer, lacks)
     return calls
 
 
 def _note(
     unread: Collector,
-    place: Place,
+    place: KeyLevel,
     mapping: dict[str, Any],
     read: set[str],
     lacks: ValueKind | None,

@@ -12,7 +12,7 @@ from dataprep_assets.conversations.model import Conversation, as_json
 from dataprep_assets.conversations.rules.column_filters import ColumnFilters, filtered, is_blank
 from dataprep_assets.conversations.rules.exclusion_lists import exclusion_lists
 from dataprep_assets.conversations.rules.reasoning import rework_reasoning
-from dataprep_assets.conversations.unread.value_kinds import texts_of
+from dataprep_assets.conversations.unread.value_kinds import strings_in
 from dataprep_assets.conversations.values import checked_depth
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import ON_PURPOSE, Reason, Rejected, Repair
@@ -147,7 +147,7 @@ class Rules:
         written = [*(fields.get(name) for name in self._laid_out), *arguments.values(), *tools]
         texts = [text for message in messages for text in message.texts()]
         texts += [v if isinstance(v, str) else as_json(v) for v in written if v is not None]
-        return texts + list(texts_of([tools, calls]))  # JSON hides quotes and line breaks.
+        return texts + list(strings_in([tools, calls]))  # JSON hides quotes and line breaks.
 
 
 def _matching(patterns: tuple[str, ...], texts: list[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""Gathering the keys that reading left over, row by row."""
+"""The collector of unread keys, which sees each row as it is read."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
@@ -6,16 +6,16 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from dataprep_assets.conversations.model import Conversation, as_json
+from dataprep_assets.conversations.unread.failure_marks import marks_failure, outcome_named
 from dataprep_assets.conversations.unread.key_names import Named, holds_metadata, mentions, named
 from dataprep_assets.conversations.unread.model import (
     PHRASES_KEPT,
-    Place,
+    KeyLevel,
     Sighting,
     Unread,
     UnreadKey,
 )
-from dataprep_assets.conversations.unread.outcomes import marks_failure, outcome_named
-from dataprep_assets.conversations.unread.repeated_content import Said
+from dataprep_assets.conversations.unread.repeated_content import ChatText
 from dataprep_assets.conversations.unread.value_kinds import (
     LONG,
     ValueKind,
@@ -38,36 +38,36 @@ _PLAIN_END = frozenset(".]}").isdisjoint
 class Collector:
     """Parsers `note` what they leave unread, and a row that is kept is then `settle`d.
 
-    `note(Place.MESSAGE, {"role": "user", "content": "Hi", "x": 0}, {"role", "content"})` ends as
+    `note(KeyLevel.MESSAGE, {"role": "user", "content": "Hi", "x": 0}, {"role", "content"})` ends as
     the key `x`, seen once as a flag that is not set.
     """
 
     def __init__(self, ignore: Iterable[str] = (), columns: Iterable[str] = ()) -> None:
         """`columns` are those that the recipe reads for other ends, such as filters."""
-        self._pending: list[tuple[Place, str, Any, str, ValueKind | None]] = []
-        self._keys: dict[tuple[Place, str], UnreadKey] = {}
-        self.records: dict[tuple[Place, str], Record] = {}
+        self._pending: list[tuple[KeyLevel, str, Any, str, ValueKind | None]] = []
+        self._keys: dict[tuple[KeyLevel, str], UnreadKey] = {}
+        self.records: dict[tuple[KeyLevel, str], Record] = {}
         """For each key, a record in which it holds more than a tag."""
         self._ignore, self._columns = tuple(ignore), frozenset(columns)
         steps = [column.split(".") for column in self._columns]
         self._entered = {".".join(path[:n]) for path in steps for n in range(1, len(path))}
-        self._skipped: dict[tuple[Place, str], bool] = {}
-        self._metadata: set[tuple[Place, str]] = set()
-        self._numbers: set[tuple[Place, str]] = set()
-        self._objects: set[tuple[Place, str]] = set()
-        self._tags: dict[tuple[Place, str], set[str]] = {}
+        self._skipped: dict[tuple[KeyLevel, str], bool] = {}
+        self._metadata: set[tuple[KeyLevel, str]] = set()
+        self._numbers: set[tuple[KeyLevel, str]] = set()
+        self._objects: set[tuple[KeyLevel, str]] = set()
+        self._tags: dict[tuple[KeyLevel, str], set[str]] = {}
         self._row, self._record = 0, Record()
         self._roles: list[str] = []
 
     def note(
-        self, place: Place, mapping: Mapping[str, Any], read: Container[str], role: str = ""
+        self, place: KeyLevel, mapping: Mapping[str, Any], read: Container[str], role: str = ""
     ) -> None:
         for key, value in mapping.items():
             if key in read or self._is_known(place, key, value) or key.strip().lower() in read:
                 continue
             self._pending.append((place, key, value, role, None))
 
-    def _is_known(self, place: Place, path: str, value: Any) -> bool:
+    def _is_known(self, place: KeyLevel, path: str, value: Any) -> bool:
         """Whether it can show nothing new. Ids and tags stand in every row, so this is quick."""
         kind = type(value)
         if kind is dict and path.count(".") < MAX_DEPTH and (place, path) in self._objects:
@@ -80,7 +80,9 @@ class Collector:
             return not value or value in self._tags.get((place, path), ())
         return value is None or (kind in (int, float) and (place, path) in self._numbers)
 
-    def note_without_text(self, place: Place, mapping: Mapping[str, Any], read: set[str]) -> None:
+    def note_without_text(
+        self, place: KeyLevel, mapping: Mapping[str, Any], read: set[str]
+    ) -> None:
         """In a message or part that has no text, even one word may be that text."""
         for key, value in mapping.items():
             unread = read.isdisjoint((key, key.strip().lower()))
@@ -88,7 +90,7 @@ class Collector:
                 self.suspect(place, key, value, ValueKind.TEXT)
                 read.add(key)
 
-    def suspect(self, place: Place, key: str, value: Any, kind: ValueKind) -> None:
+    def suspect(self, place: KeyLevel, key: str, value: Any, kind: ValueKind) -> None:
         """Note a value whose kind only its parser can tell."""
         self._pending.append((place, key, value, "", kind))
 
@@ -103,7 +105,7 @@ class Collector:
         if not self._pending:
             return
         self._row, self._record = row, record
-        said = conversation and Said(conversation)
+        said = conversation and ChatText(conversation)
         for place, key, value, role, kind in self._pending:
             if kind and (said or kind is ValueKind.COUNTED_FROM_ONE):
                 if not self._ignores(place, key):
@@ -115,26 +117,26 @@ class Collector:
     def unread(self) -> Unread:
         return Unread(keys=list(self._keys.values()), messages=Counter(self._roles))
 
-    def _ignores(self, place: Place, path: str) -> bool:
+    def _ignores(self, place: KeyLevel, path: str) -> bool:
         path = fold(path)
         return any(
             fnmatchcase(path, pattern)
             or pattern in (path, path.rpartition(".")[2])
-            or (place is not Place.ROW and pattern.endswith(f".{path}"))
+            or (place is not KeyLevel.ROW and pattern.endswith(f".{path}"))
             for pattern in self._ignore
         )
 
-    def _skips(self, place: Place, path: str) -> bool:
+    def _skips(self, place: KeyLevel, path: str) -> bool:
         if (skipped := self._skipped.get((place, path))) is None:
             skipped = self._ignores(place, path) or (
-                place is Place.ROW and fold(path) in self._columns
+                place is KeyLevel.ROW and fold(path) in self._columns
             )
             if len(self._skipped) < MAX_KEYS:
                 self._skipped[place, path] = skipped
         return skipped
 
     def _walk(
-        self, place: Place, path: str, value: Any, role: str, said: Said, depth: int = 0
+        self, place: KeyLevel, path: str, value: Any, role: str, said: ChatText, depth: int = 0
     ) -> None:
         if self._skips(place, path) or self._is_known(place, path, value):
             return
@@ -144,7 +146,7 @@ class Collector:
             self._scalar(place, path, value, role, said)
             return
         name = path.rpartition(".")[2]
-        entered = place is Place.ROW and fold(path) in self._entered
+        entered = place is KeyLevel.ROW and fold(path) in self._entered
         if not entered and (kind := structure_kind(value) or _list_kind(name, value, said)):
             repeated = _may_repeat(place, name) and said.repeats(
                 value, whole=kind is not ValueKind.CHOICES
@@ -173,14 +175,14 @@ class Collector:
         counted_back = fold(from_end) in self._columns or fold(from_end) in self._entered
         return from_end if counted_back else f"{path}.{index}"
 
-    def _scalar(self, place: Place, path: str, value: Any, role: str, said: Said) -> None:
+    def _scalar(self, place: KeyLevel, path: str, value: Any, role: str, said: ChatText) -> None:
         kind, name = scalar_kind(value), named(path.rpartition(".")[2])
-        if name is Named.CHOICES and place is Place.ROW and said.chooses_among(26):
+        if name is Named.CHOICES and place is KeyLevel.ROW and said.chooses_among(26):
             kind = ValueKind.CHOICES  # One of several columns, such as `option1`.
-        if (place, path) == (Place.ROW, "label") and said.answers_with(value):
+        if (place, path) == (KeyLevel.ROW, "label") and said.answers_with(value):
             self._see(place, path, value, None)  # A class, such as `no`, that the answer names.
             return
-        outcome = outcome_named(path) if place is Place.ROW or role == "assistant" else None
+        outcome = outcome_named(path) if place is KeyLevel.ROW or role == "assistant" else None
         if outcome and marks_failure(outcome, value):
             self._see(place, path, value, ValueKind.FAILED)
             if (key := self._keys.get((place, path))) and value not in key.failures:
@@ -190,10 +192,10 @@ class Collector:
             if content and _may_repeat(place, path.rpartition(".")[2]) and said.repeats(value):
                 self._see(place, path, value, None)
                 return
-            if place is Place.MESSAGE and kind in _TEXTS and said.rephrases(value):
+            if place is KeyLevel.MESSAGE and kind in _TEXTS and said.rephrases(value):
                 self._see(place, path, value, None)
                 return
-            if (role == "tool" or place is Place.CALL) and value in said.call_ids:
+            if (role == "tool" or place is KeyLevel.CALL) and value in said.call_ids:
                 kind = ValueKind.CALL_ID
         self._see(place, path, value, kind)
         if (key := self._keys.get((place, path))) is None:
@@ -210,11 +212,11 @@ class Collector:
             self._metadata.add((place, path))
         elif kind is ValueKind.NUMBER and name is Named.UNKNOWN:
             self._numbers.add((place, path))
-        elif kind is ValueKind.TAG and place is Place.ROW:
+        elif kind is ValueKind.TAG and place is KeyLevel.ROW:
             tags = self._tags.setdefault((place, path), set())
             tags.update([value][: _VALUES_KEPT - len(tags)])
 
-    def _see(self, place: Place, path: str, value: Any, kind: ValueKind | None) -> None:
+    def _see(self, place: KeyLevel, path: str, value: Any, kind: ValueKind | None) -> None:
         """Without a kind, the key is only listed."""
         if (key := self._keys.get((place, path))) is None:
             harmless = kind in (None, ValueKind.TAG, ValueKind.NUMBER)
@@ -236,12 +238,12 @@ def _may_signal(path: str) -> bool:
     return "reason" in path.lower() or mentions(path, Named.LOSS)
 
 
-def _may_repeat(place: Place, name: str) -> bool:
+def _may_repeat(place: KeyLevel, name: str) -> bool:
     """A rejected answer matters even if the chat quotes it. A tool would find its own text."""
-    return place is not Place.TOOL and named(name) is not Named.REJECTED
+    return place is not KeyLevel.TOOL and named(name) is not Named.REJECTED
 
 
-def _list_kind(name: str, value: list[Any] | dict[str, Any], said: Said) -> ValueKind | None:
+def _list_kind(name: str, value: list[Any] | dict[str, Any], said: ChatText) -> ValueKind | None:
     items = list(value.values()) if isinstance(value, dict) else value
     pairs = (type(item) is list and list(map(type, item)) == [str, str] for item in items)
     if all(pairs) and named(name) is not Named.METADATA:

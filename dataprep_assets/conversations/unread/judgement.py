@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from dataprep_assets.conversations.model import Kind
+from dataprep_assets.conversations.unread.failure_marks import OutcomeKind, outcome_named
 from dataprep_assets.conversations.unread.key_names import (
     Named,
     holds_metadata,
@@ -21,12 +22,11 @@ from dataprep_assets.conversations.unread.key_names import (
 )
 from dataprep_assets.conversations.unread.model import (
     PHRASES_KEPT,
-    Place,
+    KeyLevel,
     Sighting,
     Unread,
     UnreadKey,
 )
-from dataprep_assets.conversations.unread.outcomes import OutcomeKind, outcome_named
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 
 
@@ -53,7 +53,7 @@ class ReadAs:
     """What its prompt is called. `evol_instruction` may be another version of `instruction`."""
 
     def declines(self, key: UnreadKey) -> bool:
-        return key.place is Place.ROW and key.path.partition(".")[0] in self.declined
+        return key.place is KeyLevel.ROW and key.path.partition(".")[0] in self.declined
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,12 @@ class Judgement:
     sighting: Sighting
 
     def __str__(self) -> str:
-        where = "" if self.key.place is Place.ROW else f" in {self.key.place}"
+        where = "" if self.key.place is KeyLevel.ROW else f" in {self.key.place}"
         return f"`{self.key.path}`{where} holds {self.holds}: {self.sighting.sample}"
 
     @property
     def marks_failed_rows(self) -> bool:
-        return self.holds == ValueKind.FAILED and self.key.place is Place.ROW
+        return self.holds == ValueKind.FAILED and self.key.place is KeyLevel.ROW
 
     @property
     def advice(self) -> str:
@@ -109,7 +109,7 @@ def _weighed(key: UnreadKey, messages: Counter[str], reading: ReadAs) -> Iterato
             concern = Concern(structure)
         elif kind in _FLAGS:
             concern = _flag(key, name, messages, reading)
-            varies = key.place is Place.MESSAGE and concern is Concern.SERIOUS
+            varies = key.place is KeyLevel.MESSAGE and concern is Concern.SERIOUS
             holds = "a flag that varies" if varies else "a flag"
         elif kind in (ValueKind.TAG, ValueKind.NUMBER, ValueKind.PHRASE, *_TEXTS):
             concern = _words(key, kind, name, reading)
@@ -132,17 +132,17 @@ def _marks_failures(key: UnreadKey, reading: ReadAs) -> bool:
 def _flag(key: UnreadKey, name: Named, messages: Counter[str], reading: ReadAs) -> Concern:
     """0 and 1 are flags only where no other number stands beside them."""
     off, on = (kind in key.seen for kind in _FLAGS)
-    if key.place is Place.MESSAGE and name is Named.METADATA and mentions(key.name, Named.LOSS):
+    if key.place is KeyLevel.MESSAGE and name is Named.METADATA and mentions(key.name, Named.LOSS):
         name = Named.UNKNOWN
-    if key.place is Place.ROW and key.name.endswith("feedback"):  # As a flag, it is a vote.
+    if key.place is KeyLevel.ROW and key.name.endswith("feedback"):  # As a flag, it is a vote.
         name = Named.GOOD
-    if name in (Named.METADATA, Named.REMARK) or key.place is Place.TOOL:
+    if name in (Named.METADATA, Named.REMARK) or key.place is KeyLevel.TOOL:
         return Concern.NONE
     if name is not Named.LOSS and key.seen.keys() & {ValueKind.NUMBER, ValueKind.TAG}:
         return Concern.NONE
     if name in (Named.SYSTEM, Named.REASONING):  # It contradicts its name, or is a switch.
         return Concern.DOUBTFUL
-    if key.place is Place.ROW:
+    if key.place is KeyLevel.ROW:
         if key.path in ("label", "kto_tag") and off and reading.kind is Kind.CHAT:
             return Concern.DOUBTFUL if reading.chosen else Concern.SERIOUS
         if name in (Named.GOOD, Named.BAD, Named.REJECTED):
@@ -150,7 +150,7 @@ def _flag(key: UnreadKey, name: Named, messages: Counter[str], reading: ReadAs) 
         if name is Named.LOSS:
             return Concern(off or "mask" in key.name)
         return Concern(off and on and name is Named.UNKNOWN and not states_a_fact(key.name))
-    if key.place is not Place.MESSAGE:  # Parts and calls are not counted.
+    if key.place is not KeyLevel.MESSAGE:  # Parts and calls are not counted.
         return Concern.SERIOUS if (off and on) or name is Named.LOSS else Concern.DOUBTFUL
     # It varies if one role has it both ways, or on only some of its messages.
     if any(count < messages[flag.partition(":")[0]] for flag, count in key.flags.items()):
@@ -164,21 +164,21 @@ def _words(key: UnreadKey, kind: ValueKind, name: Named, reading: ReadAs) -> Con
         # A `source` may be the passage and a `task` the instruction, though both are often tags.
         needed = key.informs_answers or key.name == "task"
         return Concern(kind is ValueKind.LONG_TEXT or (kind is ValueKind.TEXT and needed))
-    if name is Named.LOSS and key.place is not Place.TOOL and kind not in _TEXTS:
-        scales = key.place is not Place.ROW and key.name != "loss"
+    if name is Named.LOSS and key.place is not KeyLevel.TOOL and kind not in _TEXTS:
+        scales = key.place is not KeyLevel.ROW and key.name != "loss"
         return Concern.SERIOUS if scales else Concern.DOUBTFUL
     if kind is ValueKind.NUMBER:
         return Concern(name is Named.REJECTED)
     if kind is ValueKind.TAG:
-        routes = name is Named.ROUTING and key.place is not Place.ROW
+        routes = name is Named.ROUTING and key.place is not KeyLevel.ROW
         answers = _lost_answer(name, reading) and not key.name.endswith("code")
         return Concern(name in _CONTENT or routes or answers)
     if kind is ValueKind.PHRASE and name not in _CONTENT and not _lost_answer(name, reading):
         differ = len(key.phrases) >= min(key.seen[kind].count, PHRASES_KEPT)
         return Concern(differ and name is not Named.REMARK)
-    if name is Named.REMARK or key.place is Place.TOOL:  # A template is given all of a tool.
+    if name is Named.REMARK or key.place is KeyLevel.TOOL:  # A template is given all of a tool.
         return Concern.DOUBTFUL
-    if key.place is not Place.ROW or _lost_answer(name, reading):
+    if key.place is not KeyLevel.ROW or _lost_answer(name, reading):
         return Concern.SERIOUS
     if name is Named.REJECTED:
         needed = not reading.chosen
@@ -214,7 +214,7 @@ def _structure(key: UnreadKey, kind: ValueKind, name: Named, reading: ReadAs) ->
     if (
         kind in (ValueKind.CALL_ID, ValueKind.TRANSCRIPT)
         or name is Named.REMARK
-        or (key.place is Place.TOOL and kind is not ValueKind.SCHEMA)
+        or (key.place is KeyLevel.TOOL and kind is not ValueKind.SCHEMA)
         or (kind is ValueKind.MESSAGES and alternative)
         or (kind is ValueKind.MEDIA and (reading.kind is Kind.TEXT or "source" in key.name))
     ):

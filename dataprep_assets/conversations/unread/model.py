@@ -14,7 +14,9 @@ PHRASES_KEPT = 8
 TEXTS_COMPARED = 64
 
 
-class Place(StrEnum):
+class KeyLevel(StrEnum):
+    """What a key stands in."""
+
     ROW = "rows"
     MESSAGE = "messages"
     PART = "parts"
@@ -31,7 +33,7 @@ class Sighting(BaseModel):
 
 
 class UnreadKey(BaseModel):
-    place: Place
+    place: KeyLevel
     path: str
     """The key, after the keys of the objects around it: `metadata.user.id`."""
     seen: dict[ValueKind, Sighting] = {}
@@ -55,7 +57,7 @@ class UnreadKey(BaseModel):
 
     @property
     def label(self) -> str:
-        return self.path if self.place is Place.ROW else f"{self.path} (in {self.place})"
+        return self.path if self.place is KeyLevel.ROW else f"{self.path} (in {self.place})"
 
     @property
     def informs_answers(self) -> bool:
@@ -89,7 +91,7 @@ class Unread(BaseModel):
 
     @classmethod
     def merged(cls, chunks: Iterable["Unread"]) -> "Unread":
-        keys: dict[tuple[Place, str], UnreadKey] = {}
+        keys: dict[tuple[KeyLevel, str], UnreadKey] = {}
         messages = Counter[str]()
         for chunk in chunks:
             messages += chunk.messages

@@ -1,4 +1,4 @@
-"""Comparing an unread value with the conversation that was read from the same row."""
+"""Repeated content: unread values that the row's conversation holds already."""
 
 import re
 from functools import cached_property
@@ -6,13 +6,13 @@ from typing import Any
 from zlib import crc32
 
 from dataprep_assets.conversations.model import Conversation
-from dataprep_assets.conversations.unread.value_kinds import texts_of
+from dataprep_assets.conversations.unread.value_kinds import strings_in
 
 _SHORT = 20
 _DISTINCTIVE = re.compile(r"\d+|[^\W\d_]{4,}")
 
 
-class Said:
+class ChatText:
     """A conversation, as what an unread value may repeat or explain."""
 
     def __init__(self, conversation: Conversation) -> None:
@@ -22,7 +22,7 @@ class Said:
     @cached_property
     def _texts(self) -> set[str]:
         said = [[m.content, m.reasoning, m.tool_calls] for m in self._messages]
-        return set(texts_of([said, self._conversation.tools]))
+        return set(strings_in([said, self._conversation.tools]))
 
     @cached_property
     def _text(self) -> str:
@@ -50,7 +50,7 @@ class Said:
 
     def repeats(self, value: Any, *, whole: bool = False) -> bool:
         """Whether the value adds nothing: it is part of the chat, or the chat in a template."""
-        if all(self._holds(text, whole=whole) for text in texts_of(value)):
+        if all(self._holds(text, whole=whole) for text in strings_in(value)):
             return True
         ends = (self._last("user").partition("\n")[0], self._last("assistant"))
         return isinstance(value, str) and all(end and end in value for end in ends)

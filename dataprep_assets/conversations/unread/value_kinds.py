@@ -99,7 +99,7 @@ def structure_kind(value: list[Any] | dict[str, Any]) -> ValueKind | None:
     return ValueKind.MEDIA if isinstance(first.get("bytes"), bytes) else None
 
 
-def texts_of(value: Any) -> Iterator[str]:
+def strings_in(value: Any) -> Iterator[str]:
     """The strings in a value of any shape, but for roles, types and ids."""
     waiting = [value]
     while waiting:

@@ -1,4 +1,4 @@
-"""Cutting CSV into rows, so that a broken or huge row never turns its lines into rows."""
+"""The rows of a CSV file. A broken or huge row never turns its lines into rows."""
 
 import csv
 import re

@@ -1,4 +1,4 @@
-"""Finding a table's header below any title, and pairing each row with it."""
+"""A table's header, found below any title, and the records that it makes of the rows."""
 
 import re
 from collections import Counter

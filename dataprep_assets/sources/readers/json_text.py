@@ -1,6 +1,5 @@
 """JSON Lines and JSON arrays, streamed. A broken line costs only itself."""
 
-import codecs
 import json
 import math
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ from dataprep_assets.sources.model import (
 )
 from dataprep_assets.sources.readers.json_splitter import Element, split_elements
 from dataprep_assets.sources.readers.lines import bounded_lines
+from dataprep_assets.text_decoding import line_text
 
 MAX_NESTING = 254
 """How deeply a row's JSON may nest. It is as deep as orjson writes."""
@@ -31,12 +31,12 @@ _EXPONENT_SIGN = b"+" if b"+" in orjson.dumps(1e20) else b""
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-def holds_lines(head: bytes, file_type: str) -> bool:
+def holds_lines(head: str, file_type: str) -> bool:
     """Whether JSON that starts like this has a record on each line, whatever its suffix says."""
-    first = head.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0].strip()
+    first = head.lstrip().partition("\n")[0].strip()
     if file_type == "json":
-        return first.startswith(b"{") and first.endswith(b"}")
-    return first != b"{" and not first.startswith(b"[")
+        return first.startswith("{") and first.endswith("}")
+    return first != "{" and not first.startswith("[")
 
 
 def read_json_lines(reader: Reader) -> Records:
@@ -49,7 +49,7 @@ def read_json_lines(reader: Reader) -> Records:
 
 def count_json_lines(reader: Reader) -> int:
     return sum(
-        line is None or line[:1] in ("{", b"{") or bool(_decoded(line).strip())
+        line is None or line[:1] in ("{", b"{") or bool(line_text(line).strip())
         for _, line in _lines(reader)
     )
 
@@ -97,7 +97,7 @@ def count_json(reader: Reader) -> int:
 def _parse(text: str | bytes, reader: Reader) -> Record | Rejected | None:
     if type(value := _parsed_quickly(text)) is dict:
         return value
-    if not (text := _decoded(text)).strip():
+    if not (text := line_text(text)).strip():
         return None
     try:
         value = reader.misencoded(text) or parse_exactly(text)
@@ -125,11 +125,6 @@ def _despite_bad_bytes(text: str) -> Record | None:
         if isinstance(value := parse_exactly(text.encode(errors="replace").decode()), dict):
             return {fold(name): item for name, item in value.items()}
     return None
-
-
-def _decoded(text: str | bytes) -> str:
-    """Files that were joined end to end have a byte-order mark on any line."""
-    return text.decode("utf-8-sig", "surrogateescape") if isinstance(text, bytes) else text
 
 
 def _is_faithful(read: bytes, rewritten: bytes) -> bool:

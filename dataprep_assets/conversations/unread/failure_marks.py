@@ -1,4 +1,4 @@
-"""Outcome columns, such as `reward` or `correct`, and the values that mark an answer as failed."""
+"""Failure marks: the values by which a column such as `reward` says that an answer failed."""
 
 import re
 from contextlib import suppress

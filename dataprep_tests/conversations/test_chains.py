@@ -129,3 +129,12 @@ def test_a_chat_that_names_nobody_is_left_out_if_an_unreadable_row_may_name_them
 def test_an_unreadable_row_does_not_hide_the_column_that_orders_messages(project):
     rows = lines(b'{"cut', message("a", "assistant", msg_idx=2), message("a", "user", msg_idx=1))
     assert said(project, rows)[1] == ["user: user", "assistant: assistant"]
+
+
+@pytest.mark.parametrize(("first", "kept"), [(None, [1]), ("root", [1, 3])])
+def test_messages_that_lost_their_history_are_not_trained(project, first, kept):
+    said_by = [(1, first, "user"), (2, 1, "assistant"), (5, 4, "user"), (6, 5, "assistant")]
+    rows = [{"id": n, "parent_id": up, "role": role, "text": f"t{n}"} for n, up, role in said_by]
+    found = said(project, rows)
+    assert [n for n, result in enumerate(found) if isinstance(result, list)] == kept
+    assert (found[2] == "broken_chain: its parent '4' is not in this file") == (first is None)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from dataprep_assets import DataprepError
+from dataprep_tests.conversations.reading import read
 from dataprep_tests.sources.support import conversations, said
 from dataprep_tests.support import chat, numbered_chats
 from dataprep_tests.tokenization.labelling import assistant, user
@@ -184,6 +185,12 @@ def test_a_pairs_prompt_is_kept_beside_whole_sides(project, repeated):
 
 CALL = {"role": "function_call", "content": '{"name": "f", "arguments": {}}'}
 SPANS = [{"begin_offset": 0, "end_offset": 3, "train": True}]
+
+
+def test_a_trained_range_includes_both_of_its_ends():
+    detail = [{"begin_offset": 2, "end_offset": 4, "train": True}]
+    (found,) = read({"messages": [user("Q"), assistant("0123456", train_detail=detail)]}).results
+    assert found.messages[1].untrained == [[0, 2], [5, 7]]
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,12 @@ def test_a_workbooks_cells_are_text(project):
     assert records(project, "a.xlsx", content) == list(enumerate(expected, 4))
 
 
+def test_a_fraction_keeps_the_15_digits_that_a_spreadsheet_shows(project):
+    content = workbook(faq=[[*ROW], ["q", 1234567.25], ["q", 2 / 3]])
+    answers = [record["answer"] for _, record in records(project, "a.xlsx", content)]
+    assert answers == ["1234567.25", "0.666666666666667"]
+
+
 def test_of_two_sheets_with_data_one_has_to_be_chosen(project):
     content = workbook(old=[[*ROW], ["a", "b"]], new=[[*ROW], [*ROW.values()]])
     with pytest.raises(DataprepError, match=r"`sheet:` \(Sheet, old, new\)"):

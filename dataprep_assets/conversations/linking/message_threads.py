@@ -45,6 +45,8 @@ def follow_threads(
     links = [Link(n, id_text(pick(r, ids)), id_text(pick(r, parents)), c) for n, r, c in rows]
     if source.columns.conversation_id or not any(link.parent for link in links):
         _link_in_order(links, [record for _, record, _ in rows], source)
+    elif not all(link.parent for link in links):
+        _reject_orphans(links)
     forest = Forest(links, source.filters, repairs)
     continued: dict[int, int] = {}
     for link in filter(_answers, links):
@@ -60,6 +62,15 @@ def follow_threads(
             yield _chat(forest.path(link), source, repairs)
         else:
             yield Rejected(Reason.UNANSWERED, "no answer follows this message")
+
+
+def _reject_orphans(links: Sequence[Link]) -> None:
+    """Where a chat's first message names no parent, one that is not there has been lost."""
+    ids = {link.id for link in links}
+    for link in links:
+        if link.parent and link.parent not in ids:
+            detail = f"its parent {excerpt(link.parent)} is not in this file"
+            reject_all([link], Rejected(Reason.BROKEN_CHAIN, detail))
 
 
 def _answers(link: Link) -> bool:

@@ -41,27 +41,25 @@ def stoppages(
             found["wait"] = run.stalled
         elif run.is_live and time.time() - run.time > _RUN_SECONDS:
             found["wait"] = f"Run {run.id} has not ended in {_RUN_SECONDS // 3600} hours."
-    states = {
-        s.instigator_name: s for s in sorted(instance.all_instigator_state(), key=_last_active)
-    }
-    # A reload of the code location can fail a sensor's tick or two. A schedule's is tried again.
-    for kind, is_set, tries in (
-        ("changes", loaded.refresh.watch, 3),
-        ("schedule", loaded.refresh.cron, 1),
-    ):
-        if not (
-            is_set and (state := states.get(name := name_of(loaded, kind))) and state.is_running
-        ):
-            continue
-        if stalled := Cursor.parse(getattr(state.instigator_data, "cursor", None)).stalled:
+    states = sorted(instance.all_instigator_state(), key=_last_active)
+    running = {state.instigator_name: state if state.is_running else None for state in states}
+    if loaded.refresh.watch and (sensor := running.get(name_of(loaded, "changes"))):
+        if stalled := Cursor.parse(getattr(sensor.instigator_data, "cursor", None)).stalled:
             found["wait"] = stalled
-        ended = [TickStatus.SKIPPED, TickStatus.SUCCESS, TickStatus.FAILURE]
-        ticks = instance.get_ticks(
-            state.instigator_origin_id, state.selector_id, limit=tries, statuses=ended
-        )
-        if [tick.status for tick in ticks] == [TickStatus.FAILURE] * tries:
-            found[kind] = f"The ticks of {name} fail. Their errors are in the UI."
+        found |= _failing(instance, sensor, 3)  # Reloading the code location fails one or two.
+    if loaded.refresh.cron and (schedule := running.get(name_of(loaded, "schedule"))):
+        found |= _failing(instance, schedule, 1)
     return found
+
+
+def _failing(instance: dg.DagsterInstance, state: InstigatorState, count: int) -> dict[str, str]:
+    """The stoppage of a sensor or a schedule whose last `count` ticks have failed."""
+    ended = [TickStatus.SKIPPED, TickStatus.SUCCESS, TickStatus.FAILURE]
+    name, origin, selector = state.instigator_name, state.instigator_origin_id, state.selector_id
+    ticks = instance.get_ticks(origin, selector, limit=count, statuses=ended)
+    if [tick.status for tick in ticks] != [TickStatus.FAILURE] * count:
+        return {}
+    return {name: f"The ticks of {name} fail. Their errors are in the UI."}
 
 
 def _last_active(state: InstigatorState) -> float:

@@ -72,15 +72,12 @@ def tick(
             waits = any(run.outcome is RunOutcome.WAITING for run in runs)
             return dg.SkipReason(decision), before if waits else after
     assert isinstance(decision, Start)
-    plan, inputs = (
-        (decision.plan.assets, decision.plan.inputs) if decision.plan else ({}, "unknown")
-    )
+    plan = decision.plan or RefreshPlan({}, "unknown", "unknown", {})
+    assets = assets_of(recipe) if decision.whole else plan.assets
     request = dg.RunRequest(
         # It is equal until another run exists, so Dagster starts one however often it is asked.
-        run_key=f"{inputs} after {runs[0].id if runs else 'none'}",
-        asset_selection=[
-            asset_key(recipe, a) for a in (assets_of(recipe) if decision.whole else plan)
-        ],
-        tags=run_tags(recipe) | plan_tags(plan) | {inputs_tag(recipe): inputs},
+        run_key=f"{plan.inputs} after {runs[0].id if runs else 'none'}",
+        asset_selection=[asset_key(recipe, asset) for asset in assets],
+        tags=run_tags(recipe) | plan_tags(plan.assets) | {inputs_tag(recipe): plan.inputs},
     )
     return request, after

@@ -137,10 +137,13 @@ def _verdict(verdict: Verdict, *, brief: bool) -> Text:
 
 def _allowance(verdict: Verdict) -> str:
     """The setting under which a failed rate would only warn, if there is one."""
+    # A file without one usable row fails whatever the threshold, and so does an empty source.
+    hopeless = verdict.check == "rejected_rows" and 1 in verdict.per_file.values()
     if (
         verdict.fail
         and verdict.fail < verdict.value
-        and max(verdict.per_file.values(), default=0) < 1
+        and verdict.count < verdict.total
+        and not hopeless
     ):
         limit = ceil(verdict.value * 100) / 100
         return f"To accept that, set `{verdict.check}: {{fail: {limit:g}}}` under `checks`."

@@ -76,7 +76,7 @@ def test_the_agent_guide(shop, bucket):
     build = Build(shop.folder / "output/agent/latest")
     assert json.loads(bucket.get("agent/latest.json"))["id"] == build.manifest["id"]
     assert all("[EMAIL_1]" in text and "@" not in text for text in build.texts())
-    assert files_holding("@example.com", shop.folder) == {
+    assert files_holding("@acme.org", shop.folder) == {
         "traffic.py",
         "logs/monday.jsonl",
         "logs/tuesday.jsonl",

@@ -58,7 +58,7 @@ def assemble(recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner) -> Ma
     write_provenance(folder / PROVENANCE, recipe, pool, splits)
     vocabulary = Vocabulary(store, inputs.tokenizer)
     tokenizer = write_tokenizer(folder / "tokenizer", recipe, inputs, vocabulary)
-    write_exports(StagedBuild(recipe, plan, data, pool, splits, tokenizer.pad_id))
+    remarks = write_exports(StagedBuild(recipe, plan, data, pool, splits, tokenizer.pad_id))
 
     files = _listed(folder, {file.name: file.checksum for some in data.values() for file in some})
     tokenized = [prepared.tokens for prepared in inputs.sources if prepared.tokens]
@@ -75,6 +75,7 @@ def assemble(recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner) -> Ma
         tokenizer=tokenizer,
         engines=sorted({engine for record in tokenized for engine in record.engines}),
         engine_notes=sorted({note for record in tokenized for note in record.engine_notes}),
+        export_remarks=remarks,
         libraries={name: version(name) for name in ("dataprep-assets", *LIBRARIES)},
         files=files,
         recipe=recipe.as_recorded(),

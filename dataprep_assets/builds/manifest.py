@@ -106,6 +106,7 @@ class Manifest(_Versioned, frozen=True):
     tokenizer: TokenizerFacts
     engines: list[str]
     engine_notes: list[str]
+    export_remarks: dict[str, str] = {}
     libraries: dict[str, str]
     files: list[FileHash]
     """Every file that the build's id covers. Anything else in the folder is not checked."""

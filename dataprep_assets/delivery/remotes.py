@@ -5,13 +5,14 @@ import sys
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from hashlib import file_digest
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import fsspec
 import xxhash
-import yaml
 from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel, ValidationError
 
@@ -32,6 +33,9 @@ class Pointer(BaseModel, frozen=True):
     id: str
     name: str | None = None
     """The recipe that pushes here."""
+
+
+_START, _END = "<!-- Each push rewrites from here -->", "<!-- Each push rewrites up to here -->"
 
 
 class Remote(ABC):
@@ -140,7 +144,10 @@ class HubRemote(Remote):
             raise DataprepError("that data set holds other data. Push to a new one")
 
         contents: dict[str, Path | bytes] = {f"{copy.folder}/{n}": p for n, p in copy.files.items()}
-        contents |= {CARD: _hub_card(copy, name).encode(), POINTER: pointer}
+        with TemporaryDirectory() as cache:
+            fetch = partial(hub.hf_hub_download, name, repo_type="dataset", cache_dir=cache)
+            card = Path(str(fetch(CARD))).read_text(encoding="utf-8") if CARD in present else ""
+        contents |= {CARD: _hub_card(copy, name, card).encode(), POINTER: pointer}
         unwanted = present & {f"{copy.folder}/{file}" for file in copy.absent}
         hub.create_commit(
             name,
@@ -154,14 +161,23 @@ class HubRemote(Remote):
         return [file for file in copy.files if f"{copy.folder}/{file}" not in present]
 
 
-def _hub_card(copy: OutgoingCopy, name: str) -> str:
-    """The build's card, under the metadata that leads `load_dataset` to its data files."""
+def _hub_card(copy: OutgoingCopy, name: str, existing: str) -> str:
+    """The owner's metadata and text, with the build's card and the config that leads to it."""
+    from huggingface_hub.repocard import RepoCard
+
+    card = RepoCard(existing or "---\n{}\n---\n")
     splits = [
         {"split": split, "path": f"{copy.folder}/{split}/*.arrow"} for split in copy.manifest.splits
     ]
-    metadata = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": splits}]})
+    others = [c for c in card.data.get("configs") or () if c.get("config_name") != "default"]
+    card.data["configs"] = [{"config_name": "default", "data_files": splits}, *others]
     opening = f"`load_dataset({name!r})` opens the newest build, which is this one."
-    return f"---\n{metadata}---\n\n{opening}\n\n{copy.files[CARD].read_text(encoding='utf-8')}"
+    # A card that an earlier release pushed has no marks, and is ours from its opening on.
+    before = card.text.partition(_START)[0].partition(opening)[0]
+    after = card.text.rpartition(_END)[2] if _END in card.text else "\n"
+    own = f"{_START}\n\n{opening}\n\n{copy.files[CARD].read_text(encoding='utf-8')}\n{_END}"
+    card.text = f"{before.rstrip()}\n\n{own}{after}"
+    return str(card.content)
 
 
 def remote_for(destination: Destination, folder: Path) -> Remote:

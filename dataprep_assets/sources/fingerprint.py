@@ -21,6 +21,9 @@ from dataprep_assets.sources.model import Chunk, Reader, SourceFile, SourceRecor
 from dataprep_assets.sources.readers import READERS
 from dataprep_assets.sources.readers.json_text import holds_lines
 
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5", b"\x50\x2a")
+"""How gzip starts, and Zstandard with or without a skippable frame."""
+
 
 class _Chunks(Receipt, frozen=True):
     """Where a file was last cut. Every recipe that reads it cuts it there, and so shares shards."""
@@ -63,6 +66,9 @@ def describe(found: Found, settings: Files, store: Store) -> SourceFile:
         )
     with _reading(found.label):
         path = _download(found, settings, store) if found.filesystem else Path(found.location)
+        if compression and found.filesystem:  # A server may send it as `Content-Encoding`.
+            with path.open("rb") as download:
+                compression = compression if download.read(2) in _COMPRESSED else None
         file = SourceFile(
             label=found.label,
             path=path,

@@ -44,7 +44,7 @@ def hub_commit(hub: Hub, folder: Path) -> str | None:
 
 
 def prepared_split(hub: Hub, folder: Path) -> PreparedSplit:
-    if not hub.split.isidentifier():
+    if not re.fullmatch(r"\w+(\.\w+)*", hub.split):  # The names that `datasets` allows.
         raise DataprepError(
             f"`split: {hub.split}` is a slice. Name one split, and use `limit` or `slice`."
         )

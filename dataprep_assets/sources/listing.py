@@ -2,7 +2,9 @@
 
 import glob
 import os
+import time
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -141,6 +143,9 @@ def _remote_stamp(info: dict[str, Any]) -> str:
     """A size alone proves nothing, and some HTTP servers give no more."""
     marks = {key.lower(): str(value) for key, value in info.items() if value}
     versions = [marks[key] for key in _VERSION_MARKS if key in marks]
+    # HTTP's time counts whole seconds, so it proves nothing of a file that was just written.
+    if (sent := parsedate_tz(marks.get("last-modified"))) and mktime_tz(sent) < time.time() - 5:
+        versions = versions or [marks["last-modified"]]
     return digest(info.get("size"), versions) if versions else ""
 
 

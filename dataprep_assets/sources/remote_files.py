@@ -21,7 +21,7 @@ def remote_files(url: str, options: dict[str, Any]) -> tuple[Any, Entries, bool]
     # fsspec would hand back an earlier instance, with the listings that it remembers.
     fresh = {"skip_instance_cache": True}
     if url.lower().startswith(("http://", "https://")):
-        options = {"timeout": _http_timeout()} | options
+        options = _http_options(url, options)
     links = re.findall(r"(?:^|::)(\w+)(?=://|::)", url)
     if len(links) > 1:
         options = options | {name: options.get(name, {}) | fresh for name in links[1:]}
@@ -42,11 +42,15 @@ def remote_files(url: str, options: dict[str, Any]) -> tuple[Any, Entries, bool]
     return filesystem, {p: info for p, info in files.items() if not is_hidden(p, path)}, False
 
 
-def _http_timeout() -> Any:
-    """A limit on silence. The default one is on a whole download, however large it is."""
+def _http_options(url: str, options: dict[str, Any]) -> dict[str, Any]:
     from aiohttp import ClientTimeout
 
-    return ClientTimeout(total=None, sock_connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS)
+    # A limit on silence. The default one is on a whole download, however large it is.
+    timeout = ClientTimeout(total=None, sock_connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS)
+    # A signature is made over a URL's exact spelling, so one that is encoded is sent as it is.
+    encoded = "%" in url and url.isascii() and " " not in url
+    client = {"trust_env": True, "requote_redirect_url": False} | options.get("client_kwargs", {})
+    return {"timeout": timeout, "encoded": encoded} | options | {"client_kwargs": client}
 
 
 def _is_file(filesystem: Any, path: str, info: dict[str, Any]) -> bool:

@@ -24,7 +24,10 @@ def sides(
         example, *more = layout.examples(side, repairs)
         if more:
             raise Rejected(Reason.CONTENT_DROPPED, "the template strips reasoning from the answer")
-        if any(m.role == "assistant" and (m.train is False or m.untrained) for m in answer):
+        if given := [m.role for m in answer if m.role != "assistant"]:
+            detail = f"an answer holds a {given[0]} message, which the trainer would train too"
+            raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
+        if any(m.train is False or m.untrained for m in answer):
             detail = "an answer is flagged as partly untrained, which the trainer would not honour"
             raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
         if example.literal:

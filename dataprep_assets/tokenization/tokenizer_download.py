@@ -9,6 +9,11 @@ from dataprep_assets.recipe.secrets import first_line
 
 FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken", "*.py"]
 _NOT_FILES = ["onnx/*", "*.index.json", "trainer_state.json"]
+_DECIDING = (
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("chat_template.jinja", "config.json", "generation_config.json"),
+)
+"""A tokenizer loads without any one of these, but with other ids, text or stop tokens."""
 _HUB_SECONDS = 10.0
 
 
@@ -27,9 +32,10 @@ def download_tokenizer(name: str, revision: str) -> Path:
         raise _refusal(name, error) from None
     except Exception as error:  # The Hub client raises many unrelated kinds.
         try:
-            return _cached(name, revision)
+            snapshot = _cached(name, revision)
         except Exception:
             raise _refusal(name, error) from None
+        return _whole(name, snapshot)
     try:
         files = [file.rfilename for file in model.siblings or []]
         return _fetch(name, revision, model.sha or revision, files)
@@ -46,10 +52,26 @@ def _fetch(name: str, revision: str, commit: str, files: list[str]) -> Path:
         if _matches(file, FILES) and not _matches(file, _NOT_FILES):
             hf_hub_download(name, file, revision=commit)
     snapshot = _cached(name, commit)
+    for file in set(_DECIDING).difference(files):  # As the client itself notes a missing file.
+        write_atomically(snapshot.parents[1] / ".no_exist" / commit / file, "")
     # Written last, so that a download that was cut short never stands in for the Hub.
     ref = snapshot.parents[1] / "refs" / revision
     if revision != commit and not (ref.is_file() and ref.read_text() == commit):
         write_atomically(ref, commit)
+    return snapshot
+
+
+def _whole(name: str, snapshot: Path) -> Path:
+    """Another program may have fetched only some files. The client can tell if it has a listing."""
+    from huggingface_hub import try_to_load_from_cache
+
+    unknown = [f for f in _DECIDING if not try_to_load_from_cache(name, f, revision=snapshot.name)]
+    if unknown and not (snapshot.parents[1] / "trees" / f"{snapshot.name}.json").is_file():
+        raise DataprepError(
+            f"The Hugging Face Hub cannot be asked, and its cache may lack a part of `{name}`: "
+            f"{', '.join(unknown)}. Run once while it answers. Or, if that copy is whole, set "
+            f"`tokenizer` to its folder, {snapshot}"
+        )
     return snapshot
 
 

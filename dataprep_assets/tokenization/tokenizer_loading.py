@@ -1,5 +1,6 @@
 """Loading the tokenizer through transformers, once, into shards that workers read without it."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -80,12 +81,15 @@ def _load(
     if not tokenizer.chat_template:  # An older multimodal model keeps it with its processor.
         tokenizer.chat_template = _config(inside / "chat_template.json").get("chat_template")
     templates = tokenizer.chat_template or {}
-    embeddings = _config(inside / "config.json")
-    embedding_rows = embeddings.get("text_config", embeddings).get("vocab_size")
+    model = _config(inside / "config.json")
+    text_model = model.get("text_config") or model
+    embedding_rows = text_model.get("vocab_size")
     text = backend.to_str().encode()
     spelled = spellings(orjson.loads(text))
     from_recipe = {token.text for token in settings.added_tokens}
-    stop_ids = _config(inside / "generation_config.json").get("eos_token_id") or []
+    # As transformers does, which makes a missing generation config from the model's.
+    generation = _config(inside / "generation_config.json") or model
+    stop_ids = generation.get("eos_token_id", text_model.get("eos_token_id")) or []
     info = TokenizerInfo(
         commit=commit,
         vocab_size=len(spelled),
@@ -179,7 +183,7 @@ def _extend(tokenizer: Any, settings: TokenizerSettings) -> dict[str, str]:
 
 
 def _config(path: Path) -> dict[str, Any]:
-    try:
-        return dict(orjson.loads(path.read_bytes())) if path.is_file() else {}
+    try:  # Not with orjson, which refuses the `Infinity` of some models' configs.
+        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
     except (ValueError, TypeError):
         raise RecipeError(f"{path} is not a JSON object. Fetch it again, or remove it.") from None

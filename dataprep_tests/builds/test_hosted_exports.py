@@ -210,3 +210,40 @@ def test_a_row_that_cannot_be_expressed_is_left_out_with_its_reason_and_warned_o
 def test_a_recipe_that_cannot_be_expressed_is_refused(project, name, rows, settings, message):
     with pytest.raises(RecipeError, match=message):
         project.build(rows, exports=name, **settings)
+
+
+def with_tool(name, schema=STRICT):
+    return chat("Q", "A") | {
+        "tools": [{"type": "function", "function": {"name": name, "parameters": schema}}]
+    }
+
+
+@pytest.mark.parametrize(("export", "refused"), [("openai", [2, 3, 5, 6]), ("gemini", [3, 4, 6])])
+def test_a_tools_name_keeps_to_its_services_rule(project, export, refused):
+    names = ["count-stock", "shop.stock", "count stock", "9lives", "a" * 65, "a" * 129]
+    checks = {"exportable_rows": {"fail": 1}}
+    build = project.build(list(map(with_tool, names)), exports=export, checks=checks, **QWEN)
+    assert build.reasons() == dict.fromkeys(refused, "not_exportable")
+
+
+def test_what_a_service_may_refuse_is_warned_of(project):
+    def finding(rows, export, **settings):
+        build = project.build(rows, exports=export, **QWEN, **settings)
+        found = verdict(build.result, "training_set", "exportable_rows")
+        return found.summary.partition("; ")[2] if found.status == "warn" else build
+
+    bare = [with_tool("add", {"type": "object", "properties": {"terms": {"type": "array"}}})]
+    assert "at least 10" in finding(numbered_chats(9), "openai")
+    assert finding(numbered_chats(10), "openai").rejects == []
+    assert "without `items`" in finding(numbered_chats(9) + bare, "openai")
+    lines = (finding(None, "gemini").folder / "exports/gemini/train.jsonl").read_text()
+    assert '"parametersJsonSchema"' in lines
+    assert "at most 5,000" in finding(numbered_chats(5100), "gemini", validation=0.99)
+
+
+def test_mlx_is_offered_only_where_no_answer_is_masked(project):
+    def card(**settings):
+        build = project.build([chat("Q", "A", "R", "B")], exports="openai", **settings)
+        return (build.folder / "README.md").read_text()
+
+    assert "MLX" in card() and "MLX" not in card(train={"turns": "last"})

@@ -138,3 +138,10 @@ def test_a_row_that_datasets_cannot_parse_is_rejected(project):
     assert str(10**30) in build.rejects[0]["detail"]
     with pytest.raises(RecipeError, match="`template_arguments` of `data`"):
         project.build(PAIRS, chat_template=with_tone(project), template_arguments={"tone": 10**30})
+
+
+def test_an_answer_with_a_tools_result_is_rejected_since_the_trainer_would_train_it(project):
+    used = [calls(town="Oslo"), says("tool", "Sleet"), says("assistant", "Wet.")]
+    rows = [*TOOL_PAIRS, TOOL_PAIRS[0] | {"chosen": used}, TOOL_PAIRS[0] | {"rejected": used}]
+    build = project.build(rows, chat_template=trl_template("qwen2_5"), checks=LENIENT)
+    assert build.reasons() == dict.fromkeys((len(rows) - 1, len(rows)), "unsupported_content")

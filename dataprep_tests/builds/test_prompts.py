@@ -273,3 +273,17 @@ def test_verls_own_data_set_loads_every_prompt_with_the_cards_lines(project, mon
     found = run_with("verl", LOAD_IN_VERL, lines | {"tokenizer": build.folder / "tokenizer"})
     assert found == [[n, row["prompt"], row["answer"]] for n, row in enumerate(build.rows())]
     assert len(found) == len(SUMS)
+
+
+def test_verl_is_given_the_builds_tokenizer_and_no_prompt_without_its_tools(project):
+    build = project.build(SUMS, KEPT, exports="verl")
+    lines = yaml.safe_load(snippets(build)["verl"])
+    assert lines["actor_rollout_ref"]["model"] == {
+        "tokenizer_path": str(build.folder / "tokenizer")
+    }
+    assert lines["reward"]["custom_reward_function"].keys() == {"path", "name"}
+    rows = [row | {"tools": [{"name": "add", "parameters": {}}]} for row in SUMS]
+    settings = {"exports": "verl", "chat_template": trl_template("qwen2_5")}
+    with pytest.raises(RecipeError, match="tool_config_path"):
+        project.build(rows, KEPT, **settings)
+    assert "tools" not in project.build(rows, KEPT | {"ignore": "tools"}, **settings).rows()[0]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 from datasets import load_from_disk
 
 from dataprep_tests.delivery.hub import TOKEN, Hub, Repository
@@ -134,3 +135,19 @@ def test_the_hub_gets_nothing_in_public_or_over_other_data_by_accident(project, 
         assert (refused.returncode, cause in refused.stderr, hub.uploads) == (1, True, 0)
     succeeds(project, "push", "hf://datasets/org/open", "--public", env=hub.env)
     assert "latest.json" in hub.repositories["org/open"].files
+
+
+def test_a_push_keeps_the_owners_card(project, hub):
+    card = b"---\nlicense: mit\nextra_gated_prompt: Ask first.\n---\n# Ours\n\nRead this.\n"
+    hub.repositories = {"org/set": (repository := Repository(True, {"README.md": card}))}
+    for rows in (3, 4):
+        build = project.build(numbered_chats(rows))
+        succeeds(project, "push", "hf://datasets/org/set", env=hub.env)
+        repository.files["README.md"] += f"Note {rows}.\n".encode()
+    _, metadata, text = repository.files["README.md"].decode().split("---\n", 2)
+    assert (
+        yaml.safe_load(metadata).items()
+        >= {"license": "mit", "extra_gated_prompt": "Ask first."}.items()
+    )
+    assert build.folder.name in metadata and text.count("## Sources") == 1
+    assert text.startswith("# Ours\n\nRead this.\n") and text.endswith("Note 3.\nNote 4.\n")

@@ -151,3 +151,11 @@ def test_the_manifest_records_the_commit_that_was_read(hub, project):
     build = Build(project.output / "latest")
     assert (build.manifest["sources"]["set"]["commit"], build.texts()[0][0]) == (OLD, "a")
     assert build.manifest["evaluation_commits"] == {"exam": NEW}
+
+
+@pytest.mark.parametrize("split", ["train.clean", "2024"])
+def test_a_split_may_have_any_name_that_datasets_allows(project, split):
+    project.write("set/a.jsonl", [{"text": "Oak is a hard wood."}])
+    files = f"data_files: [{{split: '{split}', path: a.jsonl}}]"
+    project.write("set/README.md", f"---\nconfigs: [{{config_name: default, {files}}}]\n---\n")
+    assert len(project.build(sources=[{"hub": {"id": "set", "split": split}}]).rows()) == 1

@@ -120,3 +120,10 @@ def test_a_revision_that_is_gone_is_refused_though_it_is_cached(hub):
     hf_hub_download(NAME, "tokenizer.json", revision="gone")
     with pytest.raises(RecipeError, match="Check its name and revision"):
         download_tokenizer(NAME, "gone")
+
+
+def test_offline_a_part_that_another_program_left_is_not_taken_for_the_whole(hub, monkeypatch):
+    hf_hub_download(NAME, "tokenizer.json")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(DataprepError, match=r"may lack a part of .*chat_template\.jinja"):
+        download_tokenizer(NAME, "main")

@@ -169,6 +169,9 @@ def _files(manifest: Manifest) -> Iterator[str]:
             (code(PROVENANCE), "Each example's source, file and row."),
             *((code(name), holds) for name, holds in at_home.items() if name in listed),
             (code(MANIFEST), "The recipe, versions, checksums, counts and verdicts."),
-            *((code(path.as_posix()), export.holds) for path, export in _exports(manifest).items()),
+            *(
+                (code(path.as_posix()), e.holds + manifest.export_remarks.get(e.path, ""))
+                for path, e in _exports(manifest).items()
+            ),
         ],
     )

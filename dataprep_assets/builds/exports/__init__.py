@@ -84,8 +84,11 @@ def remove_unexportable(recipe: Recipe, pool: ExamplePool) -> None:
         remove_inexpressible(recipe, pool, hosted)
 
 
-def write_exports(build: StagedBuild) -> None:
-    folder = build.plan.folder / "exports"
+def write_exports(build: StagedBuild) -> dict[str, str]:
+    """Returns their remarks for the card, by the export's `path`."""
+    folder, remarks = build.plan.folder / "exports", {}
     for name in dict.fromkeys(build.recipe.exports):
         folder.mkdir(exist_ok=True)
-        EXPORTS[name].write(build, folder)
+        if remark := EXPORTS[name].write(build, folder):
+            remarks[EXPORTS[name].path] = remark
+    return remarks

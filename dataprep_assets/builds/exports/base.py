@@ -14,8 +14,8 @@ from dataprep_assets.recipe.source import Source
 class Export:
     """Another form of a build, for one consumer. The kinds of build say which ones they allow."""
 
-    write: Callable[[StagedBuild, Path], None]
-    """Is given the build's `exports/` folder."""
+    write: Callable[[StagedBuild, Path], str | None]
+    """Is given the build's `exports/` folder. It may return a remark for the card."""
     path: str
     """A pattern for what it writes there."""
     holds: str
@@ -26,3 +26,5 @@ class Export:
     """For a hosted API: one row in its form. Raises `Rejected` for what that cannot express."""
     pairs: bool = False
     """Whether that form also has preference pairs."""
+    doubts: Callable[[Path], Iterable[str]] = lambda folder: ()
+    """Why its service may refuse the written files. Such limits change, so they only warn."""

@@ -1,12 +1,19 @@
 """The files of Gemini's supervised tuning on Vertex AI, which trains on every turn of the model."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from dataprep_assets.builds.exports.base import Export
-from dataprep_assets.builds.exports.hosted import cannot, weighted_messages, write_chats
+from dataprep_assets.builds.exports.hosted import (
+    cannot,
+    count_lines,
+    require_tool_names,
+    weighted_messages,
+    write_chats,
+)
 from dataprep_assets.builds.exports.staged_build import StagedBuild
 from dataprep_assets.conversations.model import Conversation, Function, Message
 from dataprep_assets.conversations.turn_order import INSTRUCTING
@@ -17,6 +24,7 @@ _TYPES = ("string", "number", "integer", "boolean", "array", "object")
 
 
 def _chat(conversation: Conversation, source: Source) -> dict[str, Any]:
+    require_tool_names(conversation, "[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
     row: dict[str, Any] = {}
     contents: list[dict[str, Any]] = []
     previous = None
@@ -88,7 +96,7 @@ def _is_openapi(schema: Any) -> bool:
         and all(isinstance(choice, str) for choice in schema.get("enum") or ())
         and isinstance(properties := schema.get("properties", {}), dict)
         and all(map(_is_openapi, properties.values()))
-        and ("items" not in schema or _is_openapi(schema["items"]))
+        and (_is_openapi(schema["items"]) if "items" in schema else schema["type"] != "array")
     )
 
 
@@ -96,4 +104,16 @@ def _write(build: StagedBuild, folder: Path) -> None:
     write_chats(build, {split: folder / "gemini" / f"{split}.jsonl" for split in build.data}, _chat)
 
 
-GEMINI = Export(_write, "gemini", "Files for Gemini's supervised tuning on Vertex AI.", chat=_chat)
+def _doubts(folder: Path) -> Iterator[str]:
+    path = folder / "gemini" / "validation.jsonl"
+    if path.is_file() and (rows := count_lines(path)) > 5000:
+        yield f"Vertex AI takes at most 5,000 validation examples, and there are {rows:,}"
+
+
+GEMINI = Export(
+    _write,
+    "gemini",
+    "Files for Gemini's supervised tuning on Vertex AI.",
+    chat=_chat,
+    doubts=_doubts,
+)

@@ -5,6 +5,7 @@ that asks for more is refused, and a row that needs more is left out of the whol
 of a build then holds the same rows, and `rejected.jsonl` accounts for the others.
 """
 
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,7 @@ from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.conversations.turn_order import with_system
 from dataprep_assets.conversations.values import filled, is_switch
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
@@ -59,6 +61,20 @@ def _said_to_template(arguments: Mapping[str, object] | None) -> list[str]:
     return [
         key for key, value in (arguments or {}).items() if filled(value) and not is_switch(value)
     ]
+
+
+def require_tool_names(conversation: Conversation, pattern: str) -> None:
+    names = [tool["function"]["name"] for tool in conversation.tools or ()]
+    messages = conversation.messages + (conversation.rejected or [])
+    names += [call["name"] for message in messages for call in message.tool_calls or ()]
+    for name in names:
+        if not re.fullmatch(pattern, name):
+            raise cannot(f"the tool name {excerpt(name)}, which has to match `{pattern}`")
+
+
+def count_lines(path: Path) -> int:
+    with path.open("rb") as lines:
+        return sum(1 for _ in lines)
 
 
 def weighted_messages(conversation: Conversation, source: Source) -> list[tuple[Message, bool]]:

@@ -18,11 +18,16 @@ from dataprep_assets.cache.arrow import Ints, flat
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.model import Recipe
 
-_TOP_LEVEL = ("prompt", "tools", "data_source", "ability", "agent_name", "reward_model")
+_TOP_LEVEL = ("prompt", "data_source", "ability", "agent_name", "reward_model")
 """Columns that keep their place. So a set that was made for verl comes out as it went in."""
 
 
 def _write(build: StagedBuild, folder: Path) -> None:
+    if "tools" in build.plan.schema.names:
+        raise RecipeError(
+            "verl reads no tools from its data, so it would ask these prompts without theirs. List "
+            "them in its `multi_turn.tool_config_path`, and give the source `ignore: [tools]`."
+        )
     (folder / "verl").mkdir()
     for split in build.data:
         tables = _tables(build, split)
@@ -105,8 +110,8 @@ def _section(manifest: Manifest, build: Path) -> Iterator[str]:
     arguments = manifest.recipe["sources"][0]["template_arguments"]
     yield "## verl"
     yield (
-        f"Add this to your config. {truth} Other kept columns are in `extra_info`. verl takes its "
-        "tokenizer from the model, so give it the same template as this build's `tokenizer/` has."
+        f"Add this to your config. {truth} Other kept columns are in `extra_info`. It takes tools "
+        "only from `actor_rollout_ref.rollout.multi_turn.tool_config_path`."
     )
     lines = [
         "data:",
@@ -114,6 +119,13 @@ def _section(manifest: Manifest, build: Path) -> Iterator[str]:
         f"  val_files: {yaml_text(files.get('validation', files['train']))}",
         f"  max_prompt_length: {manifest.max_length}",
         *[f"  apply_chat_template_kwargs: {json.dumps(arguments)}"] * bool(arguments),
+        "actor_rollout_ref:",
+        "  model:",
+        f"    tokenizer_path: {yaml_text(build / 'tokenizer')}",
+        "reward:",
+        "  custom_reward_function: # Its built-in rewards know only their own data sets.",
+        "    path: reward.py",
+        "    name: compute_score",
     ]
     yield block("yml", lines)
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 
@@ -16,6 +17,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # At the default, looking for cycles among so many modules takes long.
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import suppress
 from functools import cache, cached_property
 from itertools import groupby
 from pathlib import Path
@@ -15,11 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from dataprep_assets import DataprepError, RecipeError, load_recipe
+from dataprep_assets import load_recipe
+from dataprep_assets.api import execute
 from dataprep_assets.cache.files import write_atomically
-from dataprep_assets.pipeline.graph import assets_of, with_upstream
+from dataprep_assets.pipeline.graph import with_upstream
 from dataprep_assets.pipeline.pipeline import Pipeline
-from dataprep_assets.pipeline.result import result_of
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
@@ -104,21 +103,13 @@ class Project:
         write_atomically(self.recipe, yaml.safe_dump(plain, allow_unicode=True, sort_keys=False))
         return self
 
-    def run(self, workers=1):
-        """Every step and check in order, as Dagster would run them but without its start-up."""
-        recipe = load_recipe(self.recipe)
-        with Pipeline(recipe, workers) as pipeline:
-            passed = set()
-            for asset, upstream in assets_of(recipe).items():
-                with suppress(DataprepError):
-                    if passed.issuperset(upstream):
-                        pipeline.materialize(asset)
-                        if all(verdict.status != "fail" for verdict in pipeline.check(asset)):
-                            passed.add(asset)
-            result = result_of(pipeline)
-        for error in pipeline.errors:
-            if isinstance(error, RecipeError):
-                raise error
+    def run(self, workers=1, **options):
+        """`dataprep_assets.run`, on an instance in memory. A crash is raised, not reported."""
+        from dataprep_tests.memory_instance import open_in_memory
+
+        result = execute(load_recipe(self.recipe), workers, opener=open_in_memory, **options)
+        for error in result.errors:
+            assert not error.startswith("The run failed"), error
         return result
 
     def materialize(self, asset):

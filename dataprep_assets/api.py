@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any
 
-from dataprep_assets.errors import RecipeError
+from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.execution.tasks import Progress
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.result import RunResult, result_of
@@ -48,7 +48,8 @@ def execute(
         with ExitStack() as turn, pipeline:  # A blocked run's report is written within its turn.
             report(STARTING, 0, 0)
             pipeline.output.require_own()
-            pipeline.start_tokenizer()
+            with suppress(DataprepError):  # A step reports a cluster that is gone, and alerts.
+                pipeline.start_tokenizer()
             # Imported only now, so that a worker loads the tokenizer meanwhile.
             from dataprep_assets.orchestration.alerts.reporting import send_alerts
             from dataprep_assets.orchestration.local.instance import open_instance

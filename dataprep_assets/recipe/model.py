@@ -17,6 +17,7 @@ from pydantic import (
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.recipe.base import (
     Column,
+    Count,
     Name,
     OneOrMore,
     Settings,
@@ -59,6 +60,23 @@ class Evaluation(Files):
     """Words in a row that make an overlap. Chinese, Japanese and Korean count characters."""
 
 
+class Budget(Settings):
+    """The size of the training split, in one unit."""
+
+    rows: Count | None = None
+    """Examples, before any packing."""
+    tokens: Count | None = None
+    """All their tokens."""
+    trained_tokens: Count | None = None
+    """The tokens that the loss falls on."""
+
+    @model_validator(mode="after")
+    def _one_unit(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give one of `rows`, `tokens` and `trained_tokens`")
+        return self
+
+
 class Recipe(Shared):
     """How to build one training set. Load it with `load_recipe`."""
 
@@ -84,8 +102,10 @@ class Recipe(Shared):
     """Evaluation files. Rows that overlap them are removed."""
     mix_by: Literal["rows", "trained_tokens"] = "rows"
     """What a source's `share` measures."""
+    budget: Budget | None = None
+    """Cut the training split down to this size, and keep its shares."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    """Decides the split, the rows that a cap keeps, and the shuffle."""
+    """Decides the split, the rows that a cap or a budget keeps, and the shuffle."""
     packing: bool = False
     """Pack whole examples into rows of at most `max_length` tokens."""
     exports: OneOrMore[str] = ()

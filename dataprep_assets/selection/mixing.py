@@ -1,4 +1,4 @@
-"""Mixing: the copies of each training example, by caps, then repeats, then shares."""
+"""Mixing: the copies of each training example, by caps, repeats, shares and then the budget."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
+from dataprep_assets.selection.budget import cut_to_budget
 from dataprep_assets.selection.caps import within_cap
 from dataprep_assets.selection.example_pool import ExamplePool
 
@@ -16,9 +17,9 @@ MAX_EXAMPLES = 500_000_000
 
 
 def mix(recipe: Recipe, pool: ExamplePool, training: Flags) -> Ints:
-    """The copies of each example. Rows are chosen whole, in a seeded random order."""
+    """The copies of each example. Rows are chosen in a seeded random order."""
     copies = (training & pool.kept).astype(np.int32)
-    if any(source.cap or source.share or source.repeat != 1 for source in recipe.sources):
+    if recipe.budget or any(s.cap or s.share or s.repeat != 1 for s in recipe.sources):
         mixer = _Mixer(pool, copies, recipe.seed)
         for number, source in enumerate(recipe.sources):
             mixer.cap_and_repeat(source, pool.source == number)
@@ -28,6 +29,8 @@ def mix(recipe: Recipe, pool: ExamplePool, training: Flags) -> Ints:
             raise RecipeError(
                 f"`repeat` asks for {total:,} examples, and can give at most {MAX_EXAMPLES:,}."
             )
+        if recipe.budget and total:
+            return cut_to_budget(pool, copies, mixer.random_keys, recipe.budget)
     return copies
 
 

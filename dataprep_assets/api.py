@@ -6,6 +6,10 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any
 
 from dataprep_assets.errors import DataprepError, RecipeError
+from dataprep_assets.execution.interrupts import (
+    raising_swallowed_interrupts,
+    resending_lost_interrupts,
+)
 from dataprep_assets.execution.tasks import Progress
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.result import RunResult, result_of
@@ -16,6 +20,7 @@ STARTING = "starting"
 """The title of a run's first report of progress."""
 
 
+@resending_lost_interrupts()
 def run(
     recipe: Recipe | str | os.PathLike[str] = "recipe.yaml",
     *,
@@ -57,7 +62,9 @@ def execute(
 
             turn.enter_context(pipeline.state.turn(lambda: report("waiting for another run", 0, 0)))
             instance = opened.enter_context((opener or open_instance)(recipe))
-            result = result_of(pipeline, run_in_dagster(pipeline, instance, verbose=verbose))
+            with raising_swallowed_interrupts():
+                run_id = run_in_dagster(pipeline, instance, verbose=verbose)
+            result = result_of(pipeline, run_id)
         undelivered = send_alerts(recipe, instance)
     for error in pipeline.errors:
         if isinstance(error, RecipeError):

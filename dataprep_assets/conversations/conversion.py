@@ -23,7 +23,7 @@ from dataprep_assets.recipe.review import decision_key, read_decisions
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.recipe.time_limit import Overdue
 from dataprep_assets.sources.ids import id_text
-from dataprep_assets.sources.model import Record, Records, UnsavedFormulas
+from dataprep_assets.sources.model import FaultyCells, Record, Records
 
 
 def needs_whole_file(source: Source, name: str | None) -> bool:
@@ -91,7 +91,7 @@ def conversations_of(
 
     def converted() -> Iterator[Converted]:
         for row, record in rows:
-            if type(record) is UnsavedFormulas:
+            if type(record) is FaultyCells:
                 record = record.checked(partial(_may_be_read, source, convert.format))
             if isinstance(record, Rejected):
                 legible = with_paths(record.columns or {}, paths)
@@ -126,7 +126,7 @@ def _may_be_read(source: Source, format: Format, column: str) -> bool:
         return False
     if source.transform or source.filters.function or format.recognizes:
         return True
-    names = chain(named, *format.columns(source).values())
+    names = chain(named, COLUMNS, *format.columns(source).values())
     return any(column in (name, name.partition(".")[0]) for name in names)
 
 

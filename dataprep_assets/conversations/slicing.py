@@ -23,7 +23,7 @@ def with_slice_counted(source: Source, files: SourceRecord, runner: Runner) -> S
         return source
     names, tasks = header_names(source), []
     for file in files.files:
-        content = file.file_type, file.compression, file.hash
+        content = file.file_type, file.compression, file.hash, source.finds_rows
         key = cache_key(__name__, settings_of(source, Reading), sorted(names), content)
         tasks.append(Task(file.label, key, _count, (Reader(file, file.whole, source, names),)))
     total = sum(r.counts["rows"] for r in runner.cached(f"{source.name}: counting", tasks, Receipt))

@@ -89,6 +89,7 @@ class Runner:
         """The results of some labelled calls, in order."""
         results: dict[int, T] = {}
         futures: dict[Future[T], int] = {}
+        remedy = "fewer workers" if self.workers.count > 1 else "smaller files, or more memory"
 
         def completed() -> Iterator[Future[T]]:
             files = for_tasks()
@@ -105,7 +106,7 @@ class Runner:
                 self.progress(title, 0, len(calls))
             for future in completed():
                 index = futures[future]
-                results[index] = _result(future, calls[index][0])
+                results[index] = _result(future, calls[index][0], remedy)
                 if self.progress:
                     self.progress(title, len(results), len(calls))
         except self.workers.deaths:
@@ -115,7 +116,7 @@ class Runner:
             waiting = [label for index, (label, *_) in enumerate(calls) if index not in ended]
             raise DataprepError(
                 f"A worker died while on {' or '.join(waiting[: self.workers.count])}. It may "
-                "have run out of memory: try fewer workers. Finished shards will be reused."
+                f"have run out of memory: try {remedy}. Finished shards will be reused."
             ) from None
         finally:
             self.workers.abandon(futures)
@@ -134,12 +135,12 @@ def _guarded(
         return function(*arguments)
 
 
-def _result(future: Future[T], label: str) -> T:
+def _result(future: Future[T], label: str, remedy: str) -> T:
     try:
         return future.result()
     except MemoryError:
         raise DataprepError(
-            f"Memory ran out on {label}. Try fewer workers. Finished shards will be reused."
+            f"Memory ran out on {label}. Try {remedy}. Finished shards will be reused."
         ) from None
     except Exception as error:
         error.add_note(f"While working on {label}.")

@@ -62,6 +62,13 @@ class Reading(Settings):
     """The sheet of a workbook."""
     documents: Literal["file", "paragraph", "line"] = "file"
     """What one document is in a text file."""
+    field: Column | None = None
+    """The key that lists the rows, in a file that is one JSON object."""
+
+    @property
+    def finds_rows(self) -> bool:
+        """Whether rows are looked for in one JSON object that no `field` is named for."""
+        return True
 
 
 class Files(Reading):
@@ -230,6 +237,11 @@ class Source(Shared, Shape, Files):
         if not self.cap and (self.cap_per or self.cap_prefer):
             raise ValueError("`cap_per` and `cap_prefer` do nothing without `cap`")
         return self
+
+    @property
+    def finds_rows(self) -> bool:
+        """A `transform` is given the whole object."""
+        return not self.transform
 
     def kept_fields(self) -> list[str]:
         """The row's columns that stages after `conversations` need."""

@@ -19,7 +19,7 @@ from dataprep_assets.sources.chunking import first_lines, line_chunks, seekable_
 from dataprep_assets.sources.listing import Found, find_files, suffixes
 from dataprep_assets.sources.model import Chunk, Reader, SourceFile, SourceRecord
 from dataprep_assets.sources.readers import READERS
-from dataprep_assets.sources.readers.json_text import holds_lines
+from dataprep_assets.sources.readers.json_lines import holds_lines
 
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5", b"\x50\x2a")
 """How gzip starts, and Zstandard with or without a skippable frame."""
@@ -82,7 +82,8 @@ def describe(found: Found, settings: Files, store: Store) -> SourceFile:
         if READERS[file_type] not in (READERS["json"], READERS["jsonl"]):
             return file
         with Reader(file, file.whole, settings).open_text(newline="") as stream:
-            lines = holds_lines(stream.read(1 << 20), file_type)
+            stated = settings.file_type and file_type != "json"  # Lines of JSON are JSON too.
+            lines = stated or (not settings.field and holds_lines(stream.read(1 << 20), file_type))
         file = file.model_copy(update={"file_type": "jsonl" if lines else "json"})
         if seekable_by_line(file, settings):
             return file.model_copy(update={"first_lines": first_lines(file)})

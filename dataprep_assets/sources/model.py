@@ -123,21 +123,20 @@ ENCODING_HINT = (
 )
 
 
-class UnsavedFormulas(Record):
-    """A workbook's row with formulas that have no saved result. It is faulty if one is needed."""
+CellFault = tuple[Reason, str]
 
-    cells: dict[str, str]
-    """For each of their columns, the cell's address."""
+
+class FaultyCells(Record):
+    """A workbook's row with errors or unsaved formulas. It is rejected only if one is needed."""
+
+    faults: dict[str, CellFault]
 
     def checked(self, is_needed: Callable[[str], bool]) -> Record | Rejected:
-        if not (needed := next(filter(is_needed, self.cells), None)):
+        if not (needed := next(filter(is_needed, self.faults), None)):
             return dict(self)
-        fault = Rejected(
-            Reason.MISSING_FIELD,
-            f"`{needed}` ({self.cells[needed]}) is a formula with no saved result. Open the "
-            "workbook in a spreadsheet program and save it",
-        )
-        fault.columns = {name: cell for name, cell in self.items() if name not in self.cells}
+        reason, problem = self.faults[needed]
+        fault = Rejected(reason, f"`{needed}` {problem}")
+        fault.columns = {name: cell for name, cell in self.items() if name not in self.faults}
         return fault
 
 

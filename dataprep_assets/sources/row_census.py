@@ -27,6 +27,7 @@ from pydantic import BaseModel
 
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import MAX_ROW_BYTES, Reader
+from dataprep_assets.sources.readers.json_document import lists_one_chat
 from dataprep_assets.text_decoding import line_text
 
 _BLOCK = 1 << 20
@@ -130,9 +131,11 @@ def _one_record(lines: list[str], delimiters: str) -> bool:
 
 def _json(reader: Reader, stored: set[int], until: int) -> Census:
     """By the standard library. Past an element that is too large or deep, nothing is counted."""
-    decode, count = json.JSONDecoder(parse_int=str).raw_decode, 0
+    decode, count, value = json.JSONDecoder(parse_int=str).raw_decode, 0, None
     with reader.open_text("") as stream:
-        text, at = stream.read(_BLOCK).lstrip().removeprefix("["), 0
+        text = stream.read(_BLOCK).lstrip()
+        at = int(text.startswith("[") and not lists_one_chat(reader))
+        is_object = text.startswith("{")
 
         def read_more() -> bool:
             nonlocal text, at
@@ -140,17 +143,21 @@ def _json(reader: Reader, stored: set[int], until: int) -> Census:
                 text, at = text[at:] + more, 0
             return bool(more)
 
-        while count < until:
+        while count <= until:
             if len(text) - at < _BLOCK // 2:
                 read_more()
             at = _BETWEEN_VALUES.match(text, at).end()  # type: ignore[union-attr]
             if at == len(text) and not read_more():
                 break
             try:
-                at, count = decode(text, at)[1], count + 1
+                (value, at), count = decode(text, at), count + 1
             except (ValueError, RecursionError):
                 if len(text) - at > MAX_ROW_BYTES or not read_more():
                     return Census(missing=_up_to(count + 1, stored).missing)
+    if is_object and count == 1 and isinstance(value, dict) and len(stored) > 1:
+        # Its rows are in the shortest of its parts that has room for the stored ones.
+        sizes = [len(part) for part in (value, *value.values()) if isinstance(part, list | dict)]
+        count = min((size for size in sizes if size >= max(stored)), default=1)
     return _up_to(count, stored)
 
 

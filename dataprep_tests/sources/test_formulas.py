@@ -74,6 +74,19 @@ def test_only_a_column_that_is_needed_costs_the_row(project, column, settings, e
     assert first_prompt(project, workbook(column), **settings) == expected
 
 
+@pytest.mark.parametrize(
+    ("column", "cell", "expected"),
+    [
+        ("ratio", b'<c r="C2" t="e"><f>1/0</f><v>#DIV/0!</v></c>', "Say"),
+        ("note", b'<c r="C2" t="e"><v>#N/A</v></c>', "Say"),
+        ("input", b'<c r="C2" t="e"><v>#REF!</v></c>', "wrong_type"),
+        ("split", b'<c r="C2" t="e"><v>#N/A</v></c>', "wrong_type"),
+    ],
+)
+def test_so_does_an_error(project, column, cell, expected):
+    assert first_prompt(project, workbook(column, cell)) == expected
+
+
 def test_an_unread_column_of_formulas_is_not_taken_for_empty(project):
     project.write("a.xlsx", workbook("passage"))
     outcome = project.configure(source={"path": "a.xlsx"}).run()

@@ -67,7 +67,7 @@ def test_rows_past_the_limit_are_counted_unparsed(project, monkeypatch, name):
     project.write(name, rows if name == "data.jsonl" else json.dumps(rows))
     if name == "data.parquet":
         pq.write_table(pa.Table.from_pylist(rows), project.folder / name)
-    parsed = counting(monkeypatch, json_text, "_parse")
+    parsed = counting(monkeypatch, json_text, "_parsed_quickly")
     batches = counting(monkeypatch, columnar, "_rows")
     counts = conversations_record(project.configure(source={"path": name, "limit": 5})).counts
     assert (counts["rows"], counts["unread"]) == (5, 2995)

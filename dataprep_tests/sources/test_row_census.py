@@ -71,6 +71,8 @@ def test_each_row_that_is_left_out_is_found(missing, rows):
         ("tsv", 'prompt\tanswer\n"To be\tor not\nq\ta\n', [2, 3], []),
         ("json", '{"a": 1}\n{\n"a": 2}', [1], [2]),
         ("json", '[{"a": 1}, ' + "[" * 9999 + "]" * 9999 + ', {"a": 2}]', [1, 3], [2]),
+        ("json", '{"v": [1], "data": [{}, {}, {}, {}]}', [1, 3], [2, 4]),
+        ("json", '[{"role": "user"}, {"role": "assistant"}]', [1], []),
         ("jsonl", '\ufeff\n{"a": 1}\r\n\u3000\nnot JSON', [2], [4]),
         ("txt", "\n\nOne\n\nTwo\n", [], [1]),
     ],

@@ -90,10 +90,9 @@ def test_a_workbooks_cells_are_text(project):
         [],
         ["Question", "Answer"],
         *(["q", cell] for cell in cells),
-        ["q", "#N/A"],
     ]
     texts = ["007", "7", "0.3", "TRUE", "2031-04-05", ""]
-    expected = [*({"question": "q", "answer": text} for text in texts), "wrong_type"]
+    expected = [{"question": "q", "answer": text} for text in texts]
     content = workbook(notes=[["Read me"]], faq=rows)
     assert records(project, "a.xlsx", content) == list(enumerate(expected, 4))
 
@@ -102,6 +101,41 @@ def test_a_fraction_keeps_the_15_digits_that_a_spreadsheet_shows(project):
     content = workbook(faq=[[*ROW], ["q", 1234567.25], ["q", 2 / 3]])
     answers = [record["answer"] for _, record in records(project, "a.xlsx", content)]
     assert answers == ["1234567.25", "0.666666666666667"]
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (0.00001, "General", "0.00001"),
+        (-2.5e-9, "General", "-0.0000000025"),
+        (1.5e15, "0", "1500000000000000"),
+        (6.02e23, "General", "6.02E+23"),
+        (1.5, "[h]:mm", "36:00"),
+        (1.5, "[h]:mm:ss", "36:00:00"),
+        (100 + 1 / 86400, "[h]:mm", "2400:00:01"),
+        (-1 / 48, "[hh]:mm", "-00:30"),
+        (9.5 / 24, "h:mm", "9:30"),
+        (9.5 / 24, "hh:mm:ss", "09:30:00"),
+    ],
+)
+def test_a_number_or_a_duration_reads_as_it_is_typed(project, value, number_format, shown):
+    book = openpyxl.Workbook()
+    book.active.append([*ROW])
+    book.active.append(["q", value])
+    book.active["B2"].number_format = number_format
+    book.save(project.folder / "a.xlsx")
+    assert records(project, "a.xlsx") == [(2, {"question": "q", "answer": shown})]
+
+
+@pytest.mark.parametrize("part", ["xl/sharedStrings.xml", "xl/worksheets/sheet2.xml"])
+def test_a_workbook_that_unpacks_past_the_limit_is_refused_unparsed(project, monkeypatch, part):
+    monkeypatch.setattr("dataprep_assets.sources.readers.workbook.MAX_WORKBOOK_BYTES", 1 << 20)
+    whole = zipfile.ZipFile(io.BytesIO(workbook(a=[[*ROW], ["a", "b"]])))
+    with zipfile.ZipFile(project.folder / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in {*whole.namelist(), part}:
+            archive.writestr(name, b"<" * (3 << 20) if name == part else whole.read(name))
+    with pytest.raises(DataprepError, match=r"a\.xlsx: it unpacks to 3 MiB, .* at most 1 MiB"):
+        records(project, "a.xlsx")
 
 
 def test_of_two_sheets_with_data_one_has_to_be_chosen(project):

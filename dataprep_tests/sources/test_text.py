@@ -2,6 +2,7 @@ from itertools import pairwise
 
 import pytest
 
+from dataprep_assets import DataprepError
 from dataprep_tests.sources.support import records
 from dataprep_tests.support import GPT2, public_data, reference_tokenizer
 
@@ -19,6 +20,41 @@ END = "<|endoftext|>"
 def test_what_a_document_is(project, documents, expected):
     rows = records(project, "a.txt", "\ufeffa\r\nb\n \n\n c\n", documents=documents)
     assert {row: record["text"] for row, record in rows} == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "file_type"),
+    [
+        ("question\tanswer\r\nWhy?\tSo.\r\n", "tsv"),
+        ("Our FAQ\n\nQuestion\tAnswer\tSeen\nWhy?\tSo.\t3\n", "tsv"),
+        ('Frage\tAntwort\nWarum?\t"Darum.\nEben."\nWie?\tSo.\n', "tsv"),
+        ("prompt;completion\nWhy?;So.\n", "csv"),
+        ("id,text\n1,One\n2,Two\n", "csv"),
+        ('{"question": "Why?", "answer": "So."}\n' * 2, "json"),
+        ('[\n  {\n    "question": "Why?", "answer": "So."}]', "json"),
+    ],
+)
+def test_a_table_or_json_saved_as_text_is_asked_about(project, content, file_type):
+    with pytest.raises(
+        DataprepError, match=f"faq.txt: .*`file_type: {file_type}`.*`file_type: txt`"
+    ):
+        records(project, "faq.txt", content)
+    (_, first), *_ = records(project, "faq.txt", file_type=file_type)
+    assert {"Why?", "Warum?", "One"} & {*first.values()}
+    assert records(project, "faq.txt", file_type="txt") == [(1, {"text": content})]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\tIt was late.\n\tWe left.\n",
+        "Well, no.\nYes, then.\n",
+        "A title\twith a tab\n\nAnd prose, after it.\n",
+        "[1] A note.\n{braces}\n",
+    ],
+)
+def test_prose_is_not(project, content):
+    assert records(project, "a.txt", content) == [(1, {"text": content})]
 
 
 @pytest.mark.slow

@@ -23,12 +23,8 @@ from dataprep_assets.sources.readers.columnar import (
     read_parquet,
 )
 from dataprep_assets.sources.readers.delimited import read_delimited
-from dataprep_assets.sources.readers.json_text import (
-    count_json,
-    count_json_lines,
-    read_json,
-    read_json_lines,
-)
+from dataprep_assets.sources.readers.json_document import count_json, read_json
+from dataprep_assets.sources.readers.json_lines import count_json_lines, read_json_lines
 from dataprep_assets.sources.readers.text import read_text
 from dataprep_assets.sources.readers.workbook import read_workbook
 

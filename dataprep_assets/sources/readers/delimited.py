@@ -7,6 +7,7 @@ from itertools import islice
 from typing import IO
 
 from dataprep_assets.reasons import Reason, Rejected
+from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import ENCODING_HINT, Reader, Records, UnreadableFile
 from dataprep_assets.sources.readers.csv_rows import CsvDialect, split_rows
 from dataprep_assets.sources.readers.header import (
@@ -32,6 +33,19 @@ def read_delimited(reader: Reader) -> Records:
     with _from_line(reader, header_row) as stream:
         rows = split_rows(stream, header_row, replace(dialect, quoted=quoted))
         yield from table_records(_decodable(rows, reader), reader, padded=False)
+
+
+def table_delimiter(reader: Reader) -> str | None:
+    """That of a text which starts as a table: with known names, or with tabs that line up."""
+    dialect, header_row = _dialect(reader)
+    with _from_line(reader, header_row) as stream:
+        lines = [line or "" for line in islice(bounded_lines(stream), HEADER_WITHIN)]
+    rows = list(dialect.reader(filter(str.strip, lines), strict=False))[: HEADER_WITHIN // 3]
+    if len(rows) < 2 or sum(map(bool, rows[0])) < 2:
+        return None
+    known = len(reader.known_columns.intersection(map(fold, rows[0])))
+    aligned = {*map(len, rows)} == {len(rows[0])} and (known or dialect.delimiter == "\t")
+    return dialect.delimiter if known > 1 or aligned else None
 
 
 def _dialect(reader: Reader) -> tuple[CsvDialect, int]:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
-from dataprep_assets.sources.model import ENCODING_HINT, MAX_ROW_BYTES, UnreadableFile
+from dataprep_assets.sources.model import ENCODING_HINT, MAX_ROW_BYTES, Reader, UnreadableFile
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _STRING_BODY = re.compile(r'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _STRUCTURE = re.compile(rf'{_STRING}|["\[\]{{}},]', re.DOTALL)
+_OUTERMOST = (("[", 1), ("{", 1), ("]", 0), ("}", 0))
 
 
 def _balanced(levels: int) -> str:
@@ -25,19 +26,33 @@ class Element(NamedTuple):
     """Of one that is too large, only the start."""
     line: int
     too_large: bool
+    span: range
+    """Where it stands in the stream, in characters."""
 
 
-def split_elements(stream: IO[str]) -> Iterator[Element]:
-    """Each element of a top-level array, or of each top-level object.
+def elements_of(
+    reader: Reader, inside: str = "[]", within: Element | None = None
+) -> Iterator[Element]:
+    """Those of a file, or of one of its values."""
+    with reader.open_text(newline="") as stream:
+        if within:
+            yield from split_elements(stream, inside, within.span, within.line)
+        else:
+            yield from split_elements(stream, inside)
 
-    `[{"a": "],"}, {oops}]` gives `{"a": "],"}` and `{oops}`.
 
-    Only quotes and brackets are followed here.
+def split_elements(
+    stream: IO[str], inside: str = "[]", span: range = range(2**62), line: int = 1
+) -> Iterator[Element]:
+    """What stands `inside` these brackets at the top level, or else each top-level value.
+
+    `[{"a": "],"}, {oops}]` gives `{"a": "],"}` and `{oops}`, and `{"a": 1}` inside `{}` gives
+    `"a": 1`. Only quotes and brackets are followed here, within a `span` that starts on `line`.
     """
     parts: list[str] = []
-    size = depth = count = 0
-    line = first_line = 1
-    floor: int | None = None  # The depth between elements: 1 in an array, 0 between objects.
+    size = depth = count = read = 0
+    first_line = line
+    floor: int | None = None  # The depth between elements: 1 inside the brackets, else 0.
     in_string, carried = False, ""
 
     def hold(text: str) -> None:
@@ -46,21 +61,28 @@ def split_elements(stream: IO[str]) -> Iterator[Element]:
             parts.append(text)
         size, line = size + len(text), line + text.count("\n")
 
-    def start_line() -> int:
+    def held(end: int = 0) -> Element:
         text = "".join(parts)
-        return first_line + text.count("\n", 0, len(text) - len(text.lstrip()))
+        blank = len(text) - len(text.lstrip())
+        start_line = first_line + text.count("\n", 0, blank)
+        return Element(
+            text.strip(), start_line, size > MAX_ROW_BYTES, range(end - size + blank, end)
+        )
 
-    def element(last: str) -> Iterator[Element]:
+    def element(last: str, end: int) -> Iterator[Element]:
         nonlocal size, count, first_line
         hold(last)
-        found = Element("".join(parts).strip(), start_line(), size > MAX_ROW_BYTES)
+        found = held(end)
         parts.clear()
         size, first_line = 0, line
         if found.text or found.too_large:
             count += 1
             yield found
 
-    while block := stream.read(1 << 20):
+    while read < span.start and (block := stream.read(min(1 << 20, span.start - read))):
+        read += len(block)
+    while block := stream.read(min(1 << 20, span.stop - read)):
+        offset, read = read - len(carried), read + len(block)
         block, carried, start, position = carried + block, "", 0, 0
         if floor is None:
             if not (opening := block.lstrip()[:1]):
@@ -70,7 +92,7 @@ def split_elements(stream: IO[str]) -> Iterator[Element]:
                 typed = opening.isascii() and opening.isprintable()
                 hint = "Remove what stands around the data" if typed else ENCODING_HINT
                 raise UnreadableFile(f"JSON starts with [ or {{, not {opening!a}. {hint}")
-            floor = int(opening == "[")
+            floor = int(opening in inside)
         while position < len(block):
             if in_string:
                 position = _STRING_BODY.match(block, position).end()  # type: ignore[union-attr]
@@ -84,24 +106,25 @@ def split_elements(stream: IO[str]) -> Iterator[Element]:
                 break
             position, mark = match.end(), block[match.start()]
             depth += (mark in "[{") - (mark in "]}")
+            outermost = floor and (mark, depth) in _OUTERMOST
             if mark == '"':
                 in_string = position == match.start() + 1
-            elif depth < 0 or (floor and (mark, depth) in (("}", 0), ("{", 1))):
+            elif depth < 0 or (outermost and mark not in inside):
                 hold(block[start:position])
                 raise UnreadableFile(
                     f"a bracket or quote is unbalanced in record {count + 1}, from line "
-                    f"{start_line()}"
+                    f"{held().line}"
                 )
-            elif (mark, depth) == (",", floor) or (floor and (mark, depth) in (("[", 1), ("]", 0))):
-                yield from element(block[start : match.start()])
+            elif outermost or (mark, depth) == (",", floor):
+                yield from element(block[start : match.start()], offset + match.start())
                 start = position
             elif depth == floor == 0:
-                yield from element(block[start:position])
+                yield from element(block[start:position], offset + position)
                 start = position
         hold(block[start:])
     if depth or in_string:
         raise UnreadableFile(
             f"the JSON is not closed: the file is cut short, or a quote or bracket is missing in "
-            f"record {count + 1}, from line {start_line()}"
+            f"record {count + 1}, from line {held().line}"
         )
-    yield from element("")
+    yield from element("", read)

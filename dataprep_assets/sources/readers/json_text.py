@@ -1,113 +1,65 @@
-"""JSON Lines and JSON arrays, streamed. A broken line costs only itself."""
+"""Parsing one JSON value, with nothing lost or altered."""
 
 import json
 import math
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 import orjson
 
 from dataprep_assets.quoting import excerpt, excerpt_around
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.base import fold
-from dataprep_assets.sources.model import (
-    ENCODING_HINT,
-    Reader,
-    Record,
-    Records,
-    UnreadableFile,
-    too_large,
-)
-from dataprep_assets.sources.readers.json_splitter import Element, split_elements
-from dataprep_assets.sources.readers.lines import bounded_lines
+from dataprep_assets.sources.model import ENCODING_HINT, Reader, Record
 from dataprep_assets.text_decoding import line_text
 
 MAX_NESTING = 254
 """How deeply a row's JSON may nest. It is as deep as orjson writes."""
 
+_SPEAKERS = frozenset({"role", "from", "speaker", "sender"})
 _EXPONENT_SIGN = b"+" if b"+" in orjson.dumps(1e20) else b""
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-def holds_lines(head: str, file_type: str) -> bool:
-    """Whether JSON that starts like this has a record on each line, whatever its suffix says."""
-    first = head.lstrip().partition("\n")[0].strip()
-    if file_type == "json":
-        return first.startswith("{") and first.endswith("}")
-    return first != "{" and not first.startswith("[")
-
-
-def read_json_lines(reader: Reader) -> Records:
-    for row, line in _lines(reader):
-        if line is None:
-            yield row, too_large()
-        elif not line.isspace() and (record := _parse(line, reader)) is not None:
-            yield row, record
-
-
-def count_json_lines(reader: Reader) -> int:
-    return sum(
-        line is None or line[:1] in ("{", b"{") or bool(line_text(line).strip())
-        for _, line in _lines(reader)
-    )
-
-
-def _lines(reader: Reader) -> Iterator[tuple[int, Any]]:
-    chunk, plain = reader.chunk, reader.settings.encoding == "utf-8"
-    stream: IO[Any] = reader.open_bytes() if plain else reader.open_text(newline="\n")
-    with stream:
-        if chunk.start:
-            stream.seek(chunk.start)
-        lines = enumerate(islice(bounded_lines(stream), chunk.lines or None), chunk.first_row)
-        first, stop = reader.rows
-        yield from islice(lines, first - 1, stop and stop - 1)
-
-
-def read_json(reader: Reader) -> Records:
-    with reader.open_text(newline="") as stream:
-        for row, element in enumerate(split_elements(stream), 1):
-            record = too_large() if element.too_large else _parse(element.text, reader)
-            if isinstance(record, Rejected):
-                _require_json_syntax(element, row)
-            if record is not None:
-                yield row, record
-
-
-def _require_json_syntax(element: Element, row: int) -> None:
-    """After a stray quote or bracket, nothing says where the next record starts."""
-    try:
-        with suppress(RecursionError):
-            json.loads(element.text, parse_int=str)
-    except json.JSONDecodeError as error:
-        at_the_end = error.msg.startswith("Unterminated") or len(element.text) - error.pos < 12
-        if not (element.too_large and at_the_end):
-            raise UnreadableFile(
-                f"record {row} is not valid JSON on line {element.line + error.lineno - 1}: "
-                f"{error.msg.removesuffix(' at')} near {excerpt_around(element.text, error.pos)}"
-            ) from None
-
-
-def count_json(reader: Reader) -> int:
-    with reader.open_text(newline="") as stream:
-        return sum(1 for _ in split_elements(stream))
-
-
-def _parse(text: str | bytes, reader: Reader) -> Record | Rejected | None:
+def parse_row(text: str | bytes, reader: Reader) -> Record | Rejected | None:
+    """`None` for a blank line. A bare list of messages is a chat."""
     if type(value := _parsed_quickly(text)) is dict:
         return value
     if not (text := line_text(text)).strip():
         return None
-    try:
-        value = reader.misencoded(text) or parse_exactly(text)
-    except Rejected as rejected:
-        return rejected.with_traceback(None)
-    if isinstance(value, Rejected):
+    value = value or parse_value(text, reader)
+    if isinstance(value, Rejected) and value.reason is Reason.INVALID_ENCODING:
         value.columns = _despite_bad_bytes(text)
     if isinstance(value, dict | Rejected):
         return value
+    if is_chat(value):
+        return {"messages": value}
     return Rejected(Reason.INVALID_ROW, f"expected a JSON object, found {excerpt(value)}")
+
+
+def parse_value(text: str, reader: Reader) -> Any:
+    """The value, or the `Rejected` that says why there is none."""
+    try:
+        return reader.misencoded(text) or parse_exactly(text)
+    except Rejected as rejected:
+        rejected.__context__ = None  # It holds the text.
+        return rejected.with_traceback(None)
+
+
+def first_item(text: str) -> Any:
+    """That of a list, of which the start is enough. `None` for anything else."""
+    with suppress(ValueError, RecursionError):
+        if text.startswith("["):
+            return json.JSONDecoder().raw_decode(text[1:].lstrip())[0]
+    return None
+
+
+def is_chat(value: Any) -> bool:
+    return isinstance(value, list) and any(map(is_message, value[:1]))
+
+
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and not _SPEAKERS.isdisjoint(map(fold, value))
 
 
 def _parsed_quickly(text: str | bytes) -> Any:

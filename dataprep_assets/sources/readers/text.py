@@ -1,13 +1,29 @@
 """Plain text: one document per file, paragraph or line, exactly as it is written."""
 
+import re
 from itertools import groupby
 
 from dataprep_assets.reasons import Reason, Rejected
-from dataprep_assets.sources.model import ENCODING_HINT, MAX_ROW_BYTES, Reader, Records, too_large
+from dataprep_assets.sources.model import (
+    ENCODING_HINT,
+    MAX_ROW_BYTES,
+    Reader,
+    Records,
+    UnreadableFile,
+    too_large,
+)
+from dataprep_assets.sources.readers.delimited import table_delimiter
 from dataprep_assets.sources.readers.lines import bounded_lines
+
+_JSON = re.compile(r'\s*(\[\s*){0,2}\{\s*"[^"\n]*"\s*:')
 
 
 def read_text(reader: Reader) -> Records:
+    if not reader.settings.file_type and (other := _other_type(reader)):
+        raise UnreadableFile(
+            f"it looks like {other.upper()}. Set `file_type: {other}` in its source to read its "
+            "rows, or `file_type: txt` to train on it as it is written"
+        )
     unit = reader.settings.documents
 
     def document_of(numbered: tuple[int, str | None]) -> int:
@@ -30,3 +46,12 @@ def read_text(reader: Reader) -> Records:
                 yield first, Rejected(Reason.INVALID_ENCODING, f"it holds NUL. {ENCODING_HINT}")
             elif text.strip():
                 yield first, reader.misencoded(text) or {"text": text}
+
+
+def _other_type(reader: Reader) -> str | None:
+    """Spreadsheet programs save tables as `.txt`, and editors add that suffix to anything."""
+    with reader.open_text(newline="") as stream:
+        if _JSON.match(stream.read(1 << 12)):
+            return "json"
+    delimiter = table_delimiter(reader)
+    return delimiter and ("tsv" if delimiter == "\t" else "csv")

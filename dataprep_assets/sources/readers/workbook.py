@@ -2,27 +2,32 @@
 
 import datetime
 import io
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from decimal import Decimal
 from itertools import compress, repeat
 from operator import is_not
 from typing import Any
 
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.sources.model import (
+    CellFault,
+    FaultyCells,
     Reader,
     Records,
     UnreadableFile,
-    UnsavedFormulas,
 )
 from dataprep_assets.sources.readers.formulas import asks_to_be_calculated, unsaved_formulas
 from dataprep_assets.sources.readers.header import (
     HEADER_WITHIN,
-    BadCell,
     Row,
     find_header,
     table_records,
 )
+
+MAX_WORKBOOK_BYTES = 512 << 20
+"""How large its sheets and texts may be, unpacked. Even one cell of them is parsed whole."""
 
 
 def read_workbook(reader: Reader) -> Records:
@@ -30,6 +35,13 @@ def read_workbook(reader: Reader) -> Records:
 
     with reader.open_bytes() as stream:
         content = io.BytesIO(stream.read())
+    with zipfile.ZipFile(content) as archive:
+        size = sum(part.file_size for part in archive.infolist() if "media/" not in part.filename)
+    if size > MAX_WORKBOOK_BYTES:
+        raise UnreadableFile(
+            f"it unpacks to {size >> 20:,} MiB, and a workbook may hold at most "
+            f"{MAX_WORKBOOK_BYTES >> 20} MiB. Save its sheet as CSV, which is streamed"
+        )
     try:
         workbook = openpyxl.load_workbook(content, read_only=True, data_only=True)
     except (KeyError, ValueError) as error:
@@ -55,10 +67,11 @@ def read_workbook(reader: Reader) -> Records:
             if not isinstance(record, Rejected):
                 converted = {name for name, text in record.items() if type(text) is _Converted}
                 reader.repairs[Repair.VALUE_AS_TEXT] += len(converted & reader.known_columns)
-                record.update((name, str(record[name])) for name in converted)
-                if number in unsaved:
-                    record = UnsavedFormulas(record)
-                    record.cells = {n: c.address for n, c in record.items() if type(c) is _Unsaved}
+                faults = {n: cell.fault for n, cell in record.items() if type(cell) is _Faulty}
+                record.update((name, str(record[name])) for name in (*converted, *faults))
+                if faults:
+                    record = FaultyCells(record)
+                    record.faults = faults
             yield number, record
 
 
@@ -68,10 +81,10 @@ class _Converted(str):
     __slots__ = ()
 
 
-class _Unsaved(str):
-    """What stands for a formula's result, so that `unread_data` sees that its column is filled."""
+class _Faulty(str):
+    """What stands for a cell without a value, so that `unread_data` sees its column filled."""
 
-    address: str
+    fault: CellFault
 
 
 def _cells(
@@ -85,31 +98,41 @@ def _cells(
         # Formatting alone pads a row, to as many as 16,384 cells, with one shared empty cell.
         stored = compress(row, map(is_not, row, repeat(EMPTY_CELL)))
         formulas = unsaved.get(number, [])
-        if not (filled := [cell.column for cell in stored if cell.value is not None] + formulas):
-            continue
-        cells = row[: max(filled)]
-        if failed := next((cell for cell in cells if cell.data_type == "e"), None):
-            fault = Rejected(Reason.WRONG_TYPE, f"{failed.coordinate} holds {failed.value}")
-            others = ["" if cell.data_type == "e" else _cell_text(cell.value) for cell in cells]
-            yield number, BadCell(fault, others)
-            continue
-        shown = ((_cell_text(cell.value), isinstance(cell.value, str | None)) for cell in cells)
-        texts = [text if as_is else _Converted(text) for text, as_is in shown]
-        for column in formulas:
-            texts[column - 1] = stand_in = _Unsaved("a formula with no saved result")
-            stand_in.address = cells[column - 1].coordinate
-        yield number, texts
+        if filled := [cell.column for cell in stored if cell.value is not None] + formulas:
+            cells = enumerate(row[: max(filled)], 1)
+            yield number, [_cell_text(cell, column in formulas) for column, cell in cells]
 
 
-def _cell_text(value: Any) -> str:
-    if value is None:
+def _cell_text(cell: Any, unsaved: bool) -> str:
+    if unsaved:
+        text = _Faulty("a formula with no saved result")
+        remedy = "Open the workbook in a spreadsheet program and save it"
+        text.fault = Reason.MISSING_FIELD, f"({cell.coordinate}) is {text}. {remedy}"
+        return text
+    if (value := cell.value) is None:
         return ""
+    if cell.data_type == "e":
+        text = _Faulty(value)
+        text.fault = Reason.WRONG_TYPE, f"({cell.coordinate}) holds {value}"
+        return text
+    if not isinstance(value, str):
+        return _Converted(_spelled(value, cell.number_format.lower()))
     from openpyxl.utils.escape import unescape
 
+    return str(unescape(value)).replace("\r\n", "\n")
+
+
+def _spelled(value: Any, number_format: str) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, bool):
-        return str(value).upper()
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
+    if isinstance(value, datetime.timedelta):
+        hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
+        clock = f"{hours:0{1 + ('hh' in number_format)}}{str(rest)[1:]}"
+        clock = clock if "s" in number_format else clock.removesuffix(":00")
+        return "-" * (value.days < 0) + (clock.rstrip("0") if value.microseconds else clock)
     if isinstance(value, float):
-        return f"{value:.15g}"  # A spreadsheet shows 15 digits.
-    return unescape(str(value)).replace("\r\n", "\n")
+        shown = f"{value:.15g}"  # A spreadsheet shows 15 digits.
+        return f"{Decimal(shown):f}" if 1e-20 <= abs(value) < 1e21 else shown.upper()
+    return str(value).upper()

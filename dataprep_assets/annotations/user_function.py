@@ -17,7 +17,7 @@ from dataprep_assets.annotations.ngrams import layout_columns
 from dataprep_assets.annotations.saved_results import FILE_NAME, SavedResults
 from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.conversations.model import Conversation, Message, as_json
-from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank
+from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank, naming_dates
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Rejected
@@ -123,7 +123,8 @@ class UserFunction(Annotator, frozen=True):
             try:
                 # The row's own values have passed already, and may have been redacted since.
                 passed = [name for name, value in own.items() if not is_blank(value)]
-                filters.apply(result, complete=True, passed=passed)
+                with naming_dates(f"{shard.file}, row {row}: "):
+                    filters.apply(result, complete=True, passed=passed)
                 faults.append(None)
             except Rejected as rejected:
                 faults.append(rejected.with_traceback(None))

@@ -12,7 +12,7 @@ from dataprep_assets.conversations.formats.prompt import as_prompt
 from dataprep_assets.conversations.linking.message_threads import Converted, follow_threads
 from dataprep_assets.conversations.linking.parent_chains import Link, follow_chains
 from dataprep_assets.conversations.model import Conversation, Kind
-from dataprep_assets.conversations.rules.column_filters import reviewed
+from dataprep_assets.conversations.rules.column_filters import AmbiguousDate, reviewed
 from dataprep_assets.conversations.rules.row_rules import Rules
 from dataprep_assets.conversations.rules.transform import transformed
 from dataprep_assets.conversations.split_names import COLUMNS, split_of_row
@@ -85,6 +85,8 @@ def conversations_of(
             return row, columns, rejected.with_traceback(None)
         except Overdue as overdue:
             raise overdue.at(row) from None
+        except AmbiguousDate as error:
+            raise AmbiguousDate(f"row {row}: {error}") from None
         finally:
             unread.settle(row, record, conversation)
         return row, columns, conversation

@@ -24,7 +24,7 @@ from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT, Join, joins
 from dataprep_assets.conversations.model import Conversation, to_table
 from dataprep_assets.conversations.record import ConversationsRecord
-from dataprep_assets.conversations.rules.column_filters import is_excluded
+from dataprep_assets.conversations.rules.column_filters import is_excluded, naming_dates
 from dataprep_assets.conversations.rules.exclusion_lists import exclusion_hashes
 from dataprep_assets.conversations.rules.row_rules import function_sources
 from dataprep_assets.conversations.shard_redaction import redact_shard, redaction_settings
@@ -183,7 +183,7 @@ def _convert(
     results: list[Conversation | Rejected] = []
     size = source_rows = 0
     grows = source.converters or source.transform or FORMATS[name or "messages"].split
-    with unchanged(reader.file, chunk):
+    with unchanged(reader.file, chunk), naming_dates(f"{reader.file.label}, "):
         wanted = from_the_slices_start(islice(records, limit), source, limit)
         for row, _, result in conversations_of(wanted, source, folder, name, counts, collector):
             starts_row = not rows or rows[-1] != row

@@ -6,7 +6,6 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    FiniteFloat,
     JsonValue,
     NonNegativeInt,
     SecretStr,
@@ -16,6 +15,7 @@ from pydantic import (
 
 from dataprep_assets.recipe.base import Column, OneOrMore, Pattern, Rate, Settings
 from dataprep_assets.recipe.layouts import LayoutChoice
+from dataprep_assets.recipe.ranges import Range
 from dataprep_assets.screening.model import Screen
 from dataprep_assets.screening.sensitive_values import SENSITIVE, mask, sensitive_spans
 from dataprep_assets.screening.unescaping import PlainText
@@ -154,26 +154,6 @@ class Bounds(Settings):
         return self
 
 
-class NumberRange(Settings):
-    """An inclusive range of any numbers."""
-
-    min: FiniteFloat | None = None
-    """The least that is kept."""
-    max: FiniteFloat | None = None
-    """The most that is kept."""
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("give `min`, `max` or both")
-        if self.min is not None and not self.holds(self.min):
-            raise ValueError("`max` is below `min`")
-        return self
-
-    def holds(self, number: float) -> bool:
-        return (self.min is None or number >= self.min) and (self.max is None or number <= self.max)
-
-
 def _not_a_mapping(value: JsonValue) -> JsonValue:
     if isinstance(value, dict):
         raise ValueError("a mapping matches no row. List the values, or name one by a dotted path")
@@ -196,8 +176,8 @@ class Filters(Settings):
     """Keep only rows whose column holds one of these values. `null` keeps those that lack it."""
     exclude: dict[Column, OneOrMore[FilterValue]] = {}
     """Drop a row whose column holds one of these values."""
-    where: dict[Column, NumberRange] = {}
-    """Keep only rows whose column holds a number in this range."""
+    where: dict[Column, Range] = {}
+    """Keep only rows whose column holds a number or a date in this range."""
     exclude_from: dict[Column, str] = {}
     """Drop a row whose column holds a line of this text file, and have `gc` erase its traces."""
     keep_matching: OneOrMore[Pattern] = ()

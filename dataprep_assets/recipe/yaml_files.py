@@ -42,6 +42,13 @@ class _StrictLoader(yaml.SafeLoader):
             raise _Refusal(problem=problem, problem_mark=node.start_mark)
         return super().construct_scalar(node)
 
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except ValueError:
+            problem = "no such date or number exists. If it is text, put it in quotes"
+            raise _Refusal(problem=problem, problem_mark=node.start_mark) from None
+
 
 def read_yaml(
     path: Path, parse: Callable[[str], Any] = lambda text: yaml.load(text, _StrictLoader)

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from dataprep_assets.annotations.hashing import Hashes
 from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.causes import Cause
-from dataprep_assets.conversations.rules.column_filters import is_blank, number_in
+from dataprep_assets.conversations.rules.column_filters import is_blank
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.quoting import excerpt
+from dataprep_assets.recipe.ranges import number_in
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.selection.example_pool import ExamplePool
 from dataprep_assets.selection.row_columns import annotated_values, own_values

@@ -14,7 +14,6 @@ from dataprep_assets.conversations.detection.format_fit import voted_formats
 from dataprep_assets.conversations.detection.mapping_guesses import Guess, guesses, guesses_for_key
 from dataprep_assets.conversations.formats import FORMATS, Converter
 from dataprep_assets.conversations.model import Conversation, Kind, as_json
-from dataprep_assets.conversations.rules.column_filters import number_in
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.judgement import Concern, ReadAs, judgements
 from dataprep_assets.conversations.unread.model import KeyLevel, Unread, UnreadKey
@@ -22,6 +21,7 @@ from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.base import fold
+from dataprep_assets.recipe.ranges import number_in
 from dataprep_assets.recipe.source import Shape, Source
 from dataprep_assets.sources.model import Record
 

@@ -1,26 +1,32 @@
 """The filters that look at a row's columns: `exclude_from`, `include`, `exclude` and `where`."""
 
-import math
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import date
 from typing import Any
 
 from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.rules.listed_values import ListedValues
 from dataprep_assets.conversations.values import maybe_structured
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected
+from dataprep_assets.recipe.ranges import date_in, number_in
 from dataprep_assets.recipe.shared import Filters
 
 _LISTS, _REVIEW = "filters.exclude_from", "review"
 
 
-def number_in(value: Any) -> float | None:
-    """A number, or a cell that spells one. `None` for anything else, and for NaN."""
-    with suppress(ValueError, OverflowError):
-        if type(value) in (int, float, str) and not math.isnan(number := float(value)):
-            return number
-    return None
+class AmbiguousDate(DataprepError):
+    """If only such rows were left out, a file's other dates might pass with a wrong meaning."""
+
+
+@contextmanager
+def naming_dates(place: str) -> Iterator[None]:
+    try:
+        yield
+    except AmbiguousDate as error:
+        raise AmbiguousDate(f"{place}{error}") from None
 
 
 def is_blank(value: Any) -> bool:
@@ -89,12 +95,32 @@ class ColumnFilters:
             if column in columns and columns[column] in values:
                 raise filtered("exclude", f"`{column}` is {excerpt(columns[column])}", column)
         for column, bounds in self._filters.where.items():
-            value = columns.get(column)
-            if (number := number_in(value)) is not None:
-                if not bounds.holds(number):
-                    raise filtered("where", f"`{column}` is {number:.15g}", column)
-            elif not is_blank(value):
-                detail = f"where: `{column}` should be a number such as 4.5, not {excerpt(value)}"
-                raise Rejected(Reason.WRONG_TYPE, detail)
+            if not is_blank(value := columns.get(column)):
+                found = (_date if bounds.of_dates else _number)(value, column)
+                if not bounds.holds(found):
+                    shown = found if bounds.of_dates else f"{found:.15g}"
+                    raise filtered("where", f"`{column}` is {shown}", column)
             elif complete and column not in passed:
                 raise filtered("where", f"it has no `{column}`", column)
+
+
+def _number(value: Any, column: str) -> float:
+    if (number := number_in(value)) is None:
+        detail = f"where: `{column}` should be a number such as 4.5, not {excerpt(value)}"
+        raise Rejected(Reason.WRONG_TYPE, detail)
+    return number
+
+
+def _date(value: Any, column: str) -> date:
+    with suppress(ValueError):
+        if when := date_in(value):
+            return when
+        if not isinstance(value, list | dict) and any(map(str.isdigit, str(value))):
+            as_numbers = ", or give `min` and `max` as such numbers" * bool(number_in(value))
+            raise AmbiguousDate(
+                f"`where` does not guess which time {excerpt(value)} in `{column}` means. Write "
+                f"it as 2026-10-31 or 2026-10-31T18:00+02:00, in the file or in a `transform`"
+                f"{as_numbers}."
+            )
+    detail = f"where: `{column}` should be a date such as 2026-10-31, not {excerpt(value)}"
+    raise Rejected(Reason.WRONG_TYPE, detail)

@@ -3,13 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.model import Conversation, as_json
-from dataprep_assets.conversations.rules.column_filters import ColumnFilters, filtered, is_blank
+from dataprep_assets.conversations.rules.column_filters import (
+    AmbiguousDate,
+    ColumnFilters,
+    filtered,
+    is_blank,
+)
 from dataprep_assets.conversations.rules.exclusion_lists import exclusion_lists
 from dataprep_assets.conversations.rules.reasoning import rework_reasoning
 from dataprep_assets.conversations.unread.value_kinds import strings_in
@@ -90,7 +96,8 @@ class Rules:
     def reason_for_broken(self, fault: Rejected, columns: Record) -> Rejected:
         """A broken row that a filter leaves out anyway counts as filtered, and not as a fault."""
         try:
-            self._by_columns(columns, complete=False)
+            with suppress(AmbiguousDate):
+                self._by_columns(columns, complete=False)
         except Rejected as rejected:
             if rejected.reason is Reason.FILTERED:
                 return rejected.with_traceback(None)

@@ -1,16 +1,18 @@
 """The check that no column which the chat template would have written was left unread."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from dataprep_assets.checks.evidence import TokenEvidence
 from dataprep_assets.checks.unread_data import advice_to_ignore
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
 from dataprep_assets.conversations.detection.advice import read_as
 from dataprep_assets.conversations.unread.model import KeyLevel, UnreadKey
+from dataprep_assets.errors import RecipeError
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
 from dataprep_assets.tokenization.tasks import templates_for
 from dataprep_assets.tokenization.template.chat_template import ChatTemplate
-from dataprep_assets.tokenization.template.template_text import USED_TEMPLATES, variables_of
+from dataprep_assets.tokenization.template.template_text import template_for, variables_of
 from dataprep_assets.tokenization.template.variable_probe import reads_variable
 
 
@@ -54,8 +56,11 @@ def _unread_columns(evidence: TokenEvidence) -> Iterator[tuple[str, UnreadKey]]:
 
 def _variables_among(names: set[str], evidence: TokenEvidence) -> set[str]:
     tokenizer, read = evidence.tokenizer(), set[str]()
-    for use, text in templates_for(evidence.recipe, evidence.source, tokenizer).items():
-        if use in USED_TEMPLATES and (mentioned := names & variables_of([text])):
-            template = ChatTemplate(text, evidence.source, tokenizer.info, fast=False)
-            read |= {name for name in mentioned if reads_variable(template, text, name)}
+    templates = templates_for(evidence.recipe, evidence.source, tokenizer)
+    for tools in (False, True):
+        text = template_for(templates, tools) or ""
+        if mentioned := (names - read) & variables_of([text]):
+            with suppress(RecipeError):  # Such rows were rejected.
+                found = ChatTemplate(text, evidence.source, tokenizer.info, tools=tools, fast=False)
+                read |= {name for name in mentioned if reads_variable(found, text, name)}
     return read

@@ -16,14 +16,17 @@ from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
 _OPENS_CHAT = re.compile(
-    r"\s*(?:<[^<>\s]{1,40}>\s*){0,2}?(?:\[INST]|<[|\uff5c](?i:system|user)[|\uff5c]>"
-    r"|(?:<\|im_start\|>|<\|start_header_id\|>|<\|start\|>|<start_of_turn>)(?:system|user))"
+    r"\s*(?:(?:<[^<>\s]{1,40}>|\[gMASK])\s*){0,3}?(?:\[INST]|\[SYSTEM_PROMPT]"
+    r"|<[|\uff5c](?i:system|user)(?:_TOKEN)?[|\uff5c]>|(?:<\|\w+\|?>|<start_of_turn>)(?:system|user))"
 )
-_ASKS_FOR_ANSWER = re.compile(
-    r"(?:\[/INST]|<[|\uff5c](?i:assistant)[|\uff5c]>|>(?:assistant|model)(?:<\|end_header_id\|>)?)"
-    r"\s*(?:</?think>\s*)*\Z"
+_ANSWER = (
+    r"(?:\[/INST]|<[|\uff5c](?i:assistant|chatbot_token)[|\uff5c]>"
+    r"|>(?:assistant|model)(?:<\|\w+\|>)?)"
 )
+_HAS_ANSWER = re.compile(_ANSWER)
+_ASKS_FOR_ANSWER = re.compile(rf"{_ANSWER}\s*(?:</?think>\s*)*\Z")
 _KEEP = "`special_tokens_in_text: keep`"
+_FOREIGN = "they are not this tokenizer's, so remove them with a converter"
 
 
 class TemplatedText:
@@ -70,16 +73,21 @@ class TemplatedText:
 
     def _refuse_opening(self, first: Message) -> None:
         text = first.content
+        opening, own_markers = _OPENS_CHAT.match(text), self._control.occurs_in(text)
         if first.role == "text":
             marker = self._control.pattern.match(text.lstrip())
             templated = bool(marker) and self._control.occurs_in(text.lstrip()[1:])
+            if opening and _HAS_ANSWER.search(text, opening.end()):
+                templated = True
+                # A bare `[INST]` is plain text in its own model's vocabulary too.
+                if not own_markers and not (self._keeps and "<" not in opening[0]):
+                    detail = f"the text has a chat template's markers already; {_FOREIGN}"
+                    raise Rejected(Reason.ALREADY_TEMPLATED, detail)
         else:
-            templated = bool(_OPENS_CHAT.match(text) and _ASKS_FOR_ANSWER.search(text[-80:]))
-        own_markers = self._control.occurs_in(text)
+            templated = bool(opening and _ASKS_FOR_ANSWER.search(text[-80:]))
         if templated and self._chat:
-            advice = f"`layout: plain` with {_KEEP} trains it as it is written"
-            if not own_markers:
-                advice = "they are not this tokenizer's, so remove them with a converter"
+            plain = f"`layout: plain` with {_KEEP} trains it as it is written"
+            advice = plain if own_markers else _FOREIGN
             detail = f"the prompt has a chat template's markers already; {advice}"
             raise Rejected(Reason.ALREADY_TEMPLATED, detail)
         if templated and own_markers and not self._keeps:

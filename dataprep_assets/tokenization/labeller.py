@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.turn_order import with_system
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import Rejected, Repair
+from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.recipe.time_limit import Overdue
 from dataprep_assets.tokenization import preference
@@ -22,8 +22,8 @@ from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS, Piecewise
 from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_assets.tokenization.template.row_arguments import with_usable_arguments
 from dataprep_assets.tokenization.template.template_text import (
-    USED_TEMPLATES,
     check_arguments,
+    template_for,
     variables_of,
 )
 from dataprep_assets.tokenization.template.thinking_switch import ThinkingSwitch
@@ -52,16 +52,16 @@ class Plan(BaseModel, frozen=True):
     fast: bool
 
 
-def _layouts(plan: Plan, encoder: Encoder) -> list[Layout]:
-    """The layout of a row without tools, and last that of a row with them."""
+def _layouts(plan: Plan, encoder: Encoder) -> dict[bool, Layout | RecipeError]:
+    """By whether a row has tools: its layout, or why there is none."""
     piecewise, vocabulary = OWN_LAYOUTS.get(plan.kind, plan.settings.layout), encoder.vocabulary
     if plan.kind in _PREFERENCE and piecewise:
         raise RecipeError("Preference data needs a chat template; remove `layout`.")
     if plan.kind in _PREFERENCE and plan.settings.truncate != "keep_start":
         raise RecipeError("Trainers cut preference data at its end; remove `truncate`.")
     if piecewise:
-        return [PiecewiseLayout(piecewise, plan.settings, vocabulary)]
-    if "default" not in plan.templates:
+        return dict.fromkeys((False, True), PiecewiseLayout(piecewise, plan.settings, vocabulary))
+    if not template_for(plan.templates, tools=True):
         raise RecipeError(
             "The tokenizer has no chat template. Choose one in the recipe: `chat_template: "
             "chatml`, `llama3` or a Jinja file, or a `layout` such as `alpaca` or `plain`."
@@ -75,11 +75,19 @@ def _layouts(plan: Plan, encoder: Encoder) -> list[Layout]:
     if plan.kind in _PREFERENCE:  # Its trainer renders it, and appends nothing.
         train = settings.train.model_copy(update={"close_last_turn": False})
         settings = settings.model_copy(update={"train": train})
-    return [
-        TemplateLayout(plan.templates[name], settings, vocabulary, limit, fast=plan.fast)
-        for name in USED_TEMPLATES
-        if name in plan.templates
-    ]
+
+    def probed(tools: bool) -> Layout | RecipeError:
+        if not (text := template_for(plan.templates, tools)):
+            return RecipeError("The tokenizer has no `default` template.")
+        try:
+            return TemplateLayout(text, settings, vocabulary, limit, tools=tools, fast=plan.fast)
+        except RecipeError as error:
+            return error
+
+    plain, with_tools = probed(False), probed(True)
+    if isinstance(plain, RecipeError) and isinstance(with_tools, RecipeError):
+        raise plain
+    return {False: plain, True: with_tools}
 
 
 class Labeller:
@@ -102,7 +110,8 @@ class Labeller:
         piecewise = OWN_LAYOUTS.get(plan.kind, plan.settings.layout)
         self._system_prompt = None if plan.kind in OWN_LAYOUTS else plan.settings.system_prompt
         self._token_types = piecewise.token_types if piecewise else None
-        self.encoder, self.layouts = encoder, _layouts(plan, encoder)
+        self.encoder, self._by_tools = encoder, _layouts(plan, encoder)
+        self.layouts = [one for one in self._by_tools.values() if not isinstance(one, RecipeError)]
         self._variables = set() if piecewise else variables_of(plan.templates.values())
         self._templated = TemplatedText(
             plan.settings, encoder.vocabulary, piecewise, self.layouts[0].stop_words
@@ -177,7 +186,10 @@ class Labeller:
         return self.encoder.agrees(texts)
 
     def _layout(self, conversation: Conversation) -> Layout:
-        layout = self.layouts[-1 if conversation.tools else 0]
+        layout = self._by_tools[bool(conversation.tools)]
+        if isinstance(layout, RecipeError):
+            wants = "takes no tools" if conversation.tools else "needs tools, and the row has none"
+            raise Rejected(Reason.TEMPLATE_ERROR, f"the template {wants}. {layout}")
         if conversation.template_arguments and isinstance(layout, TemplateLayout):
             return layout.with_arguments(conversation.template_arguments)
         return layout
@@ -192,7 +204,7 @@ class Labeller:
         if conversation.template_arguments:
             conversation = with_usable_arguments(conversation, self._variables, repairs)
         uses_tools = conversation.tools or "tool" in [m.role for m in conversation.messages]
-        if uses_tools and isinstance(layout := self.layouts[-1], TemplateLayout):
+        if uses_tools and isinstance(layout := self._layout(conversation), TemplateLayout):
             conversation = without_doubled_markup(conversation, layout.dialect, repairs)
         if switch := self._thinking_switch(conversation):
             return switch.set_for(conversation, self._settings, repairs)

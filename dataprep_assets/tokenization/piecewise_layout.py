@@ -22,7 +22,7 @@ from dataprep_assets.tokenization.examples import (
     trained_spans,
     trained_turns,
 )
-from dataprep_assets.tokenization.template.message_dialect import inline_reasoning
+from dataprep_assets.tokenization.template.reasoning_form import inline_reasoning
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
 OWN_LAYOUTS = {Kind.TEXT: PiecewiseSettings(), Kind.SEGMENTS: PiecewiseSettings(bos=False)}

@@ -65,7 +65,6 @@ def test_the_templates_other_words_are_no_variables(project):
     [
         (ROW, {"columns": {"template_arguments": []}}, {}),
         (ROW, {}, {"chat_template": "chatml"}),
-        (ROW, {}, {"chat_template": None, "layout": "plain"}),
         ({"text": "Two and two make four."}, {}, {}),
     ],
 )

@@ -18,7 +18,7 @@ from dataprep_assets.builds.exports.staged_build import StagedBuild
 from dataprep_assets.conversations.model import Conversation, Function, Message
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.recipe.source import Source
-from dataprep_assets.tokenization.template.message_dialect import inline_reasoning
+from dataprep_assets.tokenization.template.reasoning_form import inline_reasoning
 
 _TYPES = ("string", "number", "integer", "boolean", "array", "object")
 

@@ -31,6 +31,7 @@ from dataprep_assets.execution.tasks import Task
 from dataprep_assets.reasons import Repair
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.tokenization.tasks import labeller_for, plan_for
+from dataprep_assets.tokenization.template.template_text import template_for
 
 _SHIPPED = {
     "default": "chat_template.jinja",
@@ -150,15 +151,16 @@ def _reference_tokenizer(tokenizer: _Tokenizer) -> ReferenceTokenizer:
 
 def _judge(store: Store, key: str, case: _Case) -> _Opinion:
     references = {
-        name: TemplateReference(
+        tools: TemplateReference(
             _reference_tokenizer(case.tokenizer),
             case.source,
             case.max_length,
             text,
             case.stop_words,
+            tools,
         )
-        for name, text in case.templates.items()
-        if case.tokenized
+        for tools in (False, True)
+        if case.tokenized and (text := template_for(case.templates, tools))
     }
     faults = [
         Offender(file=example.file, row=example.row, detail=fault)
@@ -170,7 +172,7 @@ def _judge(store: Store, key: str, case: _Case) -> _Opinion:
 
 def _fault(
     case: _Case,
-    references: dict[str, TemplateReference],
+    references: dict[bool, TemplateReference],
     example: Sampled,
     given: list[Conversation],
 ) -> str | None:
@@ -188,5 +190,5 @@ def _fault(
         return misplaced_text(tokenizer, turns_of(chat, source), published)
     if source.layout:
         return layout_fault(tokenizer, source.layout, turns_of(chat, source), published)
-    reference = references.get("tool_use" if chat.tools else "default", references.get("default"))
+    reference = references.get(bool(chat.tools))
     return reference.fault(given, published) if reference else "the build has no chat template"

@@ -22,11 +22,8 @@ from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.shared import Labelling
-from dataprep_assets.tokenization.template.message_dialect import (
-    Dialect,
-    inline_reasoning,
-    probe_dialect,
-)
+from dataprep_assets.tokenization.template.message_dialect import Dialect, probe_dialect
+from dataprep_assets.tokenization.template.reasoning_form import inline_reasoning
 from dataprep_assets.tokenization.template.template_text import with_date
 
 _TAKEN_NAMES = {"tokenize", "padding", "truncation", "max_length"}
@@ -42,6 +39,7 @@ class TemplateReference:
     max_length: int
     template: str
     stop_words: Sequence[str]
+    tools: bool
 
     def fault(self, given: list[Conversation], example: Published) -> str | None:
         """What is wrong with an example of a row, which is given once for each thinking mode."""
@@ -247,7 +245,7 @@ class TemplateReference:
             def render(messages: Any, variables: dict[str, Any] = variables, **more: Any) -> str:
                 return self._transformers(variables, messages, **more)
 
-            if dialect := probe_dialect(render, self.template):
+            if dialect := probe_dialect(render, self.template, tools=self.tools):
                 return dialect, variables
         return Dialect(), {}
 

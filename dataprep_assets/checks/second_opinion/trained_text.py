@@ -218,7 +218,8 @@ def messages_fault(
             return f"its `{name}` has {len(written or ())} messages, and not {len(expected)}"
         for message, shaped in zip(expected, written or (), strict=True):
             content = shaped.get("content") or ""
-            text = content if isinstance(content, str) else "".join(p["text"] for p in content)
+            parts = [] if isinstance(content, str) else [p for p in content if p["type"] == "text"]
+            text = content if isinstance(content, str) else "".join(p["text"] for p in parts)
             same = (
                 text == message.content
                 if message.reasoning is None

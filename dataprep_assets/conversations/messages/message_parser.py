@@ -21,13 +21,15 @@ from dataprep_assets.conversations.messages.turn_lists import raw_messages, unpa
 from dataprep_assets.conversations.model import Message, ToolCall
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.model import KeyLevel
-from dataprep_assets.conversations.values import is_prose, pick, take
+from dataprep_assets.conversations.values import as_list, is_prose, pick, take
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import Shape
 
+_THOUGHTS = ("reasoning", "reasoning_content", "reasoning_text", "think", "thinking", "thought")
 _THINK_OPENING = re.compile(r"\s*<think>")
+_BRACKETED = re.compile(r"(\s*\[THINK])(.*?)\[/THINK]", re.DOTALL)
 _MENTION = re.compile(r"[`'\"(]</think>[`'\")]|\S </think>(?:[.,;:]| [a-z])")
 
 
@@ -73,6 +75,8 @@ class MessageParser:
 
     def answer(self, content: str, reasoning: str | None = None) -> Message:
         """An assistant message. Inline reasoning moves to its field, with nothing stripped."""
+        if not reasoning and (tagged := _BRACKETED.match(content)):
+            return Message("assistant", content[tagged.end() :], tagged[2], tagged[1])
         if reasoning or "</think>" not in content:
             return Message("assistant", content, reasoning or None)
         thought, _, rest = content.partition("</think>")
@@ -211,8 +215,13 @@ class MessageParser:
         elif masked and train is not False:
             detail = f"a part of type `{kind}` cannot be masked alone, only text"
             raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
-        elif kind in ("reasoning", "thinking"):
-            said.reasoning += self.text(body, "the reasoning")
+        elif kind in _THOUGHTS:
+            if take(part, ["closed"], read) is False:
+                raise Rejected(Reason.UNSUPPORTED_CONTENT, "a thinking part is not `closed`")
+            body = body or take(part, ("thinking", "reasoning", "summary"), read) or body
+            thought = self._thought(body)
+            # A client may hand back the field beside the part that it was made from.
+            said.reasoning += thought * (thought != said.reasoning)
         elif kind in ("tool_call", "tool_use"):
             call = body or {key: value for key, value in part.items() if key not in read}
             said.calls += parse_calls(call, self._unread)
@@ -223,6 +232,17 @@ class MessageParser:
         if body is None:
             self._unread.note_without_text(KeyLevel.PART, part, read)
         self._unread.note(KeyLevel.PART, part, read)
+
+    def _thought(self, body: Any) -> str:
+        """A text, or a list of chunks of text. The items of a summary are paragraphs."""
+        thought = ""
+        for chunk in as_list(body):
+            if isinstance(chunk, dict) and "text" in chunk:
+                self._unread.note(KeyLevel.PART, chunk, {"type", "text"})
+                thought += "\n\n" * bool(thought and chunk.get("type") == "summary_text")
+                chunk = chunk["text"]
+            thought += self.text(chunk, "the reasoning")
+        return thought
 
 
 def _join(before: Message, call: Message) -> bool:

@@ -15,6 +15,7 @@ from dataprep_assets.tokenization.engines import (
 )
 from dataprep_assets.tokenization.template.content_offsets import RenderChat, Tools
 from dataprep_assets.tokenization.template.message_dialect import (
+    PROBE_TOOLS,
     QUESTION,
     REPLY,
     Dialect,
@@ -27,22 +28,24 @@ from dataprep_assets.tokenization.vocabulary import PROBES, TokenizerInfo
 
 
 class ChatTemplate:
-    """A compiled template, with the message shape and turn delimiters that test chats revealed."""
+    """A compiled template, with the message shape and turn delimiters that test chats revealed.
+
+    It serves either rows with `tools` or rows without, since it may frame the two differently.
+    """
 
     def __init__(
-        self, source: str, settings: Labelling, info: TokenizerInfo, *, fast: bool
+        self, source: str, settings: Labelling, info: TokenizerInfo, *, tools: bool, fast: bool
     ) -> None:
         source = with_date(source, settings.template_date)
         # A stand-in for a missing BOS is offered only to a template that fails without one.
         for tokens in (info.special_tokens, info.fallbacks | info.special_tokens):
             variables = {**tokens, **settings.template_arguments}
             self.reference = reference_renderer(source, variables)
-            if dialect := probe_dialect(self.reference, source):
+            if dialect := probe_dialect(self.reference, source, tools=tools):
                 break
         else:
-            raise RecipeError(
-                f"The chat template cannot write a plain chat: {self._failure_cause()}"
-            )
+            chat = "chat with tools" if tools else "plain chat"
+            raise RecipeError(f"The chat template cannot write a {chat}: {self._failure(tools)}")
         self.dialect = dialect
         self.delimiters = probe_delimiters(self.reference, dialect, info)
         self.fastest: Render = self.reference
@@ -65,9 +68,9 @@ class ChatTemplate:
             detail = f"the template raised: {str(error)[:200]}"
             raise Rejected(Reason.TEMPLATE_ERROR, detail) from None
 
-    def _failure_cause(self) -> str:
+    def _failure(self, tools: bool) -> str:
         try:
-            self.reference(Dialect().shape([QUESTION, REPLY]), tools=None)
+            self.reference(Dialect().shape([QUESTION, REPLY]), tools=PROBE_TOOLS if tools else None)
         except Exception as error:  # A template can raise anything.
             line = f" (line {number})" if (number := getattr(error, "lineno", None)) else ""
             return f"{error}{line}"

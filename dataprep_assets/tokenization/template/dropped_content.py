@@ -2,8 +2,9 @@
 
 from dataprep_assets.conversations.model import Message
 from dataprep_assets.reasons import Reason, Rejected
-from dataprep_assets.tokenization.template.content_offsets import TextId
-from dataprep_assets.tokenization.template.message_dialect import Dialect
+from dataprep_assets.tokenization.template.content_offsets import ContentOffsets, TextId
+from dataprep_assets.tokenization.template.message_dialect import Dialect, mentions_closing_tag
+from dataprep_assets.tokenization.template.reasoning_form import opens_once
 
 
 def rewrites_history(missing: list[TextId], messages: list[Message], trained: list[bool]) -> bool:
@@ -30,6 +31,20 @@ def reject_dropped_content(
             if any(call["arguments"] for call in message.tool_calls or ()):
                 detail = f"the template drops the arguments of the tool call of message {number}"
                 raise Rejected(Reason.CONTENT_DROPPED, detail)
+
+
+def reject_broken_reasoning(
+    offsets: ContentOffsets, messages: list[Message], dialect: Dialect
+) -> None:
+    """What a template does with think tags can depend on the row, which no probe shows."""
+    for number, message in enumerate(messages, 1) if dialect.splits_answers else ():
+        if mentions_closing_tag(message) and message.content.strip() not in offsets.text:
+            detail = f"the template cuts message {number} at the `</think>` that it mentions"
+            raise Rejected(Reason.CONTENT_DROPPED, detail)
+    for text_id, (start, _) in offsets.extents.items() if dialect.reasoning.opened else ():
+        if text_id.kind == "reasoning" and not opens_once(offsets.text[:start]):
+            detail = f"the template does not open {_named(text_id, messages)} exactly once"
+            raise Rejected(Reason.TEMPLATE_ERROR, detail)
 
 
 def is_rewritable(text_id: TextId, messages: list[Message]) -> bool:

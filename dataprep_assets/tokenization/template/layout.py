@@ -28,11 +28,11 @@ from dataprep_assets.tokenization.template.content_offsets import (
     find_content_offsets,
 )
 from dataprep_assets.tokenization.template.dropped_content import (
+    reject_broken_reasoning,
     reject_dropped_content,
     rewrites_history,
 )
 from dataprep_assets.tokenization.template.fast_path import FastPath
-from dataprep_assets.tokenization.template.message_dialect import mentions_closing_tag
 from dataprep_assets.tokenization.template.row_arguments import switches_and_data
 from dataprep_assets.tokenization.template.thinking_switch import (
     ThinkingSwitch,
@@ -59,9 +59,11 @@ class TemplateLayout:
         vocabulary: Vocabulary,
         limit: TokenLimit | None,
         *,
+        tools: bool,
         fast: bool,
     ) -> None:
-        self._template = template = ChatTemplate(source, settings, vocabulary.info, fast=fast)
+        template = ChatTemplate(source, settings, vocabulary.info, tools=tools, fast=fast)
+        self._template = template
         self._source, self._settings, self._control = source, settings, vocabulary.control
         self._engines, self._limit = template.engines, limit
         self.dialect, self._delimiters = template.dialect, template.delimiters
@@ -78,7 +80,7 @@ class TemplateLayout:
         def switched(*switches: tuple[str, Any]) -> TemplateLayout:
             arguments = settings.template_arguments | dict(switches)
             changed = settings.model_copy(update={"template_arguments": arguments})
-            return TemplateLayout(source, changed, vocabulary, limit, fast=fast)
+            return TemplateLayout(source, changed, vocabulary, limit, tools=tools, fast=fast)
 
         self._switched = switched
 
@@ -179,7 +181,7 @@ class TemplateLayout:
     def _count_shaping(self, messages: list[Message], repairs: Counter[str]) -> None:
         for message in messages:
             if message.reasoning and message.think_opening is None:
-                repairs[Repair.REASONING_INLINED] += not self.dialect.reasoning_field
+                repairs[Repair.REASONING_INLINED] += self.dialect.reasoning.inline
             if message.role == "developer":
                 repairs[Repair.DEVELOPER_AS_SYSTEM] += not self.dialect.developer_role
 
@@ -229,10 +231,7 @@ class TemplateLayout:
     ) -> Example:
         messages, text, settings = conversation.messages, offsets.text, self._settings
         reject_dropped_content(offsets.missing, messages, trained, self.dialect)
-        for number, message in enumerate(messages, 1) if self.dialect.splits_answers else ():
-            if mentions_closing_tag(message) and message.content.strip() not in text:
-                detail = f"the template cuts message {number} at the `</think>` that it mentions"
-                raise Rejected(Reason.CONTENT_DROPPED, detail)
+        reject_broken_reasoning(offsets, messages, self.dialect)
         repairs[Repair.HISTORY_STRIPPED] += bool(offsets.missing)
 
         everything = settings.train.turns == "everything"

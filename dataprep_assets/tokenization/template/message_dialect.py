@@ -2,12 +2,19 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 from dataprep_assets.conversations.model import Message, ToolCall
 from dataprep_assets.tokenization.engines import Render
+from dataprep_assets.tokenization.template.reasoning_form import (
+    ReasoningForm,
+    keys_named,
+    open_tag,
+    parts_named,
+    tag_named,
+)
 
 ASKED, ANSWERED, THOUGHT, VALUE, RESULT = "Zasked", "Zanswered", "Zthought", "Zvalue", "Zresult"
 PROBE_TOOLS = [
@@ -29,15 +36,6 @@ CALL = Message("assistant", "", tool_calls=[{"name": "zprobe", "arguments": {"zk
 CALL_RESULT = Message("tool", RESULT, name="zprobe")
 
 
-def inline_reasoning(message: Message) -> str:
-    """Reasoning and answer as one text: as it was written, or else in the usual tags."""
-    if message.reasoning is None:
-        return message.content
-    if message.think_opening is not None:
-        return f"{message.think_opening}{message.reasoning}</think>{message.content}"
-    return f"<think>\n{message.reasoning}\n</think>\n\n{message.content}"
-
-
 def mentions_closing_tag(message: Message) -> bool:
     return message.role == "assistant" and not message.reasoning and "</think>" in message.content
 
@@ -49,8 +47,10 @@ class Dialect:
     With `content_parts`, the content "Hi" is passed as `[{"type": "text", "text": "Hi"}]`.
     """
 
+    with_tools: bool = False
+    """Whether this was learned of rows that have tools, so that every probe is given one."""
     content_parts: bool = False
-    reasoning_field: bool = False
+    reasoning: ReasoningForm = field(default_factory=ReasoningForm)
     developer_role: bool = True
     string_arguments: bool = False
     call_ids: bool = False
@@ -74,19 +74,14 @@ class Dialect:
             raw: dict[str, Any] = {
                 "role": "system" if role == "developer" and not self.developer_role else role
             }
-            if message.reasoning is not None and self.reasoning_field:
-                reasoning = message.reasoning
-                if message.think_opening is not None:
-                    reasoning, content = reasoning.strip("\n"), content.lstrip("\n")
-                raw["reasoning_content"] = raw["reasoning"] = reasoning
-            else:
-                content = inline_reasoning(message)
-                if self.splits_answers and mentions_closing_tag(message):
-                    raw["reasoning_content"] = ""
+            if message.reasoning is not None:
+                raw |= self.reasoning.keys(message, index == len(messages) - 1)
+                content = raw.pop("content")
+            elif self.splits_answers and mentions_closing_tag(message):
+                raw["reasoning_content"] = ""
             if content or not (message.tool_calls and self.omit_blank_content):
-                raw["content"] = (
-                    [{"type": "text", "text": content}] if self.content_parts else content
-                )
+                as_part = self.content_parts and isinstance(content, str)
+                raw["content"] = [{"type": "text", "text": content}] if as_part else content
             if message.tool_calls:
                 calls = raw["tool_calls"] = []
                 for number, call in enumerate(message.tool_calls):
@@ -115,30 +110,26 @@ def try_render(
     render: Render, dialect: Dialect, messages: list[Message], *, prompt: bool = False
 ) -> str:
     """A probe's text, or nothing if the template refuses it."""
-    tools = PROBE_TOOLS if any(message.tool_calls for message in messages) else None
+    tools = PROBE_TOOLS if dialect.with_tools or any(m.tool_calls for m in messages) else None
     try:
         return render(dialect.shape(messages), tools=tools, add_generation_prompt=prompt)
     except Exception:  # A template can raise anything.
         return ""
 
 
-def probe_dialect(render: Render, source: str) -> Dialect | None:
+def probe_dialect(render: Render, source: str, *, tools: bool) -> Dialect | None:
     """`None` if the template writes a plain chat in no shape at all."""
-    for dialect in (Dialect(), Dialect(content_parts=True)):
+    for dialect in (Dialect(tools), Dialect(tools, content_parts=True)):
         text = try_render(render, dialect, [QUESTION, REPLY])
         if ASKED in text and ANSWERED in text and f"'text': '{ASKED}" not in text:
             break
     else:
         return None
-    # A template that knows the field but hides it has to reject reasoning, not get it inline.
-    thinking = [QUESTION, replace(REPLY, reasoning=THOUGHT)]
-    field = THOUGHT in try_render(render, replace(dialect, reasoning_field=True), thinking)
     developer = THOUGHT in try_render(
         render, dialect, [Message("developer", THOUGHT), QUESTION, REPLY]
     )
-    dialect = replace(
-        dialect, reasoning_field=field or "reasoning_content" in source, developer_role=developer
-    )
+    reasoning = _reasoning_form(render, dialect, source)
+    dialect = replace(dialect, reasoning=reasoning, developer_role=developer)
     dialect = _with_calls(render, dialect)
     used = try_render(render, dialect, [QUESTION, CALL, CALL_RESULT, REPLY]).partition(ASKED)[2]
     mention = replace(REPLY, content=f"{THOUGHT} </think> {ANSWERED}")
@@ -150,6 +141,36 @@ def probe_dialect(render: Render, source: str) -> Dialect | None:
         tags_calls=bool(re.search(r"<tool_call>\s*\{", used)),
         tags_results="<tool_response>" in used,
     )
+
+
+def _reasoning_form(render: Render, dialect: Dialect, source: str) -> ReasoningForm:
+    """The template's own form. Only one that has none gets `<think>` tags from us."""
+    reasoned = [QUESTION, replace(REPLY, reasoning=THOUGHT)]
+
+    def written(form: ReasoningForm, chat: list[Message] = reasoned) -> str:
+        return try_render(render, replace(dialect, reasoning=form), chat)
+
+    own = [key for key in keys_named(source) if THOUGHT in written(ReasoningForm((key,)))]
+    fields = ReasoningForm(tuple(dict.fromkeys(["reasoning_content", "reasoning", *own])))
+    # A template that knows the field but hides it has to reject reasoning, not get it inline.
+    if THOUGHT in written(fields) or "reasoning_content" in source:
+        return fields
+    for part in parts_named(source):
+        text = written(ReasoningForm(part=part))
+        between, answered, _ = text.partition(THOUGHT)[2].partition(ANSWERED)
+        # It must neither run the parts together, nor print them as Python does.
+        if answered and between.strip() and "'type'" not in between:
+            return ReasoningForm(part=part)
+
+    def opened_before_ours(chat: list[Message]) -> str | None:
+        before, ours, _ = written(ReasoningForm(), chat).partition(f"<think>\n{THOUGHT}")
+        return open_tag(before) if ours else None
+
+    if tag := opened_before_ours(reasoned):
+        earlier = opened_before_ours([*reasoned, QUESTION, REPLY])
+        return ReasoningForm(opening=tag, opened="each" if earlier else "last")
+    prompt = try_render(render, dialect, [QUESTION], prompt=True)
+    return ReasoningForm(opening=open_tag(prompt) or tag_named(source))
 
 
 def _with_calls(render: Render, dialect: Dialect) -> Dialect:

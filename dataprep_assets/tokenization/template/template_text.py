@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
 
@@ -11,8 +11,6 @@ from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.outside_files import read_outside_text
 
 BUILT_IN = Path(__file__).parent / "built_in"
-USED_TEMPLATES = ("default", "tool_use")
-"""Among a tokenizer's templates, the one for a row without tools and the one for a row with."""
 
 _NOT_VARIABLES = {
     *("messages", "conversations", "tools", "chat_template"),
@@ -35,6 +33,11 @@ def read_template(choice: str, folder: Path) -> str:
         raise RecipeError(
             f"`chat_template: {choice}` is neither a file nor one of {', '.join(names)}."
         ) from None
+
+
+def template_for(templates: Mapping[str, str], tools: bool) -> str | None:
+    """The one that transformers and servers choose for a row with or without tools."""
+    return templates.get("tool_use" if tools and "tool_use" in templates else "default")
 
 
 def variables_of(templates: Iterable[str]) -> set[str]:

@@ -114,7 +114,11 @@ def probe_delimiters(render: Render, dialect: Dialect, info: TokenizerInfo) -> T
     header = delimiters.common_prefix(
         delimiters.common_prefix(prompt, opening), thinking or opening
     )
-    missing = _THINK.split(opening[len(header) :])[0] if prompt == unprompted else ""
+    # What follows the last message, whoever wrote that, may open an answer although unasked.
+    epilogue = tail[len(delimiters.common_prefix(tail, between(longer, ANSWERED, RESULT))) :]
+    always = prompt.endswith(epilogue) and len(header) > len(prompt) - len(epilogue)
+    prompted = prompt != unprompted or always
+    missing = "" if prompted else _THINK.split(opening[len(header) :])[0]
     return replace(
         delimiters,
         prefill=prompt[len(header) :],

@@ -87,7 +87,10 @@ def shapes(name, messages):
     """Every usual way to hand these messages to `apply_chat_template`."""
     # Reasoning in a template that has a field for it belongs in that field.
     has_field = re.search(r"reasoning_content|message\.thinking", source(name))
-    inlines = [False] if has_field else [False, True]
+    # Inline, it is spaced as the generation prompt spaces its own tag.
+    prompt = render(name, messages[:1], None, add_generation_prompt=True) or ""
+    tags = "<think>{}</think>{}" if prompt.endswith("<think>") else "<think>\n{}\n</think>\n\n{}"
+    inlines = [None] if has_field else [None, tags]
     found = []
     for options in product((False, True), inlines, (False, True), (False, True), ("", None)):
         if (shaped := _shaped(messages, *options)) not in found:
@@ -103,7 +106,7 @@ def _shaped(messages, parts, inline, strings, ids, blank):
             message["reasoning"] = thought
         if thought and inline:
             del message["reasoning_content"], message["reasoning"]
-            message["content"] = f"<think>\n{thought}\n</think>\n\n{message['content'] or ''}"
+            message["content"] = inline.format(thought, message["content"] or "")
         for number, call in enumerate(message.get("tool_calls", [])):
             waiting.append(f"c{index:05}{number:03}")
             call.update({"id": waiting[-1]} if ids else {})

@@ -63,6 +63,23 @@ def each(turn, prompt=""):
             "<|close|><|open|><|assistant|><|reply|>«B<|close|>»<|open|><|assistant|>",
             id="always ends with the next turn's opening",
         ),
+        pytest.param(
+            each(
+                "<|open|><|{{ m.role }}|>{{ '<|reply|>' if m.role == 'assistant' }}{{ m.content }}"
+                "<|close|>{{ '<|open|><|assistant|>' if loop.last }}"
+            ),
+            "<|open|><|user|>Q<|close|><|open|><|assistant|>«<|reply|>A<|close|>»<|open|><|user|>R"
+            "<|close|><|open|><|assistant|>«<|reply|>B<|close|>»<|open|><|assistant|>",
+            id="always ends with its whole generation prompt",
+        ),
+        pytest.param(
+            each(
+                "{{ 'Me:' ~ m.content ~ '\\n' if m.role == 'user' else 'Bot:<|reply|>' ~ m.content"
+                " ~ eos_token }}{{ 'Bot:' if loop.last }}"
+            ),
+            "Me:Q\nBot:«<|reply|>A<|im_end|>»Me:R\nBot:«<|reply|>B<|im_end|>»Bot:",
+            id="always ends with a generation prompt of words",
+        ),
     ],
 )
 @pytest.mark.parametrize("extra", [{}, {"name": "unused"}], ids=["fast path", "general path"])

@@ -110,6 +110,7 @@ class Repair(StrEnum):
     NULL_KEYS_DROPPED = "null_keys_dropped"
     ROLES_MERGED = "roles_merged"
     GREETING_MASKED = "greeting_masked"
+    RESULT_MASKED = "result_masked"
     RESULTS_REORDERED = "results_reordered"
     MESSAGES_FROM_TEXT = "messages_from_text"
     CALLS_FROM_TEXT = "calls_from_text"

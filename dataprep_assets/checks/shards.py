@@ -11,9 +11,12 @@ import pyarrow.compute as pc
 
 from dataprep_assets.cache.arrow import Flags, ragged, to_numpy
 from dataprep_assets.cache.records import ShardedRecord
-from dataprep_assets.checks.evidence import ShardEvidence
+from dataprep_assets.checks.evidence import ShardEvidence, TokenEvidence
 from dataprep_assets.checks.row_rates import Tally, first_of_rows
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, proof
+from dataprep_assets.conversations.detection.format_detection import SAMPLE_ROWS
+from dataprep_assets.conversations.formats.prompt import PROMPTS_ONLY, are_prompts
+from dataprep_assets.conversations.model import from_table
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.reasons import MALFORMED, UNUSABLE, Reason
@@ -191,13 +194,17 @@ def truncation_advice(policies: Collection[str], tables: Iterable[pa.Table]) -> 
     return f"They are {fate}. {remedy}; `checks.truncation_rate` sets how many are acceptable."
 
 
-def empty_labels(evidence: ShardEvidence[TokensRecord]) -> Verdict:
+def empty_labels(evidence: TokenEvidence) -> Verdict:
     """Rows with no trained token besides terminators. They are left out."""
     tally = _tally(evidence, _rejected_for([Reason.EMPTY_LABELS]), lambda row: str(row["detail"]))
     advice = (
         "They are left out. Fill in their answers, check `columns` and `train`, or raise "
         "`max_length` if the answers were cut away."
     )
+    if tally.counts.total():
+        _, first = next(iter(evidence.conversations.tables(evidence.store)))
+        sample = (chat for _, chat in from_table(first.slice(0, SAMPLE_ROWS)))
+        advice = PROMPTS_ONLY if are_prompts(sample) else advice
     verdict = tally.rate(evidence.source.checks.empty_labels, "have nothing to train on", advice)
     return _failed_if_source_is_empty(evidence, "empty_labels", verdict, advice)
 

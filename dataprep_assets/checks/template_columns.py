@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from dataprep_assets.checks.evidence import TokenEvidence
-from dataprep_assets.checks.unread_data import advice_to_ignore
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
-from dataprep_assets.conversations.detection.advice import read_as
+from dataprep_assets.conversations.detection.setting_lines import list_line
+from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.unread.model import KeyLevel, UnreadKey
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
@@ -31,6 +31,7 @@ def unread_data(evidence: TokenEvidence) -> Verdict:
         summary = "no unread column is a variable of the template"
         return Verdict(status=Status.PASS, summary=summary, value=0)
     names = ", ".join(f"`{path}`" for path in found)
+    ignoring = list_line("ignore", [*evidence.source.ignore, *found])
     return Verdict(
         status=Status.FAIL,
         summary=f"nothing hands {names} to the chat template, which has a variable of that name",
@@ -38,7 +39,7 @@ def unread_data(evidence: TokenEvidence) -> Verdict:
         count=len(found),
         offenders=list(found.values())[:OFFENDERS_SHOWN],
         advice="To use it, move it into the row's `chat_template_kwargs`, in the file or with a "
-        f"`transform`. {advice_to_ignore(evidence.source.ignore, found)}",
+        f"`transform`. If it is not wanted, give the source `{ignoring}`.",
     )
 
 
@@ -48,9 +49,8 @@ def _unread_columns(evidence: TokenEvidence) -> Iterator[tuple[str, UnreadKey]]:
     if source.layout or source.columns.template_arguments == ():
         return
     for file, unread in record.unread.items():
-        reading = read_as(source, record.formats[file])
-        for key in () if reading.kind in OWN_LAYOUTS else unread.keys:
-            if key.place is KeyLevel.ROW and key.seen and not reading.declines(key):
+        for key in () if FORMATS[record.formats[file]].kind in OWN_LAYOUTS else unread.keys:
+            if key.place is KeyLevel.ROW:
                 yield file, key
 
 

@@ -31,8 +31,21 @@ def needs_whole_file(source: Source, name: str | None) -> bool:
     return bool(source.chain) or FORMATS[name or "messages"].one_message_per_row
 
 
-def collector_for(source: Source) -> Collector:
-    return Collector(source.ignore, {*source.named_columns(), *source.column_paths(), *COLUMNS})
+def collector_for(source: Source, name: str, tried: Source | None = None) -> Collector:
+    """Settings that are only `tried` on the source turn no column down."""
+    format, reading = FORMATS[name], tried or source
+    used = {*reading.named_columns(), *reading.column_paths(), *COLUMNS}
+    return Collector(source.ignore, used | _turned_down(source, format), format.kind)
+
+
+def _turned_down(source: Source, format: Format) -> set[str]:
+    """The columns that the recipe has switched off, and the answers that it has chosen against."""
+    usual = format.needs | format.reads
+    parts = [part for part, names in source.columns if names == ()]
+    parts += ["answer"] * (source.format != "auto" or bool(source.columns.answer))
+    # The rest of a column that a dotted path reaches into is still judged.
+    entered = {path.partition(".")[0] for path in source.column_paths()}
+    return {name for part in parts for name in usual.get(part, (part,))} - entered
 
 
 def record_maker(
@@ -60,7 +73,7 @@ def conversations_of(
     unread: Collector | None = None,
 ) -> Iterator[Converted]:
     """Each record of each row, in order, with its conversation or the reason that it has none."""
-    unread = unread or collector_for(source)
+    unread = unread or collector_for(source, name or "messages")
     convert = Converter(name or "messages", source, repairs, unread)
     rules = Rules(source, folder, repairs)
     records_of, paths = record_maker(source, folder, convert.format), source.column_paths()

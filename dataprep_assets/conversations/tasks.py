@@ -17,9 +17,9 @@ from dataprep_assets.conversations.conversion import (
     conversations_of,
     needs_whole_file,
 )
-from dataprep_assets.conversations.detection.advice import with_mappings
 from dataprep_assets.conversations.detection.format_detection import detect_format
 from dataprep_assets.conversations.detection.format_fit import header_names
+from dataprep_assets.conversations.detection.trials import with_mappings
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT, Join, joins
 from dataprep_assets.conversations.model import Conversation, to_table
@@ -178,7 +178,7 @@ def _convert(
     records, counts = read_records(reader), reader.repairs
     if join:
         records = join.applied(records, lambda other: _read_whole(source, other))
-    shards, collector = list[Shard](), collector_for(source)
+    shards, collector = list[Shard](), collector_for(source, name or "messages")
     rows: list[int] = []
     results: list[Conversation | Rejected] = []
     size = source_rows = 0

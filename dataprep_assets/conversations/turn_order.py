@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import attrgetter
 
 from dataprep_assets.conversations.messages.calls_in_text import looks_like_a_call
@@ -28,13 +28,7 @@ def merge_repeated(messages: list[Message], repairs: Counter[str]) -> list[Messa
     """Join consecutive messages of one role with a blank line, where both are only text."""
     merged: list[Message] = []
     for message in messages:
-        before = merged[-1] if merged else None
-        if (
-            before
-            and before.role == message.role != "tool"
-            and before.train == message.train
-            and not (before.tool_calls or message.reasoning is not None or message.untrained)
-        ):
+        if merged and _can_join(before := merged[-1], message):
             before.content += f"\n\n{message.content}"
             before.tool_calls = message.tool_calls
             repairs[Repair.ROLES_MERGED] += 1
@@ -43,7 +37,15 @@ def merge_repeated(messages: list[Message], repairs: Counter[str]) -> list[Messa
     return merged
 
 
-def put_in_order(messages: list[Message], repairs: Counter[str], *, merged: bool) -> None:
+def _can_join(before: Message, message: Message) -> bool:
+    return (
+        before.role == message.role != "tool"
+        and before.train == message.train
+        and not (before.tool_calls or message.reasoning is not None or message.untrained)
+    )
+
+
+def put_in_order(messages: list[Message], repairs: Counter[str]) -> None:
     """Reject turns that cannot be a conversation, mask a greeting, and sort tool results."""
     previous, asked, results = None, False, False
     for number, message in enumerate(messages, 1):
@@ -52,7 +54,9 @@ def put_in_order(messages: list[Message], repairs: Counter[str], *, merged: bool
             results = True
         elif role == previous and role not in INSTRUCTING:
             detail = f"message {number} is a second {role} message in a row"
-            raise Rejected(Reason.ROLE_ORDER, f"{detail}; {_UNMERGED if merged else _MERGE}")
+            repeated = ((a, b) for a, b in pairwise(messages) if a.role == b.role != "tool")
+            joinable = all(_can_join(*pair) for pair in repeated)
+            raise Rejected(Reason.ROLE_ORDER, f"{detail}; {_MERGE if joinable else _UNMERGED}")
         elif role != "assistant":
             asked = asked or bool(message.content.strip())
         elif previous is None:

@@ -9,21 +9,18 @@ from typing import Any
 
 from dataprep_assets.cache.store import Store
 from dataprep_assets.conversations.conversion import collector_for, conversations_of
-from dataprep_assets.conversations.detection.advice import (
-    as_setting,
-    failure_filter,
-    read_as,
-    with_mappings,
-)
 from dataprep_assets.conversations.detection.format_detection import (
     SAMPLE_ROWS,
     UndecidedFormat,
     detect_format,
 )
+from dataprep_assets.conversations.detection.trials import with_mappings
+from dataprep_assets.conversations.detection.unread_question import question_about
 from dataprep_assets.conversations.formats import FORMATS
+from dataprep_assets.conversations.formats.prompt import PROMPTS_ONLY, are_prompts
 from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.tasks import reader_for
-from dataprep_assets.conversations.unread.judgement import Concern, judgements
+from dataprep_assets.conversations.unread.findings import findings
 from dataprep_assets.conversations.unread.model import Unread
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.reasons import MALFORMED, Reason, Rejected
@@ -68,18 +65,10 @@ class Examiner:
         try:
             self._examine(source, file, report)
         except UndecidedFormat as error:
-            columns = ", ".join(error.columns[:30])
-            fit = "can be read in several ways" if len(error.lines) > 1 else "fit no format"
-            report.problems.append(f"The columns of {file.label} {fit}: {columns}.")
+            problem, *more = str(error).splitlines()  # Only those may quote a row.
+            report.problems.append(problem)
+            report.notes += more
             report.suggestions += error.lines
-            if error.example:
-                tried = " and ".join(f"`{line}`" for line in error.lines[0].splitlines())
-                report.notes += [f"With {tried}, a row reads as:"]
-                report.notes += [f"  {line}" for line in error.example.splitlines()]
-            elif not error.lines:
-                report.notes.append(
-                    "No mapping that was tried fits. See `columns` and `transform`."
-                )
         except DataprepError as error:
             report.problems.append(str(error))
         return report
@@ -91,7 +80,7 @@ class Examiner:
             cause = first.detail if isinstance(first, Rejected) else "it is empty"
             report.problems.append(f"{file.label} has no readable row: {cause}.")
             return
-        report.format, collector = name, collector_for(source)
+        report.format, collector = name, collector_for(source, name)
         rows = islice(read_records(reader), SAMPLE_ROWS)
         converted = conversations_of(rows, source, folder, name, Counter(), collector)
         results = [(row, result) for row, _, result in islice(converted, SAMPLE_ROWS)]
@@ -107,8 +96,11 @@ class Examiner:
             share = f"{len(faults)} of the first {len(results)} rows cannot be read"
             line = f"{share}, such as {file.label}:{row}: {fault.detail}."
             (report.problems if serious else report.notes).append(line)
-        _add_unread(with_mappings(collector, source, name), source, name, report)
+        _add_unread(with_mappings(collector, source, name), source, report)
         if chats := [(row, r) for row, r in results if isinstance(r, Conversation)]:
+            if FORMATS[name].kind is Kind.CHAT and are_prompts(chat for _, chat in chats):
+                report.problems.append(f"{file.label}: {PROMPTS_ONLY}")
+                report.suggestions.append("format: prompt")
             self._try_template(source, FORMATS[name].kind, chats, report)
             if FORMATS[name].kind is not Kind.TEXT:  # A document is cut into windows.
                 self._measure(source, file, name, report)
@@ -180,19 +172,14 @@ def _demanding(chat: Conversation) -> bool:
     return bool(chat.tools or chat.template_arguments) or any(extras)
 
 
-def _add_unread(unread: Unread, source: Source, name: str, report: FileReport) -> None:
+def _add_unread(unread: Unread, source: Source, report: FileReport) -> None:
     unread.mask(source.screen.masked)
-    found = judgements(unread, read_as(source, name))
-    for finding in found[:_NAMES_SHOWN]:
-        line = f"Nothing reads this: {finding}. {finding.advice}".strip()
-        (report.problems if finding.concern is Concern.SERIOUS else report.notes).append(line)
-    if serious := [finding.key for finding in found if finding.concern is Concern.SERIOUS]:
-        report.suggestions += [key.mapping for key in serious if key.mapping]
-        if failed := [finding.key for finding in found if finding.marks_failed_rows]:
-            report.suggestions.append(failure_filter(failed, source))
-        report.suggestions.append(f"ignore: {as_setting([key.path for key in serious])}")
-    judged = Unread(keys=[finding.key for finding in found]).columns()
-    if harmless := sorted(unread.columns() - judged):
+    if found := findings(unread, source):
+        question = question_about(found, source)
+        report.problems += [f"Nothing reads this: {finding}." for finding in found[:_NAMES_SHOWN]]
+        report.notes.append(str(question))
+        report.suggestions += question.lines
+    if harmless := sorted(unread.columns() - Unread(keys=[f.key for f in found]).columns()):
         more = f" and {len(harmless) - _NAMES_SHOWN} more" * (len(harmless) > _NAMES_SHOWN)
         report.notes.append(f"Unread, and harmless: {', '.join(harmless[:_NAMES_SHOWN])}{more}.")
     elif not found:

@@ -137,6 +137,8 @@ class Columns(Settings):
     """A question's choices: one column that lists them, or a column for each."""
     template_arguments: OneOrMore[Column] | None = None
     """The row's own variables for the chat template."""
+    train: OneOrMore[Column] | None = None
+    """A list with a flag for each message or answer, which is false on those that are masked."""
     conversation_id: OneOrMore[Column] | None = None
     """Where a row is one message: the chat that it belongs to."""
     order: OneOrMore[Column] | None = None

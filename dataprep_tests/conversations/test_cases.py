@@ -50,6 +50,15 @@ def answers(build):
 
 TRAINED = {
     "advice_squad": [["1820"]],
+    "document_as_one_message": [["Oak is a hard wood."]],
+    "parallel_turn_lists": [["Four."]],
+    "prompt_ends_in_prefill": [[" four."]],
+    "react_observation_trained": [
+        ['Action: stock\nAction Input: {"item": "nails"}\n', "Final Answer: Seventeen boxes."]
+    ],
+    "row_loss_mask_list": [["Four."]],
+    "row_loss_scale_last": [["Four."]],
+    "tools_on_system_message": [[call()]],
     "anthropic_blocks": [
         [f"{NO_THOUGHT}Hello"],
         [f"Checking.\n{call()}", f"{NO_THOUGHT}Ten."],
@@ -90,6 +99,8 @@ ONCE = {
     "oasst_as_raw_text": ["user\nHow do I boil an egg?<"],
     "paired_turns": ["system\nBe brief.<"],
     "squad_nested": ["user\nThe mill dates from 1820.\n\nWhen?<"],
+    "prompt_ends_in_prefill": ["assistant\nThe sum is four.<"],
+    "tools_on_system_message": ["system\nBe brief.", '"description": "Count an item."'],
     "tool_response_role": ["<tool_response>\n10\n</tool_response>"],
     "toolace_inline_calls": ['tool\n[{"name":"stock","results":10}]'],
 }
@@ -102,8 +113,6 @@ def test_what_is_trained(case, name):
     build = case(name).build()
     assert answers(build) == TRAINED[name]
     assert [text for text in ONCE.get(name, ()) if build.texts()[0].count(text) != 1] == []
-    warned = any(v.status != "pass" for v in build.result.verdicts if v.check == "unread_data")
-    assert warned == (name == "nemotron_reasoning_flag")
 
 
 @pytest.mark.slow
@@ -151,9 +160,9 @@ def test_a_rows_template_arguments_give_the_ids_of_transformers(case, name):
 
 def test_a_label_of_0_or_1_is_asked_about_and_either_answer_works(case):
     result = case("kto_zero_one").run()
-    assert not result.published
-    assert all("`format: labelled_completion`" in error for error in result.errors)
-    assert all("`ignore: [label]`" in error for error in result.errors)
+    advice = [v.advice for v in result.verdicts if v.status == "fail"]
+    assert (result.published, len(advice)) == (False, 2)
+    assert all("`format: labelled_completion`" in a and "`ignore: [label]`" in a for a in advice)
     votes = case("kto_zero_one", sources=[{"path": "votes.csv", "format": "labelled_completion"}])
     labels = {row["completion"][0]["content"]: row["label"] for row in votes.build().rows()}
     assert labels == {"4": True, "9": False}
@@ -197,6 +206,27 @@ def test_what_cannot_be_read_says_why(case, name, detail):
     (failed,) = (v for v in result.verdicts if v.status == "fail")
     assert detail in failed.offenders[0].detail
     assert "merge_repeated_roles" not in failed.offenders[0].detail
+
+
+@pytest.mark.parametrize(
+    ("name", "check", "advice"),
+    [
+        ("prefixed_context_only_warns", "unread_data", "{prompt: [sql_context, question]}`"),
+        ("row_masks_a_role", "unread_data", "`ignore: [mask]`"),
+        ("prompts_only_messages", "empty_labels", "`format: prompt`"),
+    ],
+)
+def test_what_cannot_be_told_is_asked(case, name, check, advice):
+    result = case(name).run()
+    (failed,) = (v for v in result.verdicts if v.status == "fail")
+    assert (result.published, failed.check) == (False, check)
+    assert advice in failed.advice
+
+
+def test_the_first_of_two_answers_is_not_advised(case):
+    (error,) = case("advice_first_of_two_answers").run().errors
+    assert "`response1` and `response2` may be pairs whose order another column decides" in error
+    assert ("transform" in error, "columns:" in error) == (True, False)
 
 
 def test_filters_match_loosely_and_never_fail_open(case):

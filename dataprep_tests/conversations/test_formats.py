@@ -61,22 +61,26 @@ def test_columns_can_be_mapped_and_switched_off(project, settings, turns):
 @pytest.mark.parametrize(
     ("row", "settings", "message"),
     [
-        ({"id": 1, "mr": "a", "ref": "b"}, {}, "'id', 'mr', 'ref'.*\n.*{prompt: mr, answer: ref}"),
+        (
+            {"id": 1, "mr": "a", "ref": "b"},
+            {},
+            "'id', 'mr', 'ref'.*\n.*\n.*{prompt: mr, answer: ref}",
+        ),
         ({"text": "a", "answer": "b"}, {}, "fit no format"),
         (
             {"prompt": "a", "question": "b", "answer": "c"},
             {},
-            "fit prompt_completion and question_answer. Choose with `format:`",
+            "fit prompt_completion and question_answer. .*`ignore: .question.`",
         ),
         (
             {"input": "a", "question": "b", "answer": "c"},
             {},
-            r"keep all of the prompt with `columns: {prompt: \[input, question\]}`",
+            r"Keep all of the prompt with `columns: {prompt: \[input, question\]}`",
         ),
         (
             {"prompt": "6x7?", "response": "Six sevens are 42.", "answer": "42"},
             {},
-            "several answers.*{answer: answer} or columns: {answer: response}",
+            "several answers.*{answer: answer}` or `columns: {answer: response}",
         ),
         (chat("a", "b"), {"format": "chatml"}, "There is no format `chatml`"),
         ({"q": "a", "answer": "b"}, {"columns": {"prompt": "qq"}}, "`columns.prompt` names `qq`"),
@@ -156,7 +160,7 @@ def test_a_limit_spans_files_and_the_rest_is_reported_as_unread(project):
 
 def test_one_row_with_more_of_a_prompt_is_not_outvoted(project):
     rows = [{"question": "a", "answer": "b"}] * 3 + [{"input": "c", "question": "a", "answer": "b"}]
-    with pytest.raises(DataprepError, match="keep all of the prompt"):
+    with pytest.raises(DataprepError, match="Keep all of the prompt"):
         said(project, rows)
     assert said(project, rows, columns={"prompt": ["input", "question"]})[3][0] == "user: c\n\na"
 

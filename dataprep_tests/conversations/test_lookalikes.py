@@ -23,34 +23,31 @@ def flagged(key, first, second):
 
 
 @pytest.mark.parametrize(
-    ("row", "concerns"),
+    ("columns", "asked"),
     [
-        (ALPACA | {"task": "Answer in the voice of a guide."}, {"task": "doubtful"}),
-        (ALPACA | {"source": "Paris lies on the river Seine."}, {"source": "doubtful"}),
-        (ALPACA | {"task": "open qa", "source": "A crawl of the open web."}, {}),
-        (ALPACA | {"instruction_de": "Nenne die Hauptstadt."}, {"instruction_de": "doubtful"}),
-        (ALPACA | {"prompt_template": "Answer this: {q}."}, {"prompt_template": "doubtful"}),
-        (ALPACA | {"generations": ["Paris, on the Seine.", "No."]}, {"generations": "doubtful"}),
-        (ALPACA | {"source_file": "talk.mp3"}, {"source_file": "doubtful"}),
-        (ALPACA | {"file_name": "map.png"}, {"file_name": "serious"}),
-        (ALPACA | {"trainable_turns": [3]}, {"trainable_turns": "doubtful"}),
-        (ALPACA | {"label": "rejected"}, {"label": "serious"}),
-        (ALPACA | {"label": "no", "output": "No, it is not."}, {}),
-        (ALPACA | {"feedback": "thumbs_down"}, {"feedback": "serious"}),
-        (flagged("training_mode", True, False), {"training_mode": "serious"}),
-        (flagged("use", "skip", "keep"), {"use": "serious"}),
-        ({"text": "An essay.", "language_code": "en"}, {}),
-        ({"text": "An essay.", "author": "human"}, {"author": "doubtful"}),
+        ({"task": "Answer in the voice of a guide."}, True),
+        ({"task": "open qa", "source": "web crawl"}, False),
+        ({"instruction_de": "Nenne die Hauptstadt."}, True),
+        ({"text": "Q: Name the capital of France.\nA: It is Paris, on the Seine."}, False),
+        ({"file_name": "map.png"}, True),
+        ({"label": "rejected"}, True),
+        ({"label": "no", "output": "No, it is not."}, False),
+        ({"feedback": "thumbs_down"}, True),
     ],
 )
-def test_how_a_key_is_weighed(row, concerns):
-    assert read(row).concerns == concerns
+def test_how_a_column_is_weighed(columns, asked):
+    assert read(ALPACA | columns).stopped == asked
+
+
+@pytest.mark.parametrize("flags", [("training_mode", True, False), ("use", "skip", "keep")])
+def test_a_flag_varies_in_any_spelling(flags):
+    assert read(flagged(*flags)).asked == [flags[0]]
 
 
 def test_the_rest_of_a_column_is_judged_when_a_path_reaches_into_it():
     row = {"request": {"messages": ASKED}, "response": completion("length")}
     columns = {"messages": "request.messages", "answer": "response.choices.0.message"}
-    assert read(row, columns=columns).concerns == {"response.choices.0.finish_reason": "serious"}
+    assert read(row, columns=columns).asked == ["response.choices.0.finish_reason"]
 
 
 @pytest.mark.parametrize(

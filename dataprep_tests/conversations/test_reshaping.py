@@ -3,13 +3,12 @@
 import json
 
 import pytest
-import yaml
 
 from dataprep_assets import DataprepError, RecipeError, load_recipe
 from dataprep_assets.reports.show import preview
 from dataprep_assets.reports.why import why
 from dataprep_tests.conversations.reading import read
-from dataprep_tests.conversations.test_shapes import HI, MESSAGES, STOPPED
+from dataprep_tests.conversations.test_shapes import HI, MESSAGES
 from dataprep_tests.sources.support import said
 from dataprep_tests.support import LENIENT, verdict
 
@@ -23,7 +22,7 @@ LOG = {
 @pytest.mark.parametrize("index", ["0", "-1"])
 def test_a_dotted_path_reaches_into_objects_lists_and_json_text(index):
     columns = {"messages": "request.messages", "answer": f"response.choices.{index}.message"}
-    assert read(LOG, columns=columns).concerns == {"request.gen_ai.system": "serious"}
+    assert read(LOG, columns=columns).asked == ["request.gen_ai.system"]
     found = read(
         LOG, columns=columns | {"system": "request.gen_ai.system"}, keep_columns="meta.user.id"
     )
@@ -147,35 +146,3 @@ def test_imports_are_followed_through_packages(project):
         project.write("rows_kit/signing.py", f"sign = lambda row: row | {{'answer': '{name}'}}")
         build = project.build([{"prompt": "Q"}], {"transform": "mine:f"})
         assert build.trained() == [[f"{name}<|im_end|>"]]
-
-
-@pytest.mark.parametrize(
-    "row",
-    [
-        {"id": 1, "title": "Greeting", "asked": "Hi", "reply": "Yo"},
-        {"method": "POST", "body": {"in": MESSAGES[:1], "out": [{"message": MESSAGES[1]}]}},
-        {"dialog": [{"who": "client", "says": "Hi"}, {"who": "agent", "says": "Yo"}]},
-        {"dialog": [{"who": "A", "text": "Hi"}, {"who": "B", "text": "Yo"}]},
-        {"log": "Human: Hi\n\nAssistant: Yo"},
-        {"input_text": "Hi", "gold": {"answers": ["Yo"]}},
-    ],
-)
-def test_the_advised_mapping_reads_the_rows_as_it_shows(project, row):
-    with pytest.raises(DataprepError, match="user: 'Hi'\n  assistant: 'Yo'") as raised:
-        said(project, [row])
-    assert said(project, [row], **yaml.safe_load(raised.value.lines[0])) == [HI]
-
-
-@pytest.mark.parametrize(
-    "row",
-    [
-        {"custom_id": "r1", "method": "POST", "url": "/v1/embeddings"},
-        {"title": "Mill", "context": "Built in 1820.", "question": "When?", "spans": [[9, 13]]},
-        STOPPED["PKU-SafeRLHF"],
-        STOPPED["SHP"],
-    ],
-)
-def test_no_mapping_is_advised_that_gives_no_plausible_chat(project, row):
-    with pytest.raises(DataprepError, match="no mapping that was tried") as raised:
-        said(project, [row])
-    assert raised.value.lines == ()

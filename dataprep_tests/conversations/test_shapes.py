@@ -115,7 +115,8 @@ def test_the_best_of_ranked_answers_stands_against_each_worse_one():
 
 def test_answers_that_count_from_1_stop_the_whole_file():
     rows = [{"question": "Metal?", "choices": ["oak", "tin"], "answer": n} for n in (1, 1, 2)]
-    assert read(*rows).concerns == {"answer": "serious"}
+    assert read(*rows).asked == ["answer"]
+    assert not any(line.startswith("ignore") for line in read(*rows).lines)
 
 
 def test_a_tree_of_messages_gives_a_chat_for_each_branch():

@@ -1,4 +1,4 @@
-"""What nothing reads is judged by its values: it blocks, warns or passes quietly."""
+"""What nothing reads is judged by its values: it stops the run, or is only listed."""
 
 import json
 import random
@@ -38,7 +38,41 @@ def calling(**call):
             "passage",
             "columns: {prompt: [passage, question]}",
         ),
-        (QA | {"zorp": PASSAGE}, "zorp", "columns: {prompt: [zorp, question]}"),
+        *(
+            (QA | {name: text}, name, f"columns: {{prompt: [{name}, question]}}")
+            for name in ("zorp", "passage_en", "source", "product_info", "reviewer_notes", "id")
+            for text in (PASSAGE, "CREATE TABLE MILL (BUILT INT)")
+        ),
+        (
+            QA | {"table_context": "mill 1820"},
+            "table_context",
+            "columns: {prompt: [table_context, question]}",
+        ),
+        (
+            QA | {"metadata": {"x": PASSAGE}},
+            "metadata.x",
+            "columns: {prompt: [metadata.x, question]}",
+        ),
+        (QA | {"explanation": PASSAGE}, "explanation", "columns: {reasoning: explanation}"),
+        (QA | {"answer_2": "Long ago."}, "answer_2", ""),
+        (QA | {"generations": ["When was it built? In 1820.", "No."]}, "generations", ""),
+        (
+            HI | {"system_message": "be terse"},
+            "system_message",
+            "columns: {system: system_message}",
+        ),
+        (flagged({}) | {"zorp": [0, 1]}, "zorp", "columns: {train: zorp}"),
+        (flagged({}) | {"zorp": [1, 0.5, 1, 1]}, "zorp", ""),
+        (
+            flagged({}) | {"turn_weights": "[0, 0, 0, 1]"},
+            "turn_weights",
+            "columns: {train: turn_weights}",
+        ),
+        (flagged({}) | {"trainable_turns": [3]}, "trainable_turns", ""),
+        (flagged({}) | {"train_on": "last"}, "train_on", ""),
+        (HI | {"mask": "gpt"}, "mask", ""),
+        (HI | {"sample_weight": 0.5}, "sample_weight", ""),
+        (flagged({"pinned": True}), "pinned", "message_keys: {train: pinned}"),
         (QA | {"question_2": PASSAGE}, "question_2", "columns: {prompt: [question_2, question]}"),
         (
             QA | {"given": {"zorp": PASSAGE}},
@@ -75,19 +109,13 @@ def calling(**call):
         (HI | {"documents": [{"text": PASSAGE}]}, "documents.text", ""),
         ({"question": "Oak?", "option1": "tin", "answer": 1}, "option1", ""),
         (QA | {"options": ["billing", "late"]}, "options", "columns: {choices: options}"),
-        (HI | {"label": -1}, "label", ""),
-        (HI | {"label": 0}, "label", "format: labelled_completion"),
         ({"text": "Hi there", "role": "user"}, "role", ""),
     ],
 )
-def test_what_would_change_the_set_is_serious_and_its_advice_works(row, key, mapping):
-    (finding,) = read(row).findings
-    assert (finding.key.path, finding.concern.name, finding.key.mapping) == (
-        key,
-        "SERIOUS",
-        mapping,
-    )
-    assert read(row, ignore=key).findings == []
+def test_what_would_change_the_set_stops_it_and_both_lines_work(row, key, mapping):
+    found = read(row)
+    assert (found.asked, found.lines[:-1]) == ([key], [mapping] if mapping else [])
+    assert not read(row, **yaml.safe_load(found.lines[-1])).stopped
     if mapping:
         mapped = read(row, **yaml.safe_load(mapping))
         assert (mapped.findings, mapped.stopped) == ([], False)
@@ -95,28 +123,50 @@ def test_what_would_change_the_set_is_serious_and_its_advice_works(row, key, map
 
 
 @pytest.mark.parametrize(
-    ("row", "settings"),
+    "row",
     [
-        (QA | {"zorp": "Somebody wrote this down later."}, {}),
-        (QA | {"reviewer_notes": PASSAGE}, {}),
-        (QA | {"explanation": PASSAGE}, {}),
-        (QA | {"reasoning": "on"}, {}),
-        (QA | {"system": True}, {}),
-        (flagged({"reasoning": "Yes"}), {}),
-        (QA | {"reasoning_content": "N/A"}, {}),
-        ({"instruction": "Sort.", "output": "Done.", "evol_instruction": "Sort it fast."}, {}),
-        (QA | {"rewritten_question": "In which year was it built?"}, {}),
-        (HI | {"prompt_v2": "Hello there, how are you?"}, {}),
-        (QA | {"metadata": {"context": PASSAGE}}, {}),
-        (QA | {"context": PASSAGE}, {"columns": {"prompt": "question"}}),
-        (HI | {"rejected": chat("Hi", "No")["messages"]}, {"format": "messages"}),
-        (flagged({"channel": "analysis"}, {"channel": "final"}), {}),
-        (flagged({"loss": 0.37}), {}),
-        ({"text": "### Human: Hi### Assistant: Yo"}, {}),
+        QA | {"reasoning": "on", "system": True, "reasoning_content": "N/A"},
+        QA | {"question_type": "open book", "context_id": "the old mill"},
+        QA | {"train": True, "weight": 1, "masked": False, "loss": 0.37, "train_id": 0},
+        HI | {"mask": "User", "loss_scale": "default"},
+        HI | {"mask": "human,system"},
+        flagged({"loss": 0.37, "channel": "final"}),
+        flagged({"seen": True}, {"seen": "yes"}) | {"all_good": [1, 1], "turn_ids": [0, 1]},
+        {"text": "An essay.", "author": "human", "language_code": "en", "source": "talk.mp3"},
     ],
 )
-def test_what_may_matter_is_doubtful(row, settings):
-    assert list(read(row, **settings).concerns.values()) == ["doubtful"]
+def test_what_is_only_named_like_a_mask_or_a_part_passes(row):
+    assert not read(row).stopped
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "line"),
+    [
+        ("mask_history", (False, True), "filters: {exclude: {mask_history: true}}"),
+        ("is_test", (False, True), "filters: {exclude: {is_test: true}}"),
+        ("subset", ("main", "validation"), "filters: {exclude: {subset: validation}}"),
+        ("zorp", ("train", "dev"), "filters: {exclude: {zorp: dev}}"),
+        ("use_for_training", (True, False), "filters: {exclude: {use_for_training: false}}"),
+    ],
+)
+def test_a_row_that_is_marked_as_held_out_or_masked_stops_it(name, values, line):
+    rows = [QA | {name: value} for value in values]
+    assert read(*rows).lines == [line, f"ignore: [{name}]"]
+    assert read(*rows, **yaml.safe_load(line)).said[1] == "filtered"
+    assert not read(rows[0]).stopped
+
+
+def test_a_file_of_one_split_and_a_tag_named_like_one_pass():
+    assert not read(QA | {"subset": "test"}).stopped
+    assert not read(*(QA | {"environment": name} for name in ("prod", "dev", "test"))).stopped
+
+
+def test_the_lines_for_several_keys_are_one_that_keeps_the_present_settings():
+    row = QA | {"zorp": PASSAGE, "blip": "It grinds rye all day.", "x": "Left out on purpose."}
+    settings = {"columns": {"system": []}, "ignore": ["x"]}
+    use, ignore = read(row, **settings).lines
+    assert use == "columns: {prompt: [blip, zorp, question], system: []}"
+    assert ignore == "ignore: [x, zorp, blip]"
 
 
 @pytest.mark.parametrize("word", ["Yes", "no", "1", "high"])
@@ -143,26 +193,31 @@ def test_ids_times_counts_scores_and_tags_pass_quietly():
             "tags": ["billing", "late delivery"],
             "topic": f"late delivery {n}",
             "office": ["New York", "San Jose", "Oslo"][n],
-            "title": "How do I get my money back?",
+            "title": "Refund",
+            "company": ["Acme Inc.", "Bank of New York Mellon", "U.S."][n],
+            "keywords": "billing, late delivery, refund request, urgent",
+            "sent": f"Monday, January 1{n}, 2031 at 10:00 AM UTC",
+            "agent": "Mozilla/5.0 (iPhone; CPU iPhone OS 17_0 like Mac OS X) (KHTML, like Gecko)",
+            "times": [1e9, 1e9 + 1, 1e9 + 2, 1e9 + 3],
             "url": f"https://example.com/{n}",
             "is_resolved": bool(n),
             "verified": bool(n),
             "avatar_url": "me.png",
-            "metadata": {"user": {"id": n, "plan": "pro"}, "beta": bool(n), "note": "Seen twice."},
+            "metadata": {"user": {"id": n, "plan": "pro"}, "beta": bool(n)},
             "usage": {"total_tokens": 7},
             "finish_reason": "stop",
             "prompt": "a",
-            "rendered": "### Q:\na\n### Q:\nc\n### A:\nd",
+            "rendered": "### Q:\na\n### A:\nb\n### Q:\nc\n### A:\nd",
             "empty": "",
             "channel": "email",
             "tool_choice": "auto",
         }
-        stamp = {"id": f"m{n}", "timestamp": 1e9 + n, "index": n, "toxic": bool(n), "refusal": None}
+        stamp = {"id": f"m{n}", "timestamp": 1e9 + n, "index": n, "refusal": None}
         return columns | flagged(
             stamp | {"model": "gpt-4o"}, {"annotations": [], "tokens": 1, "html": "<p>d</p>"}
         )
 
-    assert read(*map(row, range(3))).concerns == {}
+    assert read(*map(row, range(3))).asked == []
 
 
 @pytest.mark.parametrize(
@@ -196,16 +251,14 @@ def test_a_row_that_is_left_out_trips_nothing():
 def test_one_flag_in_a_later_chunk_blocks_the_build_until_it_is_mapped(project, monkeypatch):
     monkeypatch.setattr(chunking, "CHUNK_BYTES", 4096)
     monkeypatch.setattr(tasks, "CHUNK_BYTES", 4096)
-    rows = [*numbered_chats(300), flagged({"counts_for_loss": False})]
+    rows = [*numbered_chats(300), flagged({"graded": False})]
     result = project.configure(rows).run()
     found = verdict(result, "data_conversations", "unread_data")
     assert (found.status, result.published, found.offenders[0].row) == ("fail", False, 301)
-    assert (
-        found.offenders[0].detail == "`counts_for_loss` in messages holds a flag that varies: False"
-    )
-    assert "`message_keys: {train: counts_for_loss}`" in found.advice
-    assert "`ignore: [counts_for_loss]`" in found.advice
-    build = project.build(rows, {"message_keys": {"train": "counts_for_loss"}})
+    assert found.offenders[0].detail == "`graded` in messages holds a flag that varies: False"
+    assert "`message_keys: {train: graded}`" in found.advice
+    assert "`ignore: [graded]`" in found.advice
+    build = project.build(rows, {"message_keys": {"train": "graded"}})
     assert build.trained()[-1] == ["d<|im_end|>"]
 
 
@@ -247,7 +300,6 @@ VALID = [
     {
         "system": "Be brief.",
         "tools": [{"name": "look_up", "description": "Finds a town.", "parameters": SCHEMA}],
-        "chat_template_kwargs": {"enable_thinking": False},
         "messages": [
             user([{"type": "text", "text": "Which is wetter?"}], train=True),
             assistant("Let me look.", tool_calls=CALLS, reasoning_content="I need both."),
@@ -268,7 +320,7 @@ VALID = [
     },
     {
         "instruction": "Translate it.",
-        "input": "the cat sleeps",
+        "input": "The cat sleeps.",
         "output": "Le chat dort.",
         "reasoning": "Cat is chat.",
         "history": [["Hi", "Yo"]],
@@ -294,7 +346,7 @@ MEANINGFUL = [
     [{"name": "g", "parameters": {}}],
     "scan.jpeg",
 ]
-_OPAQUE = ("arguments", "parameters", "chat_template_kwargs")
+_OPAQUE = ("arguments", "tools")
 """What these hold is passed on whole, so a change there is a change of the data itself."""
 
 
@@ -333,6 +385,7 @@ def test_a_renamed_or_added_key_never_changes_a_row_silently(row):
     for old, changed in mutations(row, random.Random(7)):
         after = read(usual, changed)
         told = not after.format or after.findings or isinstance(after.results[1], Rejected)
+        told = told or after.results[1].messages[-1].blank  # `empty_labels` counts it.
         if not told and (old is None or after.results != before.results):
             silent.append((old, changed))
     assert silent == []

@@ -50,7 +50,7 @@ def test_files_get_distinct_names_right_paths_and_their_formats(project, cli):
             "Ticket ID,Asked,Reply,Stars\nTCKT-ABCDEF,Hi,Hello,5\n",
             "columns: {prompt: asked, answer: reply}",
         ),
-        ("prompt,question,answer\nHi,Yo,Hello\n", "format: prompt_completion"),
+        ("prompt,question,answer\nHi,Yo,Hello\n", "ignore: [question]"),
     ],
 )
 def test_an_undecided_file_gets_a_line_to_uncomment(project, cli, content, line):
@@ -58,6 +58,16 @@ def test_an_undecided_file_gets_a_line_to_uncomment(project, cli, content, line)
     assert "Next: settle the comments" in cli("init", "odd.csv")
     project.write("recipe.yaml", project.recipe.read_text().replace(f"# {line}", line))
     assert project.build().trained() == [["Hello<|im_end|>"]]
+
+
+def test_chats_that_all_end_with_the_user_are_called_prompts(project, cli):
+    project.write("a.jsonl", [chat("Make 7."), chat("Hi", "Yo", "Make 8.")])
+    assert "Every chat ends with the user" in " ".join(cli("init", "a.jsonl").split())
+    project.write("recipe.yaml", project.recipe.read_text().replace("# format:", "format:"))
+    assert [row["prompt"][-1]["content"] for row in project.build().rows()] in (
+        ["Make 7.", "Make 8."],
+        ["Make 8.", "Make 7."],
+    )
 
 
 def test_a_file_in_another_encoding_is_pointed_out(project, cli):

@@ -6,11 +6,11 @@ from itertools import islice
 from pathlib import Path
 
 from dataprep_assets.conversations.conversion import record_maker
-from dataprep_assets.conversations.detection.advice import advised_mapping
 from dataprep_assets.conversations.detection.format_fit import known_columns, voted_formats
+from dataprep_assets.conversations.detection.setting_lines import list_line, setting_lines
+from dataprep_assets.conversations.detection.unfit_rows import advice_for
 from dataprep_assets.conversations.formats import FORMATS, Format, without_ignored
-from dataprep_assets.conversations.model import Kind, as_json
-from dataprep_assets.conversations.values import truth
+from dataprep_assets.conversations.model import as_json
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.source import Shape, Source
@@ -28,19 +28,10 @@ Wanted = list[tuple[str, tuple[str, ...]]]
 class UndecidedFormat(DataprepError):
     """A file whose columns fit no format, or several."""
 
-    def __init__(
-        self,
-        message: str,
-        columns: Sequence[str] = (),
-        lines: Sequence[str] = (),
-        example: str = "",
-    ) -> None:
+    def __init__(self, message: str, lines: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.columns = columns
         self.lines = lines
-        """Settings in YAML, any one of which may settle it."""
-        self.example = example
-        """A row, as the first of them reads it."""
+        """Settings in YAML, any one of which settles it."""
 
 
 def detect_format(reader: Reader, source: Source, folder: Path) -> str | None:
@@ -65,21 +56,15 @@ def detect_format(reader: Reader, source: Source, folder: Path) -> str | None:
         hint = f" Did you mean `{near[0]}`?" if near else ""
         raise DataprepError(f"{where}, but `{absent[0]}` names `{absent[1]}`.{hint}")
     if not names:
-        raise _fits_none(sample, source, where, found)
+        advice, lines = advice_for(sample, source)
+        raise UndecidedFormat("\n".join((f"{where}, which fit no format.", *advice)), lines)
     if len(names) > 1:
         raise _fits_several(names, source, where, found)
     sample = [without_ignored(record, source) for record in sample]
     if answers := _rival_answers(sample, FORMATS[names[0]], source):
-        lines = [f"columns: {{answer: {answer}}}" for answer in answers]
-        problem = f"{where}, with several answers. Choose one in its source: {' or '.join(lines)}."
-        raise UndecidedFormat(problem, found, lines)
-    if label := _vote_column(sample, FORMATS[names[0]], source):
-        lines = ["format: labelled_completion", f"ignore: [{label}]"]
-        problem = (
-            f"{where}, and `{label}` is 0 or 1. If 0 marks a bad answer, write `{lines[0]}` in its "
-            f"source. If it is a class, and every answer is to be trained, write `{lines[1]}`."
-        )
-        raise UndecidedFormat(problem, found, lines)
+        lines = [setting_lines({"columns": {"answer": answer}}, source)[0] for answer in answers]
+        choice = f"Choose one in its source: `{'` or `'.join(lines)}`."
+        raise UndecidedFormat(f"{where}, with several answers. {choice}", lines)
     return names[0]
 
 
@@ -95,31 +80,17 @@ def _records(reader: Reader, source: Source, folder: Path) -> Iterator[Record]:
             raise overdue.at(row) from None
 
 
-def _fits_none(sample: list[Record], source: Source, where: str, found: list[str]) -> Exception:
-    if advice := advised_mapping(sample, source):
-        lines = "".join(f"  {line}\n" for line in advice.lines)
-        example = "".join(f"  {line}\n" for line in advice.example.splitlines())
-        problem = (
-            f"{where}, which fit no format. Say in its source what they hold, for example\n{lines}"
-            f"which reads a row as\n{example.rstrip()}"
-        )
-        return UndecidedFormat(problem, found, ["\n".join(advice.lines)], advice.example)
+def _fits_several(names: tuple[str, ...], shape: Source, where: str, found: list[str]) -> Exception:
+    prompts = [FORMATS[name].columns(shape)["prompt"] for name in names]
+    parts = [column for column in found if any(column in prompt for prompt in prompts)]
+    (joined,) = setting_lines({"columns": {"prompt": parts}}, shape)
+    spare = ([*shape.ignore, *(c for c in parts if c not in prompt)] for prompt in prompts)
+    ignoring = [list_line("ignore", columns) for columns in spare]
     problem = (
-        f"{where}, which fit no format, and no mapping that was tried gives plausible chats. Name "
-        "`prompt` and `answer`, `messages` or `text` under `columns`, with dotted paths if need "
-        "be, or reshape the rows with a `transform`. Prompts alone need `format: prompt`."
+        f"{where}, which fit {' and '.join(names)}. Keep all of the prompt with `{joined}`, or "
+        f"leave some out with `{'` or `'.join(ignoring)}`."
     )
-    return UndecidedFormat(problem, found)
-
-
-def _fits_several(names: tuple[str, ...], shape: Shape, where: str, found: list[str]) -> Exception:
-    parts = {column for name in names for column in FORMATS[name].columns(shape)["prompt"]}
-    joined = f"columns: {{prompt: [{', '.join(name for name in found if name in parts)}]}}"
-    problem = (
-        f"{where}, which fit {' and '.join(names)}. Choose with `format:`, or keep all of the "
-        f"prompt with `{joined}`."
-    )
-    return UndecidedFormat(problem, found, [joined, *(f"format: {name}" for name in names)])
+    return UndecidedFormat(problem, [joined, *ignoring])
 
 
 def _sample(records: Iterator[Record]) -> list[Record]:
@@ -142,18 +113,6 @@ def _rival_answers(sample: list[Record], chosen: Format, shape: Shape) -> list[s
         if not settled and len(set(map(as_json, given.values()))) > 1:
             return list(given)
     return []
-
-
-def _vote_column(sample: list[Record], chosen: Format, source: Source) -> str | None:
-    """A column of 0s and 1s that may say which answers are bad, or may be a class."""
-    if source.format != "auto" or chosen.kind is not Kind.CHAT or chosen.recognizes:
-        return None
-    used = {*source.named_columns(), *(n for _, names in source.columns for n in names or ())}
-    for name in FORMATS["labelled_completion"].columns(source)["label"]:
-        votes = {truth(record[name]) for record in sample if record.get(name) not in (None, "")}
-        if name not in used and False in votes and None not in votes:
-            return name
-    return None
 
 
 def _required(shape: Shape) -> Wanted:

@@ -81,7 +81,7 @@ def _fits(candidate: Format, record: Record, shape: Shape, given: set[str]) -> b
         label = pick(record, columns["label"])
         boolean = truth(label) is not None and (str(label).isalpha() or bool(shape.columns.label))
         return boolean and (has("messages") or (has("prompt") and has("answer")))
-    if candidate.kind is Kind.TEXT and not shape.columns.text:
+    if "text" in candidate.needs and not shape.columns.text:
         # Beside a question or an answer, `text` may be either half of a chat.
         return has("text") and not (known_columns(shape) - {"text"}) & set(record)
     if not all(map(has, candidate.needs)):

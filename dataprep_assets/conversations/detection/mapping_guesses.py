@@ -1,25 +1,36 @@
-"""Settings that might read some rows, likeliest first. `advice` tries them."""
+"""Settings that might read some rows, likeliest first. `trials` tries them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import median
 from typing import Any
 
+from dataprep_assets.conversations.detection.setting_lines import Guess
 from dataprep_assets.conversations.messages.roles import ROLES
 from dataprep_assets.conversations.messages.transcripts import is_transcript
-from dataprep_assets.conversations.unread.key_names import Named, holds_metadata, path_named
-from dataprep_assets.conversations.unread.model import KeyLevel, UnreadKey
+from dataprep_assets.conversations.unread.failure_marks import VOTES, outcome_named
+from dataprep_assets.conversations.unread.findings import Finding
+from dataprep_assets.conversations.unread.key_names import (
+    CHAT_PARTS,
+    Named,
+    masks_when_true,
+    named,
+    stem,
+)
+from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.conversations.unread.value_kinds import ValueKind, scalar_kind, structure_kind
 from dataprep_assets.conversations.values import filled, maybe_structured
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import MessageKeys, Shape
 from dataprep_assets.sources.model import Record
 
-Guess = dict[str, Any]
-"""Keys of a source, as a recipe writes them."""
+Columns = dict[str, list[Any]]
+"""The sampled values under each dotted path."""
 
 _MAX_DEPTH, _MAX_PATHS = 4, 200
+_DOCUMENT = 200
+"""The characters from which a text beside tags is a document, and not what they classify."""
 _SPEAKERS = ("role", "from", "speaker", "who", "author", "sender")
-_PROSE = (ValueKind.TEXT, ValueKind.LONG_TEXT)
 
 
 def _values(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -27,9 +38,11 @@ def _values(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if not filled(value := maybe_structured(value)):
         return
     yield path, value
-    if not isinstance(value, list | dict) or structure_kind(value):
-        return
-    if path.count(".") < _MAX_DEPTH and not holds_metadata(path):
+    if (
+        isinstance(value, list | dict)
+        and not structure_kind(value)
+        and path.count(".") < _MAX_DEPTH
+    ):
         for key, item in value.items() if isinstance(value, dict) else [(0, value[0])]:
             yield from _values(item, f"{path}.{fold(str(key))}")
 
@@ -39,33 +52,49 @@ def _first(part: str, paths: list[str]) -> dict[str, str]:
 
 
 def guesses(sample: Sequence[Record]) -> Iterator[Guess]:
-    columns: dict[str, list[Any]] = defaultdict(list)
+    columns: Columns = defaultdict(list)
     for record in sample:
         for path, value in (found for name in record for found in _values(record[name], name)):
             if path in columns or len(columns) < _MAX_PATHS:
                 columns[path].append(value)
-    yield from _chat_guesses(columns)
-    yield from _text_guesses(columns)
+    # The first of several items is no more the row's own than the others are.
+    several = tuple(
+        f"{path}."
+        for path, values in columns.items()
+        if any(type(v) is list and v[1:] for v in values)
+    )
+    columns = {path: values for path, values in columns.items() if not path.startswith(several)}
+    leaves = [p for p in columns if not any(other.startswith(f"{p}.") for other in columns)]
+    for guess in (*_chat_guesses(columns), *_text_guesses(columns)):
+        if guess.get("columns", {}).get("answer") not in rival_columns(leaves):
+            yield guess
 
 
-def _chat_guesses(columns: dict[str, list[Any]]) -> Iterator[Guess]:
+def rival_columns(paths: list[str]) -> list[str]:
+    """Several that are named as answers, or else alike: `response1` and `response2`."""
+    answers = [path for path in paths if named(path) is Named.ANSWER]
+    stems = Counter(stem(path) for path in paths if named(path) is Named.UNKNOWN)
+    alike = [path for path in paths if stem(path) and stems[stem(path)] > 1]
+    return answers if answers[1:] else [] if answers else alike
+
+
+def _chat_guesses(columns: Columns) -> Iterator[Guess]:
     firsts = {path: values[0] for path, values in columns.items()}
     kinds = {p: structure_kind(v) for p, v in firsts.items() if isinstance(v, list | dict)}
     beside = _first("tools", [path for path, kind in kinds.items() if kind is ValueKind.TOOLS])
     texts = [path for path, value in firsts.items() if isinstance(value, str)]
-    beside |= _first(
-        "system", [p for p in texts if path_named(p) is Named.SYSTEM and p != "system"]
-    )
+    beside |= _first("system", [p for p in texts if named(p) is Named.SYSTEM and p != "system"])
     said = [path for path, kind in kinds.items() if kind is ValueKind.MESSAGES]
-    if len(said) == 2 and path_named(said[1]) in (Named.REJECTED, Named.BAD):
+    if len(said) == 2 and (named(said[1]) is Named.REJECTED or "bad" in said[1]):
         yield {"columns": {"chosen": said[0], "rejected": said[1]} | beside}
-    lists = [p for p, v in firsts.items() if isinstance(v, list) and kinds[p] is None and v[1:]]
+    lists = [p for p, v in firsts.items() if isinstance(v, list) and kinds[p] is None]
+    if [named(path) for path in lists[:2]] == [Named.CONTEXT, Named.ANSWER]:
+        yield {"columns": {"prompt": lists[0], "answer": lists[1]} | beside}
+    lists = [path for path in lists if named(path) is Named.UNKNOWN or "history" in path]
     transcripts = [path for path in texts if is_transcript(firsts[path])]
     for path in (*said, *transcripts, *lists):
-        if path_named(path) in (Named.METADATA, Named.CHOICES) and path not in said:
-            continue
         speakers = _speaker_settings(columns[path]) if isinstance(firsts[path], list) else {}
-        answers = [p for p in (*said, *texts) if p in said or path_named(p) is Named.ANSWER]
+        answers = [p for p in (*said, *texts) if p in said or named(p) is Named.ANSWER]
         for answer in ({}, *({"answer": p} for p in answers if not p.startswith(path))):
             if path not in lists or speakers or _converse(firsts[path]):
                 yield {"columns": {"messages": path} | answer | beside} | speakers
@@ -73,7 +102,7 @@ def _chat_guesses(columns: dict[str, list[Any]]) -> Iterator[Guess]:
 
 def _converse(items: list[Any]) -> bool:
     """Whether a list could be turns at all, and not tags."""
-    return any(not isinstance(item, str) or scalar_kind(item) in _PROSE for item in items)
+    return any(not isinstance(item, str) or scalar_kind(item) is ValueKind.PROSE for item in items)
 
 
 def _speaker_settings(lists: list[Any]) -> Guess:
@@ -104,69 +133,71 @@ def _speaker_settings(lists: list[Any]) -> Guess:
     return {key: value for key, value in settings.items() if value}
 
 
-def _text_guesses(columns: dict[str, list[Any]]) -> Iterator[Guess]:
-    def says_something(path: str, values: list[Any]) -> bool:
-        if not all(isinstance(value, str) for value in values) or len(set(values)) == 1 < len(
-            values
-        ):
-            return False
-        kinds = Counter(map(scalar_kind, values))
-        if path_named(path) is Named.METADATA:
-            return any(kinds[kind] for kind in _PROSE)
-        coded = all(" " not in v and not v.isalpha() for v in values) and kinds[ValueKind.TAG]
-        return path_named(path) is Named.ANSWER or not (
-            coded or kinds[ValueKind.NUMBER] == len(values)
-        )
-
-    texts = [path for path, values in columns.items() if says_something(path, values)]
-    system = _first("system", [path for path in texts if path_named(path) is Named.SYSTEM])
-    texts = [path for path in texts if path not in system.values()]
-    given = [path for path in texts if path_named(path) is Named.CONTEXT]
-    answers = [path for path in texts if path_named(path) is Named.ANSWER]
-    others = [path for path in texts if path not in given and path not in answers]
-    if len(answers) > 1:  # They may be the sides of a pair, or a good and a bad model's.
-        return
-    if answer := answers[0] if answers else others[-1] if others and texts[1:] else None:
-        rest = [path for path in others if path != answer]
-        wordiest = max(rest, key=lambda path: sum(map(len, columns[path])), default=None)
-        for prompt in (given, [p for p in texts if p in given or p == wordiest]):
-            if prompt:
+def _text_guesses(columns: Columns) -> Iterator[Guess]:
+    texts = {p: values for p, values in columns.items() if set(map(type, values)) == {str}}
+    system = _first("system", [path for path in texts if named(path) is Named.SYSTEM])
+    given = [path for path in texts if named(path) is Named.CONTEXT]
+    answers = [path for path in texts if named(path) is Named.ANSWER]
+    others = [path for path, values in texts.items() if _says_something(path, values)]
+    prose = [path for path in others if _mostly_prose(texts[path])]
+    # A class or a score may be what such rows teach, or may say that an answer is bad.
+    judged = any(named(p) in (Named.CLASS, Named.ANSWER) or outcome_named(p) for p in columns)
+    unnamed = [] if judged else prose if len(prose) + len(given) > 1 else others
+    if answer := answers[0] if answers else unnamed[-1] if unnamed else None:
+        wordy = [path for path in others if path != answer]
+        wordiest = max(wordy, key=lambda path: sum(map(len, texts[path])), default=None)
+        before = list(texts)[: list(texts).index(answer)]
+        for more in ([], [wordiest], [path for path in before if path in (*prose, wordiest)]):
+            if prompt := [path for path in texts if path in given or path in more]:
                 yield {"columns": {"prompt": prompt, "answer": answer} | system}
-    elif len(texts) == 1 and not given and scalar_kind(columns[texts[0]][0]) in _PROSE:
-        yield {"columns": {"text": texts[0]}}
+    if not judged and given and not any(type(values[0]) is list for values in columns.values()):
+        yield {"format": "prompt"}
+    for path in prose if not judged and not given else ():
+        if len(columns) == 1 or median(map(len, texts[path])) > _DOCUMENT:
+            yield {"columns": {"text": path}}
 
 
-def guesses_for_key(key: UnreadKey, prompt: list[str], shape: Shape) -> Iterator[Guess]:
+def _says_something(path: str, values: list[str]) -> bool:
+    """Whether a column of unknown meaning holds words that differ from row to row."""
+    if named(path) is not Named.UNKNOWN:
+        return named(path) is Named.ID and _mostly_prose(values)
+    coded = all(" " not in value and not value.isalpha() for value in values)
+    return _mostly_prose(values) or (not coded and len(set(values)) * 2 > len(values))
+
+
+def _mostly_prose(values: list[str]) -> bool:
+    return sum(scalar_kind(value) is ValueKind.PROSE for value in values) * 2 >= len(values)
+
+
+def guesses_for_key(finding: Finding, prompt: list[str], shape: Shape) -> Iterator[Guess]:
     """What might read one unread key. `prompt` has the columns that make the prompt now."""
-    name, path = path_named(key.path), key.path
+    key, kind = finding.key, finding.kind
+    name, path = named(key.path), key.path
     if key.place is not KeyLevel.ROW:
-        inverted = name is Named.BAD or "masked" in path or path == "mask"
-        is_flag = key.flags and name is not Named.REASONING
-        part = ("mask" if inverted else "train") if is_flag else "reasoning"
+        is_flag = key.flags or kind is ValueKind.MASK
+        part = ("mask" if masks_when_true(path) else "train") if is_flag else "reasoning"
         written = part in shape.message_keys.model_fields_set
-        yield {"message_keys": {part: [path, *getattr(shape.message_keys, part) * written]}}
-    elif key.flags:
-        if name is Named.GOOD:
-            usual = path in ("label", "kto_tag")
-            yield {"format": "labelled_completion"} if usual else {"columns": {"label": path}}
-    elif ValueKind.TRANSCRIPT in key.seen:
-        yield {"columns": {"messages": path}}
-    elif parts := _parts_for(key, name):
-        yield from ({"columns": {part: path}} for part in parts)
-    elif name is Named.ANSWER:
-        if not prompt:
-            yield {"columns": {"prompt": "text", "answer": path}}
-    elif name is not Named.REMARK and key.seen.keys() & {ValueKind.PHRASE, *_PROSE}:
+        if is_flag or kind is ValueKind.PROSE:
+            yield {"message_keys": {part: [path, *getattr(shape.message_keys, part) * written]}}
+    elif kind is ValueKind.FAILED and path in VOTES:
+        yield {"format": "labelled_completion"}
+    elif kind is ValueKind.BESIDE_TEXT:
+        yield {"columns": {"prompt": "text", "answer": path}}
+    elif name in _PART_NAMED and kind in (ValueKind.PROSE, ValueKind.MESSAGES):
+        yield {"columns": {_PART_NAMED[name]: path}}
+    elif kind is ValueKind.MESSAGES:
+        yield {"columns": {"answer" if name is Named.ANSWER else "history": path}}
+    elif kind in _PART_HOLDING:
+        yield {"columns": {_PART_HOLDING[kind]: path}}
+    elif kind is ValueKind.PROSE and name not in CHAT_PARTS - {Named.CONTEXT}:
         yield {"columns": {"prompt": [path, *prompt]} if prompt else {"system": path}}
 
 
-def _parts_for(key: UnreadKey, name: Named) -> list[str]:
-    by_name = {Named.REJECTED: "rejected", Named.SYSTEM: "system", Named.REASONING: "reasoning"}
-    by_kind = {
-        ValueKind.TOOLS: ["tools"],
-        ValueKind.CHOICES: ["choices"],
-        ValueKind.MESSAGES: ["answer"] if name is Named.ANSWER else ["history", "answer"],
-    }
-    if name in by_name:
-        return [by_name[name]]
-    return next((parts for kind, parts in by_kind.items() if kind in key.seen), [])
+_PART_NAMED = {Named.REJECTED: "rejected", Named.SYSTEM: "system", Named.REASONING: "reasoning"}
+_PART_HOLDING = {
+    ValueKind.TOOLS: "tools",
+    ValueKind.CHOICES: "choices",
+    ValueKind.TRANSCRIPT: "messages",
+    ValueKind.FLAG_LIST: "train",
+    ValueKind.MASK: "train",
+}

@@ -8,6 +8,7 @@ from dataprep_assets.conversations.formats import (
     message_lists,
     message_rows,
     multiple_choice,
+    parallel_lists,
     preference,
     prompt_answer,
     raw_text,
@@ -34,9 +35,11 @@ FORMATS: dict[str, Format] = {
     "api_batch": api_rows.BATCH,
     "api_messages": api_rows.WHOLE_CHATS,
     "squad": squad.SQUAD,
+    "document_message": raw_text.DOCUMENT_MESSAGE,
     "messages": message_lists.MESSAGES,
     "sharegpt": message_lists.SHAREGPT,
     "input_output": raw_text.INPUT_OUTPUT,
+    "parallel_lists": parallel_lists.PARALLEL_LISTS,
     "multiple_choice": multiple_choice.MULTIPLE_CHOICE,
     "alpaca": prompt_answer.ALPACA,
     "prompt_completion": prompt_answer.PROMPT_COMPLETION,
@@ -89,6 +92,7 @@ class Converter:
         if len(record) > 1:
             refuse_media(record, self._shape.ignore, document=self.format.kind is Kind.TEXT)
         (read := self._parser.read).clear()
+        self._parser.messages.tools = None
         conversation = self.format.convert(self._parser, record)
         if not record.keys() <= read:
             self._unread.note(KeyLevel.ROW, record, read)

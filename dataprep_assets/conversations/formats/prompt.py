@@ -1,5 +1,6 @@
 """Prompts for reinforcement learning: rows without an answer, or chats without their last one."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -25,6 +26,14 @@ _QUESTIONS = (
 )
 """Each column that can hold the question, with those that are joined to it."""
 _PROMPT_COLUMNS = ("prompt", "instruction", "input", "context", "question", "problem", "query")
+PROMPTS_ONLY = (
+    "Every chat ends with the user. If they are prompts for RL, give the source "
+    "`format: prompt`. If a column holds the answer, name it under `columns.answer`."
+)
+
+
+def are_prompts(chats: Iterable[Conversation]) -> bool:
+    return {chat.messages[-1].role for chat in chats if chat.messages} == {"user"}
 
 
 def _one_question(parse: RowParser, record: Record) -> Record:

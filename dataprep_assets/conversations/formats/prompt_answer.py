@@ -44,11 +44,25 @@ def prompt_and_answer(parse: RowParser, record: Record) -> Conversation:
     reply, prompt = answer_of(parse, record), parse.prompt(record)
     if any(isinstance(record.get(name), list) for name in parse.columns["prompt"]):
         # In TRL's conversational form, only the completion is trained.
+        if prompt and reply and _continue(prompt[-1], reply[0]):
+            prompt.pop()
         for message in prompt:
             message.train = False if message.role == "assistant" else message.train
     elif not prompt[-1].content and not all(message.blank for message in reply):
         raise Rejected(Reason.EMPTY_PROMPT, "the prompt is blank")
     return parse.chat(record, prompt + reply)
+
+
+def _continue(prefill: Message, rest: Message) -> bool:
+    """Put the start of an answer, with which a prompt ends, before its rest, and mask it."""
+    if prefill.role != "assistant" or rest.role != "assistant" or prefill.tool_calls:
+        return False
+    whole = prefill.content.endswith((".", "!", "?")) and not rest.content[:1].isspace()
+    if whole or prefill.reasoning is not None or rest.reasoning is not None or rest.untrained:
+        return False
+    rest.content = prefill.content + rest.content.removeprefix(prefill.content)
+    rest.untrained = [[0, len(prefill.content)]] if prefill.content else None
+    return True
 
 
 FLAT_COLUMNS = CHAT_COLUMNS | {"history": ("history",), "reasoning": REASONING}

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from dataprep_assets.conversations.messages.loss_flags import mask_by_row
+from dataprep_assets.conversations.messages.media import refuse_inline_media
 from dataprep_assets.conversations.messages.message_parser import MessageParser
+from dataprep_assets.conversations.messages.results_in_text import mask_results
 from dataprep_assets.conversations.messages.tool_parser import parse_tools
 from dataprep_assets.conversations.model import Conversation, Kind, Message
 from dataprep_assets.conversations.turn_order import INSTRUCTING, merge_repeated, put_in_order
@@ -33,6 +36,7 @@ CHAT_COLUMNS: dict[str, Names] = {
     "system": ("system", "system_prompt"),
     "tools": ("tools", "functions"),
     "template_arguments": ("chat_template_kwargs", "template_arguments"),
+    "train": ("loss_mask", "loss_scale"),
 }
 MESSAGE_LISTS = ("messages", "conversations", "conversation")
 ANSWERS = ("output", "completion", "answer", "response")
@@ -80,6 +84,7 @@ class RowParser:
     ) -> None:
         self.shape, self.repairs, self.unread = shape, repairs, unread
         self.columns = format.columns(shape)
+        self._is_chat_format = format.kind is Kind.CHAT
         self.messages = MessageParser(shape, repairs, unread)
         beside = (self.columns.get(part, ()) for part in CHAT_COLUMNS)
         self._beside = frozenset(_TEMPLATE_SWITCHES).union(*beside)
@@ -93,6 +98,8 @@ class RowParser:
         if (value := take(record, self.columns[part], self.read)) is None:
             name = next(iter(self.columns[part]), part)
             detail = f"no `{name}` among its columns ({', '.join(record)})"
+            if null := next((name for name in self.columns[part] if name in record), None):
+                detail = f"its `{null}` is null"
             raise Rejected(Reason.MISSING_FIELD, detail)
         return value
 
@@ -194,18 +201,31 @@ class RowParser:
 
     def chat(self, record: Record, messages: list[Message], *, whole: bool = True) -> Conversation:
         """Add what the row holds beside some messages. A `whole` chat has its order checked."""
+        if len(record) > 1 and self._is_chat_format and whole:
+            self._add_flags(record, messages)
+        if self.messages.tools and messages[0].role in INSTRUCTING and messages[0].blank:
+            messages = messages[1:]  # It only carried the tools.
         if self.shape.merge_repeated_roles:
             messages = merge_repeated(messages, self.repairs)
+        for message in messages:
+            if message.role != "assistant":
+                refuse_inline_media(message.content)
+            elif self._is_chat_format:
+                mask_results(message, self.repairs)
         conversation = Conversation(messages)
-        if len(record) > 1:
+        if len(record) > 1 or self.messages.tools:
             self._add_columns(record, conversation)
         if whole:
-            merged = self.shape.merge_repeated_roles
-            put_in_order(conversation.messages, self.repairs, merged=merged)
+            put_in_order(conversation.messages, self.repairs)
         return conversation
 
+    def _add_flags(self, record: Record, messages: list[Message]) -> None:
+        for name in self.columns["train"]:
+            if name in record and mask_by_row(maybe_structured(record[name]), name, messages):
+                self.read.add(name)
+
     def _add_columns(self, record: Record, conversation: Conversation) -> None:
-        if record.keys().isdisjoint(self._beside):
+        if record.keys().isdisjoint(self._beside) and not self.messages.tools:
             return
         system, messages = self.words(record, "system"), conversation.messages
         if system and not (messages and messages[0].role in INSTRUCTING):
@@ -215,6 +235,11 @@ class RowParser:
         arguments = self._template_arguments(record)
         tools = self.get(record, "tools") or arguments.pop("tools", None)
         conversation.tools = parse_tools(tools, self.unread) if tools else None
+        if carried := self.messages.tools:
+            if conversation.tools not in (None, carried):
+                detail = "the row and its system message define different tools"
+                raise Rejected(Reason.INVALID_TOOL_CALL, detail)
+            conversation.tools = carried
         conversation.template_arguments = checked_depth(arguments) or None
 
     def _template_arguments(self, record: Record) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def _chat(
     if source.merge_repeated_roles:
         chat.messages = merge_repeated(chat.messages, repairs)
     try:
-        put_in_order(chat.messages, repairs, merged=source.merge_repeated_roles)
+        put_in_order(chat.messages, repairs)
     except Rejected as rejected:
         return rejected.with_traceback(None)
     return chat

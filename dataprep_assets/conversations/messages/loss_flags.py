@@ -31,6 +31,24 @@ def train_flag(raw: dict[str, Any], keys: MessageKeys, read: set[str]) -> bool |
     return False if False in flags or False in weights else (True in flags or None)
 
 
+def mask_by_row(value: Any, column: str, messages: list[Message]) -> bool:
+    """Follow a flag for each message or answer, or ms-swift's `last_round`. False for all else."""
+    if value in ("default", "last_round"):
+        asked = max((n for n, m in enumerate(messages) if m.role == "user"), default=0)
+        value = [value == "default" or n > asked for n in range(len(messages))]
+    if not isinstance(value, list) or None in (flags := [truth(item) for item in value]):
+        return False
+    answers = [message for message in messages if message.role == "assistant"]
+    if len(flags) not in (len(messages), len(answers)):
+        detail = f"`{column}` has {len(flags)} flags for {len(messages)} messages"
+        raise Rejected(Reason.WRONG_TYPE, f"{detail}, of which {len(answers)} are answers")
+    flagged = messages if len(flags) == len(messages) else answers
+    for message, flag in zip(flagged, flags, strict=True):
+        if message.role == "assistant" and not flag:
+            message.train = False
+    return True
+
+
 def _boolean(value: Any) -> bool | None:
     if value is not None and value != "" and truth(value) is None:
         detail = f"a train flag or weight is true, false, 0 or 1, not {excerpt(value)}"

@@ -16,9 +16,10 @@ from dataprep_assets.conversations.messages.loss_flags import (
 )
 from dataprep_assets.conversations.messages.media import refuse_media
 from dataprep_assets.conversations.messages.roles import ROLES
-from dataprep_assets.conversations.messages.tool_parser import parse_calls
+from dataprep_assets.conversations.messages.tool_parser import parse_calls, parse_tools
 from dataprep_assets.conversations.messages.turn_lists import raw_messages, unpaired
-from dataprep_assets.conversations.model import Message, ToolCall
+from dataprep_assets.conversations.model import Message, Tool, ToolCall
+from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.conversations.values import as_list, is_prose, pick, take
@@ -30,6 +31,7 @@ from dataprep_assets.recipe.source import Shape
 _THOUGHTS = ("reasoning", "reasoning_content", "reasoning_text", "think", "thinking", "thought")
 _THINK_OPENING = re.compile(r"\s*<think>")
 _BRACKETED = re.compile(r"(\s*\[THINK])(.*?)\[/THINK]", re.DOTALL)
+_CALL_IDS = ("call_id", "tool_use_id")
 _MENTION = re.compile(r"[`'\"(]</think>[`'\")]|\S </think>(?:[.,;:]| [a-z])")
 
 
@@ -56,6 +58,10 @@ class MessageParser:
         self._reasoning_is_chosen = "reasoning" in self._keys.model_fields_set
         self._roles = ROLES | shape.roles
         self._repairs = repairs
+        names = ("tools", "functions") if shape.columns.tools is None else shape.columns.tools
+        self._tool_keys = [name for name in names if name not in shape.ignore]
+        self.tools: list[Tool] | None = None
+        """Those that a system message of the current row defines."""
         self._usual_keys = self._keys.role[0], self._keys.content[0]
         self._key_pairs = {frozenset(p): p for p in product(self._keys.role, self._keys.content)}
 
@@ -151,16 +157,19 @@ class MessageParser:
         else:
             message = self._with_content(role, raw, content, train, read)
         message.name = self.text(take(raw, ["name"], read), "`name`") or None
-        call_id = take(raw, ["tool_call_id"], read)
+        call_id = take(raw, ["tool_call_id", *_CALL_IDS * (role == "tool")], read)
         message.tool_call_id, message.train = self.text(call_id, "`tool_call_id`") or None, train
         if detail := take(raw, self._keys.train_spans, read):
             if not isinstance(content, str | None):
                 problem = "train spans need content that is one string. Flag its parts instead"
                 raise Rejected(Reason.UNSUPPORTED_CONTENT, problem)
             message.untrained = untrained_ranges(detail, content or "", message)
+        if role in INSTRUCTING and not self.tools and (tools := take(raw, self._tool_keys, read)):
+            self.tools = parse_tools(tools, self._unread)
         if len(read) < len(raw):
-            if content is None and not message.tool_calls:
-                self._unread.note_without_text(KeyLevel.MESSAGE, written, read)
+            if content is None and role == "user":
+                detail = f"none of its keys ({', '.join(raw)}) is the content; set `message_keys`"
+                raise Rejected(Reason.MISSING_FIELD, detail)
             speaks = "assistant" if role == "function_call" else role
             self._unread.note(KeyLevel.MESSAGE, written, read, speaks)
         return message
@@ -229,8 +238,6 @@ class MessageParser:
         else:
             detail = f"a part of type `{kind}` is not supported, only text"
             raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
-        if body is None:
-            self._unread.note_without_text(KeyLevel.PART, part, read)
         self._unread.note(KeyLevel.PART, part, read)
 
     def _thought(self, body: Any) -> str:

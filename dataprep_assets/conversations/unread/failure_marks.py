@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from dataprep_assets.conversations.unread.key_names import words_of
-from dataprep_assets.conversations.unread.value_kinds import ValueKind, scalar_kind
+from dataprep_assets.conversations.unread.value_kinds import flag_in
 
 
 class OutcomeKind(Enum):
@@ -16,7 +16,7 @@ class OutcomeKind(Enum):
     SUCCESS = auto()
     """False, or a number that is not above zero, marks a failure."""
     FAILURE = auto()
-    """True marks one."""
+    """True marks one, and so does any text under `error`."""
     VERDICT = auto()
     """False or 0 marks one, unless the column holds other numbers too."""
     STATUS = auto()
@@ -46,12 +46,18 @@ _LOOKALIKES = (["correct", "answer"], ["is", "resolved"])
 _FAILED = re.compile(
     r"(?i)fail(ed|ure)?|error(ed)?|incorrect|wrong([ _]answer)?|bad|rejected|invalid|timed?[ _]?out"
     r"|un(successful|r?e?solved)|thumbs[ _]down|downvote|dislike"
+    r"|length|max_(output_)?tokens|content_filter"
 )
+_NO_ERROR = ("none", "null", "nan", "n/a", "ok", "-")
+VOTES = ("label", "kto_tag")
+"""The columns by which `labelled_completion` tells good answers from bad ones."""
 
 
 @lru_cache(maxsize=4096)
 def outcome_named(path: str) -> OutcomeKind | None:
     """The last word that says something decides: `is_correct`, `reward.value`, `tests_passed`."""
+    if path in (*VOTES, "labels"):
+        return OutcomeKind.VERDICT
     words, name = _words(path), _words(path.rpartition(".")[2])
     if name[0] in _COUNTS or name[-2:] in _LOOKALIKES:
         return None
@@ -74,13 +80,16 @@ def _words(name: str) -> list[str]:
     return words
 
 
-def marks_failure(outcome: OutcomeKind, value: Any) -> bool:
-    kind = scalar_kind(value)
-    if kind is ValueKind.CUT_OFF or (isinstance(value, str) and _FAILED.fullmatch(value.strip())):
+def marks_failure(path: str, value: Any) -> bool:
+    if not (outcome := outcome_named(path)):
+        return False
+    flag, text = flag_in(value), str(value).strip()
+    if _FAILED.fullmatch(text):
         return True
     if outcome is OutcomeKind.FAILURE:
-        return kind is ValueKind.TRUE
-    if outcome is OutcomeKind.SUCCESS and kind is ValueKind.NUMBER:
-        with suppress(ValueError, OverflowError):
-            return float(value) <= 0
-    return kind is ValueKind.FALSE and outcome is not OutcomeKind.STATUS
+        says = path.endswith("error") and flag is None and isinstance(value, str)
+        return bool(flag) or (says and text.lower() not in _NO_ERROR)
+    if outcome is OutcomeKind.SUCCESS and flag is None:
+        with suppress(ValueError):
+            return float(text) <= 0
+    return flag is False and outcome is not OutcomeKind.STATUS

@@ -1,17 +1,17 @@
 """`UnreadKey`: the record of a key that nothing read."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum
+from typing import Any
 
 from pydantic import BaseModel
 
-from dataprep_assets.cache.files import digest
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.screening.sensitive_values import mask, mask_pieces
 
-PHRASES_KEPT = 8
-TEXTS_COMPARED = 64
+_MARKS_LISTED = 8
+Mark = bool | int | float | str
 
 
 class KeyLevel(StrEnum):
@@ -39,46 +39,35 @@ class UnreadKey(BaseModel):
     seen: dict[ValueKind, Sighting] = {}
     flags: Counter[str] = Counter()
     """How often it is a flag, by role and value: `assistant:False`."""
-    phrases: list[str] = []
-    """The first few different ones. Tags repeat, and what people say does not."""
-    failures: list[bool | int | float | str] = []
-    """The first few different values that mark an answer as failed."""
-    drawn_on: dict[int, bool] = {}
-    """For some texts, whether each holds what the answer says and the prompt does not.
-
-    They are those with the least hashes, so the sample is the same however a file is divided.
-    """
-    mapping: str = ""
-    """A line for the recipe that was seen to read the key."""
-
-    @property
-    def name(self) -> str:
-        return self.path.rpartition(".")[2]
+    marks: list[Mark] | None = []
+    """The values that mark a row as not to be trained; `None` if no filter can list them."""
+    mapping: dict[str, Any] = {}
+    """Settings of the source that were seen to read the key."""
 
     @property
     def label(self) -> str:
         return self.path if self.place is KeyLevel.ROW else f"{self.path} (in {self.place})"
 
-    @property
-    def informs_answers(self) -> bool:
-        return sum(self.drawn_on.values()) * 2 > len(self.drawn_on)
+    def count(self, *kinds: ValueKind) -> int:
+        return sum(self.seen[kind].count for kind in kinds if kind in self.seen)
 
-    def compare(self, rank: int, draws_on: Callable[[], bool]) -> None:
-        """Take a text into the sample, if its hash is among the least so far."""
-        sample = self.drawn_on
-        if rank not in sample and (len(sample) < TEXTS_COMPARED or rank < max(sample)):
-            sample[rank] = draws_on()
-            if len(sample) > TEXTS_COMPARED:
-                del sample[max(sample)]
+    def mark(self, values: list[Mark] | None) -> None:
+        """Many numbers are filtered by a bound, so a few stand for all."""
+        if self.marks is None or values is None:
+            self.marks = None
+            return
+        marks = list(dict.fromkeys(self.marks + values))
+        if len(marks) > _MARKS_LISTED:
+            numbers = [mark for mark in marks if type(mark) in (int, float)]
+            marks = [mark for mark in marks if mark not in numbers[2:]]
+        self.marks = marks if len(marks) <= _MARKS_LISTED else None
 
     def add(self, later: "UnreadKey") -> None:
         for kind, sighting in later.seen.items():
             first = self.seen.setdefault(kind, sighting.model_copy(update={"count": 0}))
             first.count += sighting.count
         self.flags += later.flags
-        self.phrases = list(dict.fromkeys(self.phrases + later.phrases))[:PHRASES_KEPT]
-        self.failures = list(dict.fromkeys(self.failures + later.failures))[:PHRASES_KEPT]
-        self.drawn_on = dict(sorted((later.drawn_on | self.drawn_on).items())[:TEXTS_COMPARED])
+        self.mark(later.marks)
         self.mapping = self.mapping or later.mapping
 
 
@@ -108,13 +97,14 @@ class Unread(BaseModel):
         return moved
 
     def mask(self, screens: Collection[str]) -> None:
-        """Hide sensitive values, before it is stored. Phrases only have to stay different."""
+        """Hide sensitive values, before it is stored."""
         for key in self.keys:
             for sighting in key.seen.values():
-                sighting.sample = mask_pieces([f"{key.name}: ", sighting.sample], screens)[1]
-            key.phrases = [digest(phrase)[:4] for phrase in key.phrases]
+                sighting.sample = mask_pieces([f"{key.path}: ", sighting.sample], screens)[1]
+            if any(mask(str(mark), screens) != str(mark) for mark in key.marks or ()):
+                key.marks = None
             if (path := mask(key.path, screens)) != key.path:
-                key.path, key.mapping = path, ""
+                key.path, key.mapping = path, {}
 
     def columns(self) -> set[str]:
         """The outermost keys, as the manifest lists them."""

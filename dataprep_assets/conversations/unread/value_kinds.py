@@ -10,74 +10,84 @@ from dataprep_assets.conversations.messages.roles import ROLES
 
 
 class ValueKind(StrEnum):
-    """Each member completes the sentence "`key` holds ..."."""
+    """Each member completes the sentence "`key` holds ...". The most telling come first."""
 
-    TAG = "a tag"
-    NUMBER = "a number"
-    TRUE = "a flag that is set"
-    FALSE = "a flag that is not set"
-    PHRASE = "a few words"
-    TEXT = "text"
-    LONG_TEXT = "a long text"
+    FAILED = "a mark that the answer failed"
+    MASK = "what may be a loss mask"
+    HELD_OUT = "a mark that the row is held out"
+    COUNTED_FROM_ONE = "an index past the last choice, so it may count from 1 and not from 0"
+    TRANSCRIPT = "a chat, which would be trained as raw text"
+    BESIDE_TEXT = "what may make `text` one half of a chat"
     MESSAGES = "messages"
     CALLS = "tool calls"
     TOOLS = "tool definitions"
     ARGUMENTS = "what may be the call's arguments"
     SCHEMA = "what may be the tool's parameters"
-    CHOICES = "the choices of a question"
-    MEDIA = "an image, a sound or a video"
-    ROLE = "the role of a speaker"
     CALL_ID = "the id that ties a result to its call"
-    CUT_OFF = "a sign that the answer was cut off"
-    FAILED = "a mark that the answer failed"
-    TRANSCRIPT = "a chat, which is trained as raw text"
-    COUNTED_FROM_ONE = "an index past the last choice, so it may count from 1 and not from 0"
+    MEDIA = "an image, a sound or a video"
+    PROSE = "text"
+    CHOICES = "what may be the choices of a question"
+    FLAG_LIST = "a flag or weight for each turn"
+    FLAG = "a flag"
+    LIST = "a list"
+    TRAINING = "the name of the training split"
+    TAG = "a tag"
+    NUMBER = "a number"
 
 
-LONG = 200
-"""The characters from which a text is no title or description any more."""
-
+_LONG = 200
+"""The characters from which a text is no name or list of tags any more."""
 _SET = "true yes on 1 1.0 good desirable keep include correct chosen accepted thumbs_up upvote"
 _NOT_SET = """false no off 0 0.0 -1 bad undesirable skip drop exclude ignore incorrect rejected
     thumbs_down downvote"""
-_FLAGS = {
-    **dict.fromkeys(_SET.split(), ValueKind.TRUE),
-    **dict.fromkeys(_NOT_SET.split(), ValueKind.FALSE),
+_FLAGS = dict.fromkeys(_SET.split(), True) | dict.fromkeys(_NOT_SET.split(), False)
+_HELD_OUT = "test testing validation valid val dev eval evaluation holdout heldout held_out"
+_WORDS = {
+    **dict.fromkeys(_FLAGS, ValueKind.FLAG),
+    **dict.fromkeys(("train", "training"), ValueKind.TRAINING),
+    **dict.fromkeys(_HELD_OUT.split(), ValueKind.HELD_OUT),
 }
-_CUT_OFF = frozenset({"length", "max_tokens", "max_output_tokens", "content_filter"})
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
-_TAG = re.compile(
-    r"[\w./:@#+=%&?~|-]*[\w/=]|\d[\d\s:/.,+-]*(\w{1,4})?|([A-Z][\w.'-]*,? ?){1,4}(?<!\.)"
-)
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 _SENTENCE_ENDS = tuple(".?!:\u3002\uff1f\uff01")
+_NAME = re.compile(r"([A-Z][\w&'-]*,? )+[A-Z]\w{0,3}\.|(\w{1,3}\.){2,}|Mozilla/.*")
+"""`Acme Inc.`, `U.S.` and a browser's name for itself."""
 _SPEAKERS = ("role", "from", "speaker", "author", "sender")
 _ARGUMENTS = frozenset({"arguments", "args", "input"})
 _SCHEMAS = frozenset({"parameters", "input_schema", "inputSchema"})
 
 
+def flag_in(value: Any) -> bool | None:
+    """What a flag says, be it a boolean, a 0 or 1, or a word such as `keep`."""
+    return _FLAGS.get(str(value).strip().lower())
+
+
 def scalar_kind(value: Any) -> ValueKind:
-    """`"gpt-4o"` is a tag, `"use a pan"` a phrase, and `"Use a pan."` text."""
+    """`"gpt-4o"` and `"late delivery"` are tags, and `"Use a pan."` is prose."""
     if is_media(value):
         return ValueKind.MEDIA
-    if not isinstance(value, str):
-        return _FLAGS.get(str(value).lower(), ValueKind.NUMBER)
-    text = value.strip()
-    if len(text) > LONG:
-        return ValueKind.TAG if text.isascii() and " " not in text else ValueKind.LONG_TEXT
-    if (lower := text.lower()) in _FLAGS:
-        return _FLAGS[lower]
-    if lower in _CUT_OFF:
-        return ValueKind.CUT_OFF
-    if lower in ROLES:
-        return ValueKind.ROLE
-    if _NUMBER.fullmatch(lower):
+    text = str(value).strip()
+    if kind := _WORDS.get(lower := text.lower()):
+        return kind
+    if not isinstance(value, str) or _NUMBER.fullmatch(lower):
         return ValueKind.NUMBER
-    words = len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 4)
-    if words > 4 or text.endswith(_SENTENCE_ENDS):
-        return ValueKind.TEXT
-    spaced_or_one_word = words == len(text.split())
-    return ValueKind.TAG if spaced_or_one_word and _TAG.fullmatch(text) else ValueKind.PHRASE
+    return ValueKind.PROSE if _is_prose(text) else ValueKind.TAG
+
+
+def _is_prose(text: str) -> bool:
+    """A sentence, several lines, or five words between commas that are no proper name."""
+    if text.endswith(_SENTENCE_ENDS) or "\n" in text:
+        return not _NAME.fullmatch(text)
+    if not text.isascii() and len(_UNSPACED.findall(text)) > 12:
+        return True
+    if text.count(" ") < 4 or _NAME.fullmatch(text):
+        return False
+    clauses = ([w for w in part.split() if not w[0].isdigit()] for part in re.split("[,;|]", text))
+    return len(text) > _LONG or any(len(c) > 4 and sum(map(_is_common, c)) > 2 for c in clauses)
+
+
+def _is_common(word: str) -> bool:
+    return word == word.lower() or (word.isupper() and len(word) > 3)
 
 
 def structure_kind(value: list[Any] | dict[str, Any]) -> ValueKind | None:

@@ -10,11 +10,11 @@ from dataprep_assets.conversations.detection.setting_lines import (
     list_line,
     setting_lines,
 )
-from dataprep_assets.recipe.ranges import number_in
 from dataprep_assets.conversations.unread.findings import Finding
 from dataprep_assets.conversations.unread.model import KeyLevel, UnreadKey
 from dataprep_assets.conversations.unread.value_kinds import ValueKind
 from dataprep_assets.recipe.base import fold
+from dataprep_assets.recipe.ranges import number_in
 from dataprep_assets.recipe.source import Source
 
 _NAMES_SHOWN = 3

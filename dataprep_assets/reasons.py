@@ -48,6 +48,7 @@ class Reason(StrEnum):
     MERGED_INTO_CHAIN = "merged_into_chain"
     MERGED_INTO_REQUEST = "merged_into_request"
     NO_MODEL_CALL = "no_model_call"
+    OUTRANKED = "outranked"
     PREFIX = "prefix"
     DUPLICATE = "duplicate"
     NEAR_DUPLICATE = "near_duplicate"
@@ -71,6 +72,7 @@ ON_PURPOSE = frozenset(
         Reason.MERGED_INTO_CHAIN,
         Reason.MERGED_INTO_REQUEST,
         Reason.NO_MODEL_CALL,
+        Reason.OUTRANKED,
         Reason.PREFIX,
         Reason.DUPLICATE,
         Reason.NEAR_DUPLICATE,

@@ -1,4 +1,4 @@
-"""For each conversation: the hash that finds exact copies, and that of a prompt's ground truth."""
+"""For each conversation: the hashes that find exact copies, ground truths and rival answers."""
 
 import json
 from dataclasses import replace
@@ -10,7 +10,7 @@ import pyarrow as pa
 import xxhash
 
 from dataprep_assets.annotations.annotator import Annotator, ConversationShard
-from dataprep_assets.annotations.ngrams import layout_columns
+from dataprep_assets.annotations.ngrams import column_texts, layout_columns
 from dataprep_assets.conversations.model import Conversation, Message, ToolCall, as_json
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
@@ -62,6 +62,29 @@ class RowKeys(Annotator, frozen=True):
             "ground_truth": np.array([ground_truth(c, self.truth_columns) for c in chats], "u8"),
         }
         return pa.table(columns)
+
+
+class RankKeys(Annotator, frozen=True):
+    """Rows compete if they have the same `prompt`. Their `content` draws the lots for a tie."""
+
+    name = "rank"
+    layout_columns: list[str]
+
+    @classmethod
+    def for_source(cls, recipe: Recipe, source: Source) -> Self | None:
+        return cls(layout_columns=layout_columns(source)) if source.rank else None
+
+    def annotate(self, shard: ConversationShard) -> pa.Table:
+        chats = shard.conversations
+        texts = {"prompt": map(self._prompt, chats), "content": (_content(c, []) for c in chats)}
+        hashes = {n: np.fromiter(map(xxhash.xxh3_64_intdigest, t), "u8") for n, t in texts.items()}
+        return pa.table({"row": shard.rows, **hashes})
+
+    def _prompt(self, chat: Conversation) -> bytes:
+        asked = chat.messages[: chat.prompt_length()]
+        messages = [replace(m, content=m.content.strip(), train=None) for m in asked]
+        fields = {"texts": column_texts(chat, self.layout_columns)}
+        return _content(replace(chat, messages=messages, fields=fields), ["texts"])
 
 
 def _content(row: Conversation, columns: list[str]) -> bytes:

@@ -12,7 +12,7 @@ from dataprep_assets.annotations.annotator import Annotator, ConversationShard
 from dataprep_assets.annotations.evaluation_overlap import EvaluationOverlap
 from dataprep_assets.annotations.findings import Findings
 from dataprep_assets.annotations.record import AnnotationsRecord, EvaluationRecord
-from dataprep_assets.annotations.row_keys import RowKeys
+from dataprep_assets.annotations.row_keys import RankKeys, RowKeys
 from dataprep_assets.annotations.sentences import Sentences
 from dataprep_assets.annotations.user_function import UserFunction
 from dataprep_assets.cache.code_version import cache_key
@@ -26,6 +26,7 @@ from dataprep_assets.recipe.source import Source
 
 ANNOTATORS: tuple[type[Annotator], ...] = (
     RowKeys,
+    RankKeys,
     Sentences,
     EvaluationOverlap,
     Findings,

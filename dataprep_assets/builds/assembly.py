@@ -19,12 +19,14 @@ from dataprep_assets.cache.code_version import LIBRARIES
 from dataprep_assets.cache.files import digest, hash_file
 from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.selection.example_pool import ExamplePool
+from dataprep_assets.selection.example_pool import ExamplePool, ShardGroup
 from dataprep_assets.selection.select import require_rows, require_sources, select
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
 
-def assemble(recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner) -> Manifest:
+def assemble(
+    recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner
+) -> tuple[Manifest, list[ShardGroup]]:
     """Fill an empty folder, all but its manifest and card.
 
     The rejects are written first, so that they are there even if nothing else can be.
@@ -52,6 +54,7 @@ def assemble(recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner) -> Ma
     require_sources(recipe, pool)
 
     arguments = [recipe.source(group.source).template_arguments for group in groups]
+    shards = tuple(store.folder / group.tokens.name for group in pool.groups if group.tokens)
     plan = WritePlan(folder, kind, schema, shards, arguments)
     data = {name: write_split(plan, name, pool, rows, runner) for name, rows in splits.items()}
     describe_splits(folder, data)
@@ -79,7 +82,7 @@ def assemble(recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner) -> Ma
         libraries={name: version(name) for name in ("dataprep-assets", *LIBRARIES)},
         files=files,
         recipe=recipe.as_recorded(),
-    )
+    ), pool.groups
 
 
 def _listed(folder: Path, known: dict[str, str]) -> list[FileHash]:

@@ -10,6 +10,7 @@ from dataprep_assets.builds.manifest import REJECTS
 from dataprep_assets.builds.rejects import read_rejects
 from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, FileKey, example_numbers
+from dataprep_assets.checks.length_bias import bias_in
 from dataprep_assets.checks.row_rates import Tally, first_of_rows, overall
 from dataprep_assets.checks.shards import truncation_advice
 from dataprep_assets.checks.verdicts import Offender, Verdict, proof
@@ -56,6 +57,17 @@ def rejected_rows(evidence: BuildEvidence) -> Verdict:
     """Rows that were tokenized, but hold a value that cannot be written or filtered on."""
     advice = "Correct those rows. `rejected.jsonl` lists them all."
     return removal_rate(evidence, "rejected_rows", MALFORMED, "cannot be used", advice)
+
+
+def length_bias(evidence: BuildEvidence) -> Verdict | None:
+    """Pairs that `rank` made whose chosen answer is simply the longer one."""
+    verdicts = []
+    for source in filter(lambda source: source.makes_pairs, evidence.recipe.sources):
+        shards = [group.conversations for group in evidence.groups if group.source == source.name]
+        if own := bias_in(map(evidence.runner.store.read, shards), source.checks.length_bias):
+            verdicts.append(own.model_copy(update={"asset": source.name}))
+    thresholds = evidence.recipe.checks.length_bias
+    return overall(verdicts, thresholds, "choose the longer answer") if verdicts else None
 
 
 def removal_rate(

@@ -1,5 +1,7 @@
 """The check on whether preference pairs could be told apart by length alone."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,15 +18,20 @@ FEWEST_PAIRS = 20
 
 def length_bias(evidence: ShardEvidence[ConversationsRecord]) -> Verdict | None:
     """Pairs whose chosen answer is simply the longer one."""
+    tables = (table for _, table in evidence.record.tables(evidence.store))
+    return bias_in(tables, evidence.source.checks.length_bias)
+
+
+def bias_in(conversations: Iterable[pa.Table], thresholds: Thresholds) -> Verdict | None:
     longer = pairs = 0
-    for _, table in evidence.record.tables(evidence.store):
+    for table in conversations:
         if (paired := to_numpy(pc.list_value_length(table["rejected"])) > 0).any():
             chosen = _characters(table["messages"], to_numpy(table["answer_at"].fill_null(0)))
             longer += int(np.count_nonzero((chosen > _characters(table["rejected"], 0))[paired]))
             pairs += int(np.count_nonzero(paired))
     if not pairs:
         return None
-    thresholds = evidence.source.checks.length_bias if pairs >= FEWEST_PAIRS else Thresholds()
+    thresholds = thresholds if pairs >= FEWEST_PAIRS else Thresholds()
     advice = (
         "A model can fit these pairs by writing more, rather than better. Add pairs whose shorter "
         "answer is chosen, or train with a loss that is normalized by length."

@@ -111,6 +111,16 @@ class Conversation:
     split: int | None = None
     """The held-out split that the row's own column names. `from_table` does not restore it."""
 
+    def prompt_length(self) -> int:
+        """How many messages stand before the last reply, which includes its calls and results."""
+        start = len(self.messages)
+        for index, message in reversed(list(enumerate(self.messages))):
+            if message.role == "assistant" and message.train is not False:
+                start = index
+            elif message.role != "tool" and start < len(self.messages):
+                break
+        return start
+
 
 as_json: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, default=str).encode
 

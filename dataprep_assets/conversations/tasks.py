@@ -22,7 +22,7 @@ from dataprep_assets.conversations.detection.format_fit import header_names
 from dataprep_assets.conversations.detection.trials import with_mappings
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.linking.batch_joins import BATCH_FORMAT, Join, joins
-from dataprep_assets.conversations.model import Conversation, to_table
+from dataprep_assets.conversations.model import Conversation, Kind, to_table
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.conversations.rules.column_filters import is_excluded, naming_dates
 from dataprep_assets.conversations.rules.exclusion_lists import exclusion_hashes
@@ -31,6 +31,7 @@ from dataprep_assets.conversations.shard_redaction import redact_shard, redactio
 from dataprep_assets.conversations.slicing import from_the_slices_start
 from dataprep_assets.conversations.split_names import SPLITS
 from dataprep_assets.conversations.unread.model import Unread
+from dataprep_assets.errors import RecipeError
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.review import read_decisions
@@ -81,6 +82,7 @@ def conversation_settings(source: Source, folder: Path) -> object:
         function_sources(source, folder),
         source.limit,
         source.slice,
+        source.rank and source.rank.keep,
     )
 
 
@@ -110,6 +112,11 @@ def build_conversations(
         if formats[index] is None and file.head != file.whole:  # Its start holds no valid row.
             (found,) = runner.cached(title, [task(_detect, file, file.whole)], _Detected)
             formats[index] = found.format
+        if source.rank and (name := formats[index]) and FORMATS[name].kind is not Kind.CHAT:
+            raise RecipeError(
+                f"`rank` needs rows with a prompt and one answer, but {file.label} has the format "
+                f"`{name}`. Remove `rank`, or set a `format` such as `messages` or `alpaca`."
+            )
     batch = [f for f, name in zip(files.files, formats, strict=True) if name == BATCH_FORMAT]
     listings = runner.cached(title, [task(_list_lines, f, f.whole) for f in batch], _Listed)
     joined = joins(batch, [listing.lines for listing in listings])

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     Field,
+    FiniteFloat,
     JsonValue,
     PlainSerializer,
     Secret,
@@ -208,6 +209,25 @@ class Shape(Settings):
     """Other files, folders or globs that your functions read or import. An edit rebuilds."""
 
 
+class Rank(Settings):
+    """How rows with the same prompt compete."""
+
+    by: Column
+    """The column, or one from `annotate`, with a number or a boolean. Higher is better."""
+    keep: Literal["best", "pairs"] = "best"
+    """Train the best answer, or make a preference pair of the best and the worst."""
+    min: FiniteFloat | None = None
+    """Leave out a prompt whose best answer is under this."""
+    margin: Annotated[FiniteFloat, Field(ge=0)] = 0
+    """How far apart a pair's two numbers have to be. They always have to differ."""
+
+    @model_validator(mode="after")
+    def _margin_of_pairs(self) -> Self:
+        if self.margin and self.keep != "pairs":
+            raise ValueError("`margin` does nothing without `keep: pairs`")
+        return self
+
+
 class Source(Shared, Shape, Files):
     """A set of files that are read and labelled alike."""
 
@@ -219,6 +239,8 @@ class Source(Shared, Shape, Files):
     """Read only the first rows, for a quick trial."""
     split: Literal["train", "validation", "test"] | None = None
     """Put the whole source in one split, whatever its files or its `split` column are named."""
+    rank: Annotated[Rank, or_just("by")] | None = None
+    """Of its rows with the same prompt, keep [the best answer](curation.md#ranking)."""
     cap: Count | None = None
     """Train on at most this many of its rows."""
     cap_per: Column | None = None
@@ -245,13 +267,19 @@ class Source(Shared, Shape, Files):
         """A `transform` is given the whole object."""
         return not self.transform
 
+    @property
+    def makes_pairs(self) -> bool:
+        """Whether each of its rows is one side of a pair, which `rank` completes."""
+        return self.rank is not None and self.rank.keep == "pairs"
+
     def kept_fields(self) -> list[str]:
         """The row's columns that stages after `conversations` need."""
         names = {*self.keep_columns, *(self.layout.columns() if self.layout else ())}
         if self.annotate:  # These filters are applied again, once its columns are known.
             names |= {*self.filters.include, *self.filters.exclude, *self.filters.where}
         prefer = None if self.cap_prefer == "longest_answer" else self.cap_prefer
-        return sorted(names.union(filter(None, (self.split_by, self.cap_per, prefer))))
+        score = self.rank.by if self.rank else None
+        return sorted(names.union(filter(None, (self.split_by, self.cap_per, prefer, score))))
 
     def named_columns(self) -> set[str]:
         """The columns that settings name for other ends than to be a part of the conversation."""

@@ -1,7 +1,5 @@
 """Which rows a source's `cap` keeps."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +12,7 @@ from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.ranges import number_in
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.selection.example_pool import ExamplePool
-from dataprep_assets.selection.row_columns import annotated_values, own_values
+from dataprep_assets.selection.row_columns import column_values
 from dataprep_assets.sources.ids import id_text
 
 
@@ -37,7 +35,7 @@ def _groups(pool: ExamplePool, source: Source, rows: Ints) -> Ints:
     if not source.cap_per:
         return np.zeros(len(rows), np.int64)
     numbers: dict[str, int] = {}
-    values = _values(pool, source, rows, "cap_per")
+    values = column_values(pool, source, rows, "cap_per", source.cap_per)
     return np.array([numbers.setdefault(id_text(v).casefold(), len(numbers)) for v in values])
 
 
@@ -49,7 +47,9 @@ def merits(pool: ExamplePool, source: Source, members: Flags, rows: Ints) -> NDA
         trained = np.bincount(pool.source_row[members], pool.trained[members])
         return trained[pool.source_row[rows]].astype(np.float64)
     merits = np.full(len(rows), -np.inf)
-    for index, value in enumerate(_values(pool, source, rows, "cap_prefer")):
+    for index, value in enumerate(
+        column_values(pool, source, rows, "cap_prefer", source.cap_prefer)
+    ):
         if (number := number_in(value)) is not None:
             merits[index] = number
         elif not is_blank(value):
@@ -58,16 +58,3 @@ def merits(pool: ExamplePool, source: Source, members: Flags, rows: Ints) -> NDA
                 f"{excerpt(value)} as its `{source.cap_prefer}`."
             )
     return merits
-
-
-def _values(pool: ExamplePool, source: Source, rows: Ints, setting: str) -> list[Any]:
-    name, values = getattr(source, setting), []
-    for number in np.unique(pool.group[rows]).tolist():
-        own = own_values(pool, number, name)
-        annotated = annotated_values(pool, number, name) or own
-        span = pool.span(number)
-        for at in rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start:
-            values.append(own[at] if annotated[at] is None else annotated[at])
-    if all(value is None for value in values):
-        raise RecipeError(f"No row of `{source.name}` has the `{setting}` column `{name}`.")
-    return values

@@ -40,17 +40,11 @@ def _firsts(pool: ExamplePool, rows: Ints) -> Ints:
     return firsts
 
 
-def _give_way(pool: ExamplePool, rows: Ints, others: Ints, reason: Reason, cause: Cause) -> None:
-    by_row = np.full(len(pool.source_row), -1, np.int32)
-    by_row[pool.source_row[rows]] = others
-    pool.give_way(by_row[pool.source_row], reason, cause)
-
-
 def remove_exact(pool: ExamplePool, rows: Ints) -> None:
     """`rows` are in their order of `precedence`."""
     originals = rows[_firsts(pool, rows)]
     copy = originals != rows
-    _give_way(pool, rows[copy], originals[copy], Reason.DUPLICATE, Cause("same as {related}"))
+    pool.rows_give_way(rows[copy], originals[copy], Reason.DUPLICATE, Cause("same as {related}"))
 
 
 def remove_conflicting(pool: ExamplePool) -> None:
@@ -63,4 +57,4 @@ def remove_conflicting(pool: ExamplePool) -> None:
     dissenter[firsts[dissents]] = rows[dissents]
     others = np.where(dissents, rows[firsts], dissenter[firsts])
     cause = Cause("{related} has the same prompt, and another ground truth")
-    _give_way(pool, rows, others, Reason.CONFLICTING, cause)
+    pool.rows_give_way(rows, others, Reason.CONFLICTING, cause)

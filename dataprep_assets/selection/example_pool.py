@@ -114,6 +114,12 @@ class ExamplePool:
         self.gave_way_to[examples] = others[examples]
         self.remove(examples, reason, cause)
 
+    def rows_give_way(self, rows: Ints, others: Ints, reason: Reason, cause: Cause) -> None:
+        """The same for all the examples of some rows, each given by one of them."""
+        by_row = np.full(len(self.source_row), -1, np.int32)
+        by_row[self.source_row[rows]] = others
+        self.give_way(by_row[self.source_row], reason, cause)
+
     def cause(self, example: int) -> Cause:
         """Why an example was removed, with the one that it gave way to."""
         cause = self.removals[self.removed_by[example]].cause(example)

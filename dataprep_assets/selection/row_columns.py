@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.annotations.user_function import COLUMN, UserFunction, annotated_columns
+from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import record_keys
+from dataprep_assets.errors import RecipeError
 from dataprep_assets.reasons import Reason
+from dataprep_assets.recipe.source import Source
 from dataprep_assets.selection.example_pool import ExamplePool
 
 
@@ -28,6 +31,22 @@ def annotated_values(pool: ExamplePool, number: int, name: str) -> list[Any] | N
     """The same for a column from `annotate`. `None` if no row of the group has it."""
     texts = _from_function(pool, number, COLUMN + name)
     return texts and [text and json.loads(text) for text in texts]
+
+
+def column_values(
+    pool: ExamplePool, source: Source, rows: Ints, setting: str, name: str
+) -> list[Any]:
+    """For some ascending examples of a source, either value in the column that a setting names."""
+    values = []
+    for number in np.unique(pool.group[rows]).tolist():
+        own = own_values(pool, number, name)
+        annotated = annotated_values(pool, number, name) or own
+        span = pool.span(number)
+        for at in rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start:
+            values.append(own[at] if annotated[at] is None else annotated[at])
+    if all(value is None for value in values):
+        raise RecipeError(f"No row of `{source.name}` has the `{setting}` column `{name}`.")
+    return values
 
 
 def remove_by_annotations(pool: ExamplePool) -> None:

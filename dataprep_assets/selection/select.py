@@ -25,6 +25,7 @@ from dataprep_assets.selection.mixing import mix
 from dataprep_assets.selection.near_duplicates import remove_near
 from dataprep_assets.selection.packing import packed
 from dataprep_assets.selection.prefixes import remove_prefixes
+from dataprep_assets.selection.ranking import remove_outranked
 from dataprep_assets.selection.row_columns import remove_by_annotations
 from dataprep_assets.selection.screened import remove_screened
 from dataprep_assets.selection.splitting import assigned_splits, draw, keep_apart
@@ -55,6 +56,7 @@ def select(
     if holds_out := recipe.held_out_splits or (assigned > TRAIN).any():
         pool.annotate(SplitKeys)
         splits = draw(recipe, pool, assigned)
+    remove_outranked(pool, splits)
     _remove_repeats(pool, records, assigned, splits, scratch)
     if holds_out:
         splits = keep_apart(recipe, pool, assigned, splits)
@@ -116,7 +118,8 @@ def require_sources(recipe: Recipe, pool: ExamplePool) -> None:
     if not counts.all():
         empty = counts.argmin()
         reason = pool.removals[np.bincount(pool.removed_by[pool.source == empty]).argmax()].reason
-        cause = "`filters`" if reason is Reason.FILTERED else f"`screen` for `{reason}`"
+        keys = "`filters` or `rank`" if recipe.sources[empty].rank else "`filters`"
+        cause = keys if reason is Reason.FILTERED else f"`screen` for `{reason}`"
         raise DataprepError(f"`{recipe.sources[empty].name}` yields no row. Loosen its {cause}.")
 
 

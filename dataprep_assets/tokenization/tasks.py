@@ -61,7 +61,7 @@ def plan_for(recipe: Recipe, source: Source, kind: Kind, tokenizer: LoadedTokeni
         settings=Labelling.model_construct(
             **{k: getattr(source, k) for k in Labelling.model_fields}
         ),
-        kind=kind,
+        kind=Kind.PAIR if source.makes_pairs else kind,
         max_length=recipe.max_length,
         templates=templates_for(recipe, source, tokenizer),
         fast=recipe.engines == "auto",

@@ -38,7 +38,9 @@ def _row(source, n):
     columns, keys = source.columns, source.message_keys
     row = dict.fromkeys(source.kept_fields(), f"value {n}")
     row |= dict.fromkeys((*source.filters.exclude, *source.filters.exclude_from), "other")
-    row |= {column: bounds.min or bounds.max for column, bounds in source.filters.where.items()}
+    where = source.filters.model_dump(mode="json")["where"]
+    row |= {column: bounds["min"] or bounds["max"] for column, bounds in where.items()}
+    row |= {source.rank.by: n} if source.rank else {}
     row |= {column: values[0] for column, values in source.filters.include.items()}
     if source.chain:
         row |= {source.chain.id: f"r{n}", source.chain.parent: f"r{n - 1}" if n % 2 else ""}

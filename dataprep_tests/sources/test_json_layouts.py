@@ -78,11 +78,12 @@ def test_each_line_may_be_a_list_of_messages(project, name):
     numbered = each_with(TURNS, message_id=1)
     assert found(project, [*LISTS, numbered], name) == [*CHATS, {"messages": numbered}]
     assert found(project, LISTS[:1], name) == CHATS[:1]
+    assert found(project, [[], *LISTS], name) == ["invalid_row", *CHATS]
 
 
 def test_a_stated_type_holds_whatever_the_first_line(project):
-    lines = [[ROWS[0]], ROWS[1]]
-    assert found(project, lines, "a.jsonl", file_type="jsonl") == ["invalid_row", ROWS[1]]
+    assert found(project, [ROWS], "a.jsonl", file_type="jsonl") == ["invalid_row"]
+    assert found(project, [[ROWS[0]], ROWS[1]], "a.jsonl") == ["invalid_row", ROWS[1]]
     cut = "{\n" + json.dumps(ROWS[1])
     assert found(project, cut, "a.log", file_type="ndjson") == ["invalid_json", ROWS[1]]
     logged = "[INFO] started\n" + json.dumps(ROWS[1])

@@ -40,5 +40,6 @@ def choose_kind(recipe: Recipe, files: Iterable[tuple[Source, str, str]]) -> tup
 
 
 def _taker(recipe: Recipe, source: Source, rows: Kind) -> tuple[BuildKind, str]:
+    rows = Kind.PAIR if source.makes_pairs else rows
     offers = ((kind, kind.contents(recipe, source, rows)) for kind in KINDS.values())
     return next((kind, contents) for kind, contents in offers if contents)

@@ -65,7 +65,8 @@ class MessagesKind(BuildKind):
             )
             for example, row in enumerate(map(self.parsed, texts), own.start):
                 try:
-                    exact_json([row.get(name) for name in names])
+                    # A row that `rank` has yet to pair holds its answer as `completion`.
+                    exact_json([row.get(name) for name in dict.fromkeys([*names, "completion"])])
                 except Rejected as rejected:
                     details[example] = rejected.detail
         pool.remove_each(details, Reason.UNENCODABLE)

@@ -72,6 +72,7 @@ class Rules:
         self._filtered_on, self._annotated = filters.columns(), bool(source.annotate)
         self._optional = {*filters.exclude_from, *(() if source.annotate else filters.exclude)}
         self._asks_for_a_turn = source.format == "prompt"
+        self._is_a_side = source.makes_pairs
         self._fields = source.kept_fields()
         self._laid_out = sorted(source.layout.columns()) if source.layout else []
         self._converters = [
@@ -134,6 +135,10 @@ class Rules:
     def on_whole_chat(self, conversation: Conversation) -> None:
         """The filters that a row of a chain passes or fails together with its ancestors."""
         filters = self._filters
+        if self._is_a_side:
+            conversation.answer_at = conversation.prompt_length()
+            if not 0 < conversation.answer_at < len(conversation.messages):
+                raise Rejected(Reason.INVALID_PAIR, "`rank` needs a prompt and a trained answer")
         if filters.turns:
             turns = sum(message.role == "assistant" for message in conversation.messages)
             turns += self._asks_for_a_turn

@@ -111,6 +111,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
             accounting.split_leakage,
             *([build.contamination_rate] if recipe.decontaminate else []),
             *([exportable_rows] if hosted_exports(recipe) else []),
+            *([build.length_bias] if any(s.makes_pairs for s in recipe.sources) else []),
             drift.drift,
         )
 
@@ -156,8 +157,8 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
         sources = [_prepared(run, source.name) for source in run.recipe.sources]
         require_filter_columns(sources)
         inputs = Inputs(sources, evaluations, run.tokenizer())
-        manifest = assemble(run.recipe, inputs, staged, run.runner)
-        record = BuildRecord(manifest=manifest, groups=inputs.groups())
+        manifest, groups = assemble(run.recipe, inputs, staged, run.runner)
+        record = BuildRecord(manifest=manifest, groups=groups)
         keys = [key_of(shard.name) for shard in record.shards()]
         return record.model_copy(update={"cache_keys": keys}), staged
 

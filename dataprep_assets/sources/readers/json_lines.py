@@ -16,7 +16,8 @@ _ARRAY = re.compile(r"\[\s*([\[{\]]|$)")
 def holds_lines(head: str, file_type: str) -> bool:
     """Whether JSON that starts like this has a record on each line, whatever its suffix says."""
     first, _, rest = map(str.strip, head.lstrip().partition("\n"))
-    if rest and first[:1] + first[-1:] == "[]" and is_message(first_item(first)):
+    closed = rest and first[:1] + first[-1:] == "[]"
+    if closed and (rest[0] == "{" or first == "[]" or is_message(first_item(first))):
         return True
     if file_type == "json":
         return bool(rest) and first.startswith("{") and first.endswith("}")

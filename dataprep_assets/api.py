@@ -26,6 +26,7 @@ def run(
     *,
     workers: int | None = None,
     accept_drift: bool = False,
+    variant: str | None = None,
 ) -> RunResult:
     """Materialize a recipe through Dagster, as `dataprep run` does.
 
@@ -33,7 +34,9 @@ def run(
     more than one worker, call this under `if __name__ == "__main__":`.
     """
     loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
-    return execute(loaded, workers, accept_drift=accept_drift)
+    return execute(
+        loaded.with_variant(variant) if variant else loaded, workers, accept_drift=accept_drift
+    )
 
 
 def execute(
@@ -52,9 +55,10 @@ def execute(
     with ExitStack() as opened:
         with ExitStack() as turn, pipeline:  # A blocked run's report is written within its turn.
             report(STARTING, 0, 0)
-            pipeline.output.require_own()
+            for each in recipe.targets:
+                pipeline.of(each.variant).output.require_own()
             with suppress(DataprepError):  # A step reports a cluster that is gone, and alerts.
-                pipeline.start_tokenizer()
+                pipeline.start_tokenizer(recipe)
             # Imported only now, so that a worker loads the tokenizer meanwhile.
             from dataprep_assets.orchestration.alerts.reporting import send_alerts
             from dataprep_assets.orchestration.local.instance import open_instance
@@ -65,7 +69,7 @@ def execute(
             with raising_swallowed_interrupts():
                 run_id = run_in_dagster(pipeline, instance, verbose=verbose)
             result = result_of(pipeline, run_id)
-        undelivered = send_alerts(recipe, instance)
+        undelivered = send_alerts(recipe.base, instance)
     for error in pipeline.errors:
         if isinstance(error, RecipeError):
             raise error

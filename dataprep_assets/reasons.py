@@ -55,6 +55,7 @@ class Reason(StrEnum):
     CONFLICTING = "conflicting"
     CONTAMINATED = "contaminated"
     IN_VALIDATION = "in_validation"
+    NOT_COMMON = "not_common"
     CAPPED = "capped"
 
     SECRETS = "secrets"
@@ -79,6 +80,7 @@ ON_PURPOSE = frozenset(
         Reason.CONFLICTING,
         Reason.CONTAMINATED,
         Reason.IN_VALIDATION,
+        Reason.NOT_COMMON,
         Reason.CAPPED,
         *map(Reason, Screen),
     }

@@ -17,5 +17,6 @@ def default_port(recipe: Recipe) -> int:
 
 
 def link(recipe: Recipe, page: str = "/", **query: str | None) -> str:
+    query = {"variant": recipe.variant} | query
     given = urlencode({name: value for name, value in query.items() if value})
     return f"http://{HOST}:{default_port(recipe)}{page}{'?' * bool(given)}{given}"

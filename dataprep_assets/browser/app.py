@@ -73,7 +73,7 @@ def _is_from_our_page(request: Request) -> bool:
 
 def _answer(page: Page, visit: Visit) -> Response:
     try:
-        visit.workspace.refresh()
+        visit.workspace = visit.workspace.of(visit.query.get("variant", ""))
         return page(visit)
     except NeverRun:
         return visit.render("empty.html")

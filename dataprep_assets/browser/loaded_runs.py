@@ -34,9 +34,22 @@ class Workspace:
         self.recipe, self.recipe_error = recipe, ""
         self.builds: list[str] = []
         """Their ids, the newest first."""
+        self.others: dict[str, Recipe] = {}
+        """The id of the latest build of each other variant, which can be opened to compare with."""
+        self._of_variant = lru_cache(maxsize=2)(
+            lambda name: Workspace(self.recipe.with_variant(name))
+        )
         self._lock, self._stamps = threading.Lock(), list[Stamp | None]()
         self._opened = lru_cache(maxsize=2)(self._open)
         self._changes: dict[tuple[str, str], RowChanges] = {}
+
+    def of(self, variant: str) -> "Workspace":
+        """Up to date, for one of the recipe's variants or for itself."""
+        self.refresh()
+        if variant == self.recipe.variant:
+            return self
+        (own := self._of_variant(variant)).refresh()
+        return own
 
     def refresh(self) -> None:
         """Forget everything if a run, `gc` or an edit of the recipe has happened since."""
@@ -46,10 +59,15 @@ class Workspace:
             if (stamps := list(map(stamp_of, watched))) == self._stamps:
                 return
             try:
-                self.recipe, self.recipe_error = load_recipe(self.recipe.file), ""
+                self.recipe, self.recipe_error = (
+                    load_recipe(self.recipe.file, self.recipe.variant),
+                    "",
+                )
             except RecipeError as error:
                 self.recipe_error = str(error)
             self._stamps, self.builds, self._changes = stamps, build_ids(self.recipe), {}
+            latest = ((Output(each).latest_id(), each) for each in self.recipe.family)
+            self.others = {id_: each for id_, each in latest if id_ and id_ not in self.builds}
             self._opened.cache_clear()
 
     def warm_up(self) -> None:
@@ -61,7 +79,7 @@ class Workspace:
 
     def open(self, build: str | None) -> Opened:
         """A build of this recipe by its id, or else the last run."""
-        if build and build not in self.builds:
+        if build and build not in (*self.builds, *self.others):
             raise RecipeError(f"There is no build {build}. `dataprep gc` may have removed it.")
         with self._lock:
             # The last run is often asked for by its id, and should not be held twice.
@@ -70,7 +88,7 @@ class Workspace:
             return self._opened(None if is_last else build)
 
     def _open(self, build: str | None) -> Opened:
-        recipe = self.recipe
+        recipe = self.others.get(build or "", self.recipe)
         return Opened(
             run_of_build(recipe, Output(recipe).builds / build) if build else last_run(recipe)
         )

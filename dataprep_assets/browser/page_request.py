@@ -91,8 +91,8 @@ class Visit:
         return Origin(unquote(match[1]), match[2], int(match[3]))
 
     def url(self, path: str, **query: object) -> str:
-        """A link that stays with the build that is being looked at."""
-        given = {"build": self.query.get("build")} | query
+        """A link that stays with the variant and the build that are being looked at."""
+        given = {"variant": self.workspace.recipe.variant, "build": self.query.get("build")} | query
         own = {name: _written(value) for name, value in given.items() if value not in (None, "")}
         return f"{path}{'?' * bool(own)}{urlencode(own, safe=':/', errors='replace')}"
 

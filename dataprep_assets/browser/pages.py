@@ -129,7 +129,7 @@ def diff(visit: Visit) -> Response:
     output, builds = Output(workspace.recipe), workspace.builds
     after_id = query.get("after") or query.get("build") or output.latest_id() or ""
     replaced = [e.replaces for e in output.history() if e.id == after_id and e.replaces in builds]
-    others = [build for build in builds if build != after_id]
+    others = [build for build in (*builds, *workspace.others) if build != after_id]
     before_id = query.get("before") or next(iter(replaced[::-1] + others), None)
     if not before_id or not after_id:
         return visit.render("diff.html", changes=None)

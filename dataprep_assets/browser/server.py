@@ -62,9 +62,9 @@ def serve(recipe: Recipe, port: int | None, say: Callable[[str], None]) -> None:
         signal.signal(number, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
-        serving(recipe, port or default_port(recipe), warm=True) as (at, thread),
+        serving(recipe.base, port or default_port(recipe), warm=True) as (at, thread),
     ):
-        say(f"Ready at {at}")
+        say(f"Ready at {at}{recipe.variant and f'?variant={recipe.variant}'}")
         # Not `join`: once interrupted, it takes the thread for ended.
         while thread.is_alive():
             time.sleep(0.5)

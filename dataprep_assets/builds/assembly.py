@@ -3,6 +3,8 @@
 from importlib.metadata import version
 from pathlib import Path
 
+import pyarrow as pa
+
 from dataprep_assets.builds.counts import count_sources, count_splits
 from dataprep_assets.builds.data_files import WritePlan, describe_splits, write_split
 from dataprep_assets.builds.example_batch import TokenShard
@@ -11,28 +13,26 @@ from dataprep_assets.builds.exports.staged_build import StagedBuild
 from dataprep_assets.builds.findings import write_findings
 from dataprep_assets.builds.inputs import Inputs, file_hashes
 from dataprep_assets.builds.kinds import choose_kind
+from dataprep_assets.builds.kinds.base import BuildKind
 from dataprep_assets.builds.manifest import FINDINGS, PROVENANCE, REJECTS, FileHash, Manifest
 from dataprep_assets.builds.provenance import write_provenance
 from dataprep_assets.builds.rejects import rejects, write_rejects
 from dataprep_assets.builds.tokenizer_folder import write_tokenizer
+from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.cache.code_version import LIBRARIES
 from dataprep_assets.cache.files import digest, hash_file
 from dataprep_assets.execution.tasks import Runner
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.selection.common_rows import CommonRecord, remove_uncommon
 from dataprep_assets.selection.example_pool import ExamplePool, ShardGroup
-from dataprep_assets.selection.select import require_rows, require_sources, select
+from dataprep_assets.selection.select import arrange, require_rows, require_sources, select
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
 
-def assemble(
-    recipe: Recipe, inputs: Inputs, folder: Path, runner: Runner
-) -> tuple[Manifest, list[ShardGroup]]:
-    """Fill an empty folder, all but its manifest and card.
-
-    The rejects are written first, so that they are there even if nothing else can be.
-    """
-    store, groups = runner.store, inputs.groups()
-    shards = tuple(store.folder / group.tokens.name for group in groups if group.tokens)
+def candidates(
+    recipe: Recipe, inputs: Inputs, scratch: Path, runner: Runner
+) -> tuple[BuildKind, pa.Schema, ExamplePool, Ints]:
+    """What a build is written as, the examples that it can hold, and the split of each."""
     formats = [
         (prepared.source, file, prepared.conversations.formats[file])
         for prepared in inputs.sources
@@ -40,14 +40,29 @@ def assemble(
         if file in prepared.conversations.formats
     ]
     kind, contents = choose_kind(recipe, formats)
+    shards = inputs.token_shards(runner.store)
     schema = kind.schema(recipe, contents, [TokenShard(path) for path in shards])
     check_exports(recipe.exports, kind, formats)
 
-    pool = ExamplePool(recipe, groups, runner)
+    pool = ExamplePool(recipe, inputs.groups(), runner)
     kind.remove_unwritable(pool, schema)
     remove_unexportable(recipe, pool)
     records = {prepared.source.name: prepared.conversations for prepared in inputs.sources}
-    splits = select(pool, records, inputs.evaluation_files(), folder)
+    return kind, schema, pool, select(pool, records, inputs.evaluation_files(), scratch)
+
+
+def assemble(
+    recipe: Recipe, inputs: Inputs, common: CommonRecord | None, folder: Path, runner: Runner
+) -> tuple[Manifest, list[ShardGroup]]:
+    """Fill an empty folder, all but its manifest and card.
+
+    The rejects are written first, so that they are there even if nothing else can be.
+    """
+    store, groups = runner.store, inputs.groups()
+    kind, schema, pool, sides = candidates(recipe, inputs, folder, runner)
+    if common:
+        remove_uncommon(pool, sides, common)
+    splits = arrange(pool, sides)
     rejected = write_rejects(folder / REJECTS, rejects(store, groups, pool))
     write_findings(folder / FINDINGS, store, groups)
     require_rows(recipe, splits, pool)
@@ -68,7 +83,7 @@ def assemble(
     return Manifest(
         id=digest(files)[:16],
         kind=kind.name,
-        name=recipe.name,
+        name=recipe.title,
         columns={field.name: str(field.type) for field in schema},
         max_length=recipe.max_length,
         splits=count_splits(pool, splits, data),

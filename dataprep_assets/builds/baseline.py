@@ -41,6 +41,10 @@ def baseline_of(recipe: Recipe, prepared: PreparedSource) -> Baseline:
     # What a list removes is counted instead, so naming one excuses no other loss.
     unlisted = source.filters.model_copy(update={"exclude_from": {}})
     stated = source.model_copy(update={"filters": unlisted})
+    # The rows of one variant depend on what the others can hold.
+    whole = [
+        r.model_dump(mode="json", exclude_defaults=True, exclude=OPERATING) for r in recipe.family
+    ]
     return Baseline(
         reading=digest(
             source.model_dump(mode="json", exclude_defaults=True, include=_READING),
@@ -51,7 +55,8 @@ def baseline_of(recipe: Recipe, prepared: PreparedSource) -> Baseline:
             recipe.model_dump(mode="json", exclude_defaults=True, include=_SELECTING_IN_ALL),
             function_sources(source, folder),
             source.annotate and function_source(source.annotate, folder)[1],
+            *(whole if len(whole) > 1 else ()),
         ),
-        recipe=digest(recipe.model_dump(mode="json", exclude_defaults=True, exclude=OPERATING)),
+        recipe=digest(*whole),
         excluded=prepared.conversations.counts["excluded"],
     )

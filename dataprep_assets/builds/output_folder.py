@@ -53,6 +53,8 @@ class Output:
         self.folder = recipe.output_folder
         self.builds = self.folder / "builds"
         self.link = self.folder / "latest"
+        self.variants = recipe.base.output_folder / "variants"
+        """Holds an output folder for each variant."""
         self.pins = self.folder / "pins"
         """Holds an empty file, named after it, for each pinned build."""
         self._history, self._owner = self.folder / "history.jsonl", self.folder / ".owner"
@@ -105,9 +107,9 @@ class Output:
             owner = _Owner.model_validate_json(_content(self._owner))
         except ValidationError:
             latest = self.latest()
-            owner = _Owner(name=latest.name if latest else ours.name, recipe=str(ours.file))
+            owner = _Owner(name=latest.name if latest else ours.title, recipe=str(ours.file))
         theirs = (self.folder / owner.recipe).resolve()
-        if owner.name != ours.name or (theirs.exists() and theirs != ours.file.resolve()):
+        if owner.name != ours.title or (theirs.exists() and theirs != ours.file.resolve()):
             raise RecipeError(
                 f"{self.folder} holds the builds of another recipe, `{owner.name}` ({theirs}). "
                 "Give this one its own `name` or `output`."
@@ -143,7 +145,7 @@ class Output:
         """
         build, before = self.builds / manifest.id, self.latest_id()
         relative = os.path.relpath(self._recipe.file, self.folder)
-        owner = _Owner(name=self._recipe.name, recipe=relative).model_dump_json()
+        owner = _Owner(name=self._recipe.title, recipe=relative).model_dump_json()
         if _content(self._owner) != owner.encode():
             write_atomically(self._owner, owner)
         known, previous = self.baselines(), self.replaced_by(manifest.id)

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 DEFAULT_RECIPE = Path("recipe.yaml")
 RecipeArgument = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe's file.")]
 RecipeOption = Annotated[Path, typer.Option("--recipe", "-r", help="The recipe's file.")]
+VariantOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="One of the recipe's `variants`.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
 
 

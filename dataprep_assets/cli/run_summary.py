@@ -1,6 +1,6 @@
 """A run in the terminal: progress bars, then one screen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil
 
@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dataprep_assets.api import STARTING
-from dataprep_assets.builds.manifest import SourceCounts
+from dataprep_assets.builds.manifest import Amount, SourceCounts
 from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.cli.common import console
 from dataprep_assets.execution import tasks
@@ -60,35 +60,66 @@ def print_result(result: RunResult) -> None:
         f"\nChecks: {', '.join(f'{statuses.count(s)} {word}' for s, word in words.items())}"
     )
     tripped = [verdict for verdict in result.verdicts if verdict.status is not Status.PASS]
-    upstream = {verdict.check for verdict in tripped if verdict.asset != TRAINING_SET.name}
+    on_builds = [v for v in tripped if v.asset.rpartition("/")[2] == TRAINING_SET.name]
+    upstream = {verdict.check for verdict in tripped if verdict not in on_builds}
     for verdict in tripped:
-        repeats = verdict.asset == TRAINING_SET.name and verdict.check in upstream
-        screen.print(_verdict(verdict, brief=repeats))
+        screen.print(_verdict(verdict, brief=verdict in on_builds and verdict.check in upstream))
     if any(offender.row for verdict in tripped for offender in verdict.offenders):
         screen.print("`dataprep browse` shows these rows.")
 
     screen.print()
     for error in result.errors:
         console(stderr=True).print(visible(f"Error: {error}"), style="red")
-    if result.published:
-        screen.print(
-            visible(f"{'Unchanged' if result.unchanged else 'Published'}: {result.build}"),
-            style="bold",
+    results = [result, *result.variants.values()]
+    if result.variants and not any(each.published for each in results):
+        results = [result]
+    for each in results:
+        for line in _outcome(each, named=len(results) > 1):
+            screen.print(visible(line), style="bold")
+    if len(results) > 1:
+        screen.print()
+        screen.print(_variants_table(result), soft_wrap=False)
+        if result.rows_in_all is not None:
+            screen.print(f"Training rows that are in all of them: {result.rows_in_all:,}.")
+
+
+def _outcome(result: RunResult, *, named: bool) -> list[str]:
+    if not result.published:
+        what = f"{result.name} was not published" if named else "Nothing was published"
+        return [f"{what}. Verdicts and rejects: {result.report}"]
+    line = f"{'Unchanged' if result.unchanged else 'Published'}: {result.build}"
+    return [line, *(f"Pushed: {url}" for url in result.pushed)]
+
+
+def _table(words: Sequence[str], numbers: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title in words:
+        table.add_column(title, overflow="fold")
+    for title in numbers:
+        table.add_column(title, justify="right", no_wrap=True)
+    return table
+
+
+def _variants_table(result: RunResult) -> Table:
+    """Their training splits."""
+    table = _table(["variant"], ["rows", "tokens", "trained", "in common"])
+    table.add_column("shares", overflow="fold")
+    for name, each in ({"(recipe)": result} | result.variants).items():
+        if not each.published:
+            table.add_row(visible(name), *"----", "not published")
+            continue
+        own = [counts.splits["train"] for counts in each.sources.values()]
+        totals = (sum(getattr(amount, unit) for amount in own) for unit in Amount.model_fields)
+        common = "-" if each.rows_in_common is None else f"{each.rows_in_common:,}"
+        shares = (f"{s} {c.share_reached:.0%}" for s, c in each.sources.items() if c.share_reached)
+        table.add_row(
+            visible(name), *map("{:,}".format, totals), common, visible(", ".join(shares))
         )
-        for url in result.pushed:
-            screen.print(visible(f"Pushed: {url}"), style="bold")
-    else:
-        screen.print(
-            visible(f"Nothing was published. Verdicts and rejects: {result.report}"), style="bold"
-        )
+    return table
 
 
 def _sources_table(sources: dict[str, SourceCounts]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for title in ("source", "format"):
-        table.add_column(title, overflow="fold")
-    for title in ("read", "kept", "rejected", "tokens", "trained"):
-        table.add_column(title, justify="right", no_wrap=True)
+    table = _table(["source", "format"], ["read", "kept", "rejected", "tokens", "trained"])
     for name, c in sources.items():
         numbers = (c.rows_read, c.rows_kept, sum(c.rejected.values()), c.tokens, c.trained_tokens)
         cells = [f"{number:,}" for number in numbers]

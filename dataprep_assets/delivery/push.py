@@ -83,18 +83,18 @@ def push(recipe: Recipe, destination: Destination) -> Pushed:
     output = Output(recipe)
     output.require_own()
     if not output.latest():
-        raise DataprepError(f"`{recipe.name}` has no build to push. Make one with `dataprep run`.")
+        raise DataprepError(f"`{recipe.title}` has no build to push. Make one with `dataprep run`.")
     remote = remote_for(destination, recipe.folder)
-    if Path(remote.url.removeprefix("file://")).resolve().is_relative_to(output.folder):
+    if Path(remote.url.removeprefix("file://")).resolve().is_relative_to(recipe.base.output_folder):
         raise RecipeError(f"{destination.label} is in the recipe's own `output`. Push elsewhere.")
     # One push at a time, or a slow one could put the pointer back to an older build.
     with FileLock(output.folder / ".push.lock"), TemporaryDirectory() as scratch:
         copy = outgoing_copy(output.builds / str(output.latest_id()), destination, Path(scratch))
         pointer = Path(scratch) / POINTER
-        content = Pointer(id=copy.manifest.id, name=recipe.name).model_dump_json()
+        content = Pointer(id=copy.manifest.id, name=recipe.title).model_dump_json()
         pointer.write_text(content, encoding="utf-8")
         with explained(destination, "push to"):
-            if (before := remote.pointer()) and before.name not in (None, recipe.name):
+            if (before := remote.pointer()) and before.name not in (None, recipe.title):
                 raise DataprepError(f"it holds the builds of another recipe, `{before.name}`")
             sent = remote.send(copy, pointer)
         return Pushed(

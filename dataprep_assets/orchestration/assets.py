@@ -125,5 +125,5 @@ def _checks(recipe: Recipe, asset: Asset[Any]) -> dg.AssetChecksDefinition:
 
 def _description(recipe: Recipe, asset: Asset[Any]) -> str:
     """It starts with the name, where the key cannot spell that."""
-    name = asset.name or recipe.name
+    name = asset.name or asset.variant or recipe.name
     return f"{code(name)}: " * (slug(name) != name) + asset.stage.description

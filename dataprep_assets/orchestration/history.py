@@ -20,6 +20,8 @@ from dataprep_assets.orchestration.names import (
 from dataprep_assets.orchestration.refreshes.decision import PastRun, RunOutcome
 from dataprep_assets.pipeline.graph import assets_of
 from dataprep_assets.pipeline.stage import Asset
+from dataprep_assets.pipeline.stages.remote_copy import REMOTE_COPY
+from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.model import Recipe
 
@@ -44,7 +46,7 @@ def unrecorded_assets(recipe: Recipe, instance: dg.DagsterInstance) -> set[Asset
         if version == record.version and not (run and run.is_failure):
             shown.add(asset)
     for run in instance.get_runs(dg.RunsFilter(tags=run_tags(recipe)), limit=1):
-        damaged = {fault.damaged for fault in _failed_checks(recipe, instance, run)}
+        damaged = {fault.damaged for fault in _failures(recipe, instance, run)}
         shown = {asset for asset in shown if asset.key not in damaged}
     return set(assets.values()) - shown
 
@@ -64,14 +66,16 @@ def recent_runs(recipe: Recipe, instance: dg.DagsterInstance) -> list[PastRun]:
         run, when = record.dagster_run, record.end_time or record.create_timestamp.timestamp()
         selected = assets if run.asset_selection is None else run.asset_selection
         left_out = frozenset(asset for key, asset in assets.items() if key not in selected)
-        publishes = any(not asset.name for asset in set(assets.values()) - left_out)
+        publishes = any(
+            a.stage in (TRAINING_SET, REMOTE_COPY) for a in {*assets.values()} - left_out
+        )
         outcome = RunOutcome.FAILED if run.run_id in dead else _outcome(run, when, publishes)
         inputs, stalled = run.tags.get(inputs_tag(recipe)), run.tags.get(STALLED_TAG)
         past = PastRun(run.run_id, outcome, inputs, when, left_out, stalled)
         # Reading a run's events is slow, and only the last try's matter.
         if outcome is RunOutcome.FAILED and inputs and not any(each.is_telling for each in runs):
-            failed = _failed_checks(recipe, instance, run)
-            if failed and not any(fault.damaged for fault in failed):
+            failed = _failures(recipe, instance, run)
+            if failed and all(fault.check and not fault.damaged for fault in failed):
                 past = replace(past, outcome=RunOutcome.BAD_DATA)
         runs.append(past)
     return runs
@@ -89,6 +93,6 @@ def _outcome(run: dg.DagsterRun, when: float, publishes: bool) -> RunOutcome:
     return RunOutcome.SUCCEEDED if publishes else RunOutcome.INCONCLUSIVE
 
 
-def _failed_checks(recipe: Recipe, instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[Fault]:
+def _failures(recipe: Recipe, instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[Fault]:
     faults = faults_of(recipe, instance, run).values() if run.is_failure else ()
-    return [fault for fault in faults if fault and fault.fatal and fault.check]
+    return [fault for fault in faults if fault and fault.fatal]

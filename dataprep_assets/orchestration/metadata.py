@@ -30,13 +30,14 @@ _LISTED = 50
 def asset_metadata(
     pipeline: Pipeline, asset: Asset[AnyRecord], record: AnyRecord
 ) -> dict[str, Any]:
-    metadata = asset.stage.metadata(pipeline, asset.name, record)
+    run = pipeline.of(asset.variant)
+    metadata = asset.stage.metadata(run, asset.name, record)
     metadata.setdefault("path", pipeline.state.path(asset.key))
     links = {}
     if asset.stage is TRAINING_SET:
-        links["browse"] = dg.MetadataValue.url(link(pipeline.recipe, build=record.version))
+        links["browse"] = dg.MetadataValue.url(link(run.recipe, build=record.version))
     elif asset.stage.scope is SOURCE.scope:
-        links["browse"] = dg.MetadataValue.url(link(pipeline.recipe, "/rows", source=asset.name))
+        links["browse"] = dg.MetadataValue.url(link(run.recipe, "/rows", source=asset.name))
     return links | _for_dagster(metadata)
 
 
@@ -52,6 +53,7 @@ def vanished_counts(
 
 
 def verdict_metadata(pipeline: Pipeline, asset: Asset[Any], verdict: Verdict) -> dict[str, Any]:
+    run = pipeline.of(asset.variant)
     worst_first = sorted(verdict.per_file.items(), key=lambda item: -item[1])
     metadata: Metadata = {
         "summary": verdict.summary,
@@ -63,19 +65,19 @@ def verdict_metadata(pipeline: Pipeline, asset: Asset[Any], verdict: Verdict) ->
         "per_file": Table([{"file": file, "rate": f"{rate:.2%}"} for file, rate in worst_first]),
     }
     if verdict.status is Status.FAIL:
-        metadata["report"] = pipeline.state.blocked
+        metadata["report"] = run.state.blocked
     if REJECTS in verdict.advice:
         # A warning is given before it is known whether the run will publish.
         if verdict.status is Status.WARN:
-            metadata["rejects_once_published"] = pipeline.output.link / REJECTS
-        metadata["rejects_while_blocked"] = pipeline.state.blocked / REJECTS
+            metadata["rejects_once_published"] = run.output.link / REJECTS
+        metadata["rejects_while_blocked"] = run.state.blocked / REJECTS
     if verdict.status is not Status.PASS and asset.stage.scope is SOURCE.scope:
         # It lets an alert tell new bad data from the bad data that it has reported.
         files = SOURCE.of(asset.name).stored(pipeline.state)
         metadata["files_version"] = files.version if files else ""
     links = {}
     if any(offender.row for offender in verdict.offenders):
-        rows = link(pipeline.recipe, "/rows", asset=asset.key, check=verdict.check)
+        rows = link(run.recipe, "/rows", asset=asset.key, check=verdict.check)
         links["browse"] = dg.MetadataValue.url(rows)
     return links | _for_dagster(metadata)
 

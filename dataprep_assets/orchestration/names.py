@@ -24,11 +24,11 @@ def name_of(recipe: Recipe, thing: str) -> str:
 
 
 def asset_key(recipe: Recipe, asset: Asset[Any]) -> dg.AssetKey:
-    return dg.AssetKey([slug(recipe.name), asset.key])
+    return dg.AssetKey([slug(recipe.name), *asset.key.split("/")])
 
 
 def step_name(recipe: Recipe, asset: Asset[Any], *, checks: bool = False) -> str:
-    return name_of(recipe, f"_{asset.key}{'_checks' * checks}")
+    return name_of(recipe, f"_{asset.key.replace('/', '__')}{'_checks' * checks}")
 
 
 def run_tags(recipe: Recipe) -> dict[str, str]:

@@ -29,7 +29,7 @@ def runnable(loaded: Recipe, current: Callable[[], Recipe]) -> Recipe:
     """The recipe as a run would load it now. Raises `DataprepError` if that run would die."""
     now = current()
     require_valid_cron(now)
-    check_export_names(now.exports)
+    check_export_names([name for each in now.family for name in each.exports])
     if _outline(now) != _outline(loaded):
         raise NotReloaded("The recipe's assets or checks changed. Reload this code location.")
     return now

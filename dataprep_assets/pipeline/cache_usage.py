@@ -9,7 +9,14 @@ from dataprep_assets.cache.files import final_name
 from dataprep_assets.cache.records import Record
 from dataprep_assets.cache.store import key_of
 from dataprep_assets.pipeline.graph import assets_of
-from dataprep_assets.pipeline.state import JOURNAL, RECIPE_FILE, RECORDS, State, read_record
+from dataprep_assets.pipeline.state import (
+    BLOCKED,
+    JOURNAL,
+    RECIPE_FILE,
+    RECORDS,
+    State,
+    read_record,
+)
 from dataprep_assets.recipe.model import Recipe
 
 _ENTRY = re.compile(r"[0-9a-f]{32}\.(json|\d+\.arrow|download)")
@@ -21,7 +28,7 @@ def unused_cache_files(recipe: Recipe) -> Iterator[Path]:
     A stale record holds its shards too, so that undoing an edit costs nothing.
     """
     state = State(recipe)
-    keys = {asset.key for asset in assets_of(recipe)}
+    keys = {state.path(asset.key).stem for asset in assets_of(recipe)}
     needed = set[str]()
     for folder in sorted(state.folder.parent.iterdir()):
         for path in _files(folder / RECORDS):
@@ -33,7 +40,10 @@ def unused_cache_files(recipe: Recipe) -> Iterator[Path]:
     # Release 0.1 kept a cache for each recipe, which nothing reads now.
     yield from (p for p in _files(state.folder / "shards") if _is_entry(p) or final_name(p))
     entries = _files(state.store.folder)
-    yield from filter(final_name, entries + _files(state.records) + _files(state.blocked))
+    yield from filter(final_name, entries + _files(state.records))
+    reports = {State(each).blocked for each in recipe.family}
+    for folder in sorted(state.folder.glob(f"{BLOCKED}*")):
+        yield from (path for path in _files(folder) if final_name(path) or folder not in reports)
     unused = [path for path in entries if _is_entry(path) and key_of(path.name) not in needed]
     # Receipts go first, so that none outlives its shards.
     yield from sorted(unused, key=lambda path: path.suffix != ".json")

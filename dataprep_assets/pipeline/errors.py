@@ -1,10 +1,12 @@
 """`Staleness`, and the errors of a step that cannot make its asset."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from dataprep_assets.cache.records import Record
 from dataprep_assets.checks.verdicts import Status, Verdict
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DataprepError, RecipeError
 
 
 class Staleness(StrEnum):
@@ -46,3 +48,14 @@ class Blocked(DataprepError):
         failed = [v for v in self.verdicts if v.status is Status.FAIL]
         lines = [f"{v.asset} {v.check}: {v.summary}" for v in failed]
         return "\n".join(["Nothing was published, since these checks fail:", *lines])
+
+
+@contextmanager
+def naming_variant(variant: str) -> Iterator[None]:
+    """Say in a plain error which variant it is about. The others name their asset."""
+    try:
+        yield
+    except DataprepError as error:
+        if variant and type(error) in (DataprepError, RecipeError):
+            raise type(error)(f"In the variant `{variant}`: {error}") from None
+        raise

@@ -14,8 +14,16 @@ Graph = dict[Asset[Any], list[Asset[Any]]]
 
 
 def assets_of(recipe: Recipe) -> Graph:
-    last_first = (stage.of(name) for stage in STAGES[::-1] for name in stage.scope.names(recipe))
+    """Those of a recipe and all its variants, or those that one variant needs."""
+    last_first = (
+        a for each in recipe.targets for stage in STAGES[::-1] for a in stage.assets(each)
+    )
     return with_upstream(recipe, last_first)
+
+
+def last_asset(recipe: Recipe) -> Asset[Any]:
+    """The one with which a variant, or the recipe itself, is done."""
+    return next(asset for stage in STAGES[::-1] for asset in stage.assets(recipe))
 
 
 def with_upstream(recipe: Recipe, assets: Iterable[Asset[Any]]) -> Graph:

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, Self, cast
 
 from dataprep_assets.builds.exports import check_export_names
-from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.cache.records import Record
 from dataprep_assets.checks.file_integrity import Validator
 from dataprep_assets.checks.verdicts import Verdict
@@ -16,13 +15,13 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.dask_cluster import Cluster
 from dataprep_assets.execution.tasks import Progress, Runner
 from dataprep_assets.execution.workers import Workers
-from dataprep_assets.pipeline.blocked_report import BlockedReport
 from dataprep_assets.pipeline.check_runner import CheckNames, CheckRunner, fails
-from dataprep_assets.pipeline.errors import Blocked, Stale
-from dataprep_assets.pipeline.graph import with_upstream
+from dataprep_assets.pipeline.errors import Blocked, Stale, naming_variant
+from dataprep_assets.pipeline.graph import last_asset, with_upstream
 from dataprep_assets.pipeline.planner import Plan, Planner
-from dataprep_assets.pipeline.stage import AnyRecord, Asset
-from dataprep_assets.pipeline.stages.training_set import TRAINING_SET, prepared_sources
+from dataprep_assets.pipeline.stage import AnyRecord, Asset, RunContext
+from dataprep_assets.pipeline.stages.prepared import prepared_sources
+from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.tokenization.tokenizer_loading import load_tokenizer
@@ -35,23 +34,27 @@ class Pipeline:
     def __init__(
         self, recipe: Recipe, workers: int | None = None, progress: Progress | None = None
     ) -> None:
-        check_export_names(recipe.exports)
-        self.recipe, self.state, self.output = recipe, State(recipe), Output(recipe)
+        """Given a variant, it plans and reports on that one alone."""
+        self.asked, self.recipe = recipe, (recipe := recipe.base)
+        check_export_names([name for each in recipe.family for name in each.exports])
+        self.state = State(recipe)
         scheduler = recipe.dask_scheduler and recipe.dask_scheduler.get_secret_value()
         cluster = Cluster(scheduler, self.state.folder) if scheduler else None
         pool = Workers(workers, cluster, own_code=recipe.runs_own_code)
         self.runner = Runner(self.state.store, pool, progress, recipe.timeout_seconds)
-        self.checks, self.report = CheckRunner(), BlockedReport(self.state)
+        self.checks = CheckRunner()
         self.made: dict[Asset[Any], Record] = {}
         """What this run materialized. Another run may have replaced the records on disk since."""
         self.started: set[Asset[Any]] = set()
         """What this run began to make, once its gates had passed."""
-        self.errors: list[DataprepError] = []
+        self.errors: dict[DataprepError, Asset[Any] | None] = {}
+        """Each with the asset that it stopped, if that is known."""
         self.accept_drift = False
         """Whether this run publishes although `drift` would fail."""
-        self.planner = Planner(recipe, lambda: self.tokenizer().key)
+        self.planner = Planner(self.asked, lambda each: self.tokenizer(each).key)
         self._cleanup, self._is_working = ExitStack(), False
-        self._tokenizer: Future[LoadedTokenizer] | None = None
+        self._tokenizers: dict[str, Future[LoadedTokenizer]] = {}
+        self._contexts = {each.variant: RunContext(self, each) for each in recipe.family}
 
     def __enter__(self) -> Self:
         self._cleanup.enter_context(self.state.running())
@@ -61,34 +64,51 @@ class Pipeline:
 
     def __exit__(self, interruption: type[BaseException] | None, *details: object) -> None:
         with self._cleanup:
-            if self.blocked and interruption is not KeyboardInterrupt:
-                # A full disk has been reported already.
-                with suppress(OSError), self.working():
-                    verdicts = self.checks.verdicts.values()
-                    self.report.write(verdicts, prepared_sources(self), self.validator)
+            for each in () if interruption is KeyboardInterrupt else self.asked.targets:
+                if self.blocks(each):
+                    # A full disk has been reported already.
+                    with suppress(OSError), self.working():
+                        run = self.of(each.variant)
+                        run.report.write(
+                            self._verdicts(each), prepared_sources(run), self.validator
+                        )
+
+    def of(self, variant: str) -> RunContext:
+        return self._contexts[variant]
 
     @property
     def blocked(self) -> bool:
         return bool(self.errors) or fails(self.checks.verdicts.values())
 
+    def blocks(self, variant: Recipe) -> bool:
+        """Whether anything has failed that one variant, or the recipe itself, is made from."""
+        if not self.blocked:
+            return False
+        needed = {None, *with_upstream(variant, [last_asset(variant)])}
+        return not needed.isdisjoint(self.errors.values()) or fails(self._verdicts(variant))
+
+    def _verdicts(self, variant: Recipe) -> list[Verdict]:
+        needed = {asset.key for asset in with_upstream(variant, [last_asset(variant)])}
+        return [verdict for verdict in self.checks.verdicts.values() if verdict.asset in needed]
+
     @cached_property
     def validator(self) -> Validator:
-        last = TRAINING_SET.of().stored(self.state)
-        return Validator(self.runner, last.validated_files() if last else ())
+        builds = (TRAINING_SET.within(each).stored(self.state) for each in self.recipe.family)
+        return Validator(self.runner, [f for b in builds if b for f in b.validated_files()])
 
-    def start_tokenizer(self) -> Future[LoadedTokenizer]:
+    def start_tokenizer(self, recipe: Recipe) -> Future[LoadedTokenizer]:
         """Loading it takes seconds, which can pass in a worker while other things are done."""
-        if self._tokenizer is None:
-            arguments = (self.state.store, self.recipe.tokenizer, self.recipe.folder)
-            self._tokenizer = self.runner.workers.submit(load_tokenizer, *arguments)
-        return self._tokenizer
+        if (settings := recipe.tokenizer.model_dump_json()) not in self._tokenizers:
+            arguments = (self.state.store, recipe.tokenizer, recipe.folder)
+            self._tokenizers[settings] = self.runner.workers.submit(load_tokenizer, *arguments)
+        return self._tokenizers[settings]
 
-    def tokenizer(self) -> LoadedTokenizer:
+    def tokenizer(self, recipe: Recipe) -> LoadedTokenizer:
         for _ in range(2):  # The first load is lost if another task's failure closed the pool.
             try:
-                return self.start_tokenizer().result()
+                return self.start_tokenizer(recipe).result()
             except self.runner.workers.deaths:
-                self._tokenizer = None
+                del self._tokenizers[recipe.tokenizer.model_dump_json()]
                 self.runner.workers.close()
         raise DataprepError("A worker died while loading the tokenizer.")
 
@@ -110,7 +130,7 @@ class Pipeline:
         """What `dataprep run` launches. The checks of all other assets are measured on the way."""
 
         def is_sound(asset: Asset[Any]) -> bool:
-            is_whole = asset.stage.is_whole(self, self.current(asset))
+            is_whole = asset.stage.is_whole(self.of(asset.variant), self.current(asset))
             return is_whole and not fails(self.check(asset))
 
         with self.working():
@@ -121,21 +141,24 @@ class Pipeline:
 
     def materialize(self, asset: Asset[AnyRecord]) -> AnyRecord:
         try:
-            with self.working():
+            with self.working(), naming_variant(asset.variant):
                 return self._make(asset)
         except DataprepError as error:
-            self.errors.append(error)
+            self.errors[error] = asset
             raise
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             advice = " Free some space, for example with `dataprep gc`, and run again." * full
-            self.errors.append(DataprepError(f"Cannot write `{asset.key}`: {error}.{advice}"))
-            raise self.errors[-1] from None
+            reported = DataprepError(f"Cannot write `{asset.key}`: {error}.{advice}")
+            self.errors[reported] = asset
+            raise reported from None
 
     def check(self, asset: Asset[Any], only: CheckNames = None) -> list[Verdict]:
         """Run some or all of an asset's checks on what is on disk now."""
         with self.working():
-            return asset.stage.verdicts(self, asset.name, self.current(asset), only)
+            return asset.stage.verdicts(
+                self.of(asset.variant), asset.name, self.current(asset), only
+            )
 
     def gates(self, asset: Asset[Any]) -> list[Verdict]:
         """Dagster's blocking lasts one run, so a gated stage enforces upstream checks itself."""
@@ -158,7 +181,8 @@ class Pipeline:
             self.gates(asset)
         self.started.add(asset)
         origin = self.planner.origin(asset).model_dump(include={"settings", "inputs"})
-        tasks = {self.tokenizer().key} if asset.stage.uses_tokenizer else set[str]()
+        run = self.of(asset.variant)
+        tasks = {run.tokenizer().key} if asset.stage.uses_tokenizer else set[str]()
         journal = self.state.journal(asset.key)
 
         def note(keys: Sequence[str]) -> None:
@@ -174,7 +198,7 @@ class Pipeline:
 
         try:
             with self.runner.noting_keys(note):
-                return saved(asset.stage.make(self, asset.name))
+                return saved(asset.stage.make(run, asset.name))
         except Blocked as blocked:
             if blocked.record:
                 saved(blocked.record)

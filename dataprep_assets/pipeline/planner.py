@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, cast
 
 from dataprep_assets.builds.output_folder import Output
@@ -49,19 +49,19 @@ class Planner:
     It remembers what it has read until `forget`. Looking at remote files can raise `Unreachable`.
     """
 
-    def __init__(self, recipe: Recipe, tokenizer: Callable[[], str] | None = None) -> None:
-        """`tokenizer` gives the tokenizer's key. By default, that is found without loading it."""
-        self._recipe, self._state, self._graph = recipe, State(recipe), assets_of(recipe)
-        self._tokenizer = tokenizer or cache(partial(_tokenizer_key, recipe))
+    def __init__(self, recipe: Recipe, tokenizer: Callable[[Recipe], str] | None = None) -> None:
+        """`tokenizer` gives a variant's tokenizer's key. By default, it is not loaded for that."""
+        self._recipe, self._state, self._graph = recipe.base, State(recipe), assets_of(recipe)
+        self._key_of, self._keys = tokenizer or _tokenizer_key, dict[str, str]()
         self._files: dict[Asset[Any], Files] = {
-            asset: asset.stage.files(recipe, asset.name)
+            asset: asset.stage.files(recipe.base, asset.name)
             for asset in self._graph
             if isinstance(asset.stage, FilesStage)
         }
         self.outside = OutsideFiles()
         """Templates, functions and lists, as they were when their settings were hashed."""
         self._settings = cache(self._settings_hash)
-        self._stamps = cache(lambda asset: stamps_of(recipe, self._files[asset]))
+        self._stamps = cache(lambda asset: stamps_of(recipe.base, self._files[asset]))
         self._current: dict[Asset[Any], Record] = {}
 
     def forget(self) -> None:
@@ -72,7 +72,9 @@ class Planner:
     def origin(self, asset: Asset[Any]) -> Record:
         """The settings and inputs that an asset would be made from now. Raises `Stale`."""
         inputs = {each.key: self.current(each).version for each in self._graph[asset]}
-        inputs |= {"tokenizer": self._tokenizer()} if asset.stage.uses_tokenizer else {}
+        inputs |= (
+            {"tokenizer": self._tokenizer(asset.variant)} if asset.stage.uses_tokenizer else {}
+        )
         return Record(settings=self._settings(asset), inputs=inputs)
 
     def current(self, asset: Asset[AnyRecord]) -> AnyRecord:
@@ -92,7 +94,9 @@ class Planner:
         """Whether today's settings or tokenizer would make something else of the same inputs."""
         if record.settings != self._settings(asset):
             return Staleness.SETTINGS
-        if asset.stage.uses_tokenizer and record.inputs.get("tokenizer") != self._tokenizer():
+        if asset.stage.uses_tokenizer and record.inputs.get("tokenizer") != self._tokenizer(
+            asset.variant
+        ):
             return Staleness.TOKENIZER
         return None
 
@@ -133,7 +137,7 @@ class Planner:
         with self.outside.active():
             versions = list(code_versions(self._recipe).values())
         files = [touched.get(each.identity, each.identity) for each in stamps]
-        return digest(files, versions, self._tokenizer())
+        return digest(files, versions, *(self._tokenizer(r.variant) for r in self._recipe.family))
 
     def plan_refresh(
         self, unrecorded: Collection[Asset[Any]] = (), touched: Mapping[str, str] = {}
@@ -144,7 +148,7 @@ class Planner:
 
         def doubt(asset: Asset[Any], record: Any) -> Staleness | None:
             if asset.stage is TRAINING_SET:
-                latest = Output(self._recipe).latest()
+                latest = Output(self._recipe.with_variant(asset.variant)).latest()
                 if not (record.published and latest and latest.id == record.version):
                     return Staleness.UNPUBLISHED
             return Staleness.FILES if files.get(asset) is Staleness.FILES else None
@@ -207,6 +211,12 @@ class Planner:
                 if each.stage.scope is asset.stage.scope:
                     due.setdefault(each, Staleness.NEEDED)
         return {asset: due[asset] for asset in self._graph if asset in due}
+
+    def _tokenizer(self, variant: str) -> str:
+        recipe = self._recipe.with_variant(variant)
+        if (settings := recipe.tokenizer.model_dump_json()) not in self._keys:
+            self._keys[settings] = self._key_of(recipe)
+        return self._keys[settings]
 
     def _settings_hash(self, asset: Asset[Any]) -> str:
         with self.outside.active():

@@ -1,5 +1,6 @@
 """`RunResult`: what `run` returns and `dataprep run` prints."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,12 +12,15 @@ from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.blocked_report import last_verdicts
 from dataprep_assets.pipeline.check_runner import fails
+from dataprep_assets.pipeline.comparison import rows_in_common
 from dataprep_assets.pipeline.errors import Blocked
 from dataprep_assets.pipeline.graph import assets_of
 from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_assets.pipeline.stage import RunContext
+from dataprep_assets.pipeline.stages.prepared import prepared_sources
 from dataprep_assets.pipeline.stages.remote_copy import REMOTE_COPY, CopyRecord
 from dataprep_assets.pipeline.stages.tokens import TOKENS
-from dataprep_assets.pipeline.stages.training_set import TRAINING_SET, BuildRecord, prepared_sources
+from dataprep_assets.pipeline.stages.training_set import TRAINING_SET, BuildRecord
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.review import REVIEW_FILE, read_decisions
@@ -43,17 +47,47 @@ class RunResult(BaseModel, frozen=True):
     verdicts: list[Verdict]
     errors: list[str]
     notes: list[str]
+    variants: "dict[str, RunResult]" = {}
+    """Each one's result. Only `verdicts`, `errors` and `notes` above cover the variants too."""
+    rows_in_common: int | None = None
+    """With variants, its source rows in training that the recipe itself trains on too."""
+    rows_in_all: int | None = None
+    """With variants, the source rows that all of the published builds train on."""
 
 
 def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
-    made, sources = pipeline.made.get(TRAINING_SET.of()), prepared_sources(pipeline)
+    results = {r.variant: _result(pipeline, r, run_id) for r in pipeline.asked.targets}
+    builds = {name: each.build for name, each in results.items() if each.build}
+    common, everywhere = rows_in_common(builds) if len(builds) > 1 else ({}, None)
+    for name in common if "" in common else ():
+        results[name] = results[name].model_copy(update={"rows_in_common": common[name]})
+    first, order = results.pop(pipeline.asked.variant), [a.key for a in assets_of(pipeline.recipe)]
+    notes = [
+        f"{n}: {note}" for n, r in results.items() for note in r.notes if note not in first.notes
+    ]
+    whole = {
+        "verdicts": sorted(pipeline.checks.verdicts.values(), key=lambda v: order.index(v.asset)),
+        "errors": _messages(pipeline.errors),
+        "notes": first.notes + notes,
+    }
+    return first.model_copy(update=whole | {"variants": results, "rows_in_all": everywhere})
+
+
+def _messages(errors: Iterable[DataprepError]) -> list[str]:
+    return list(dict.fromkeys(str(error) for error in errors if not isinstance(error, Blocked)))
+
+
+def _result(pipeline: Pipeline, recipe: Recipe, run_id: str | None) -> RunResult:
+    """With only the verdicts and errors of the assets that are its own."""
+    run, blocked = pipeline.of(recipe.variant), pipeline.blocks(recipe)
+    made, sources = pipeline.made.get(TRAINING_SET.within(recipe)), prepared_sources(run)
+    own = {asset.key for asset in assets_of(recipe) if asset.variant == recipe.variant}
     record = made if isinstance(made, BuildRecord) else None
     # A push starts only after all else has passed, and the build stays published if it fails.
-    passed = not pipeline.blocked or REMOTE_COPY.of() in pipeline.started
+    passed = not blocked or REMOTE_COPY.within(recipe) in pipeline.started
     published = bool(record and record.published and passed)
-    copied = pipeline.made.get(REMOTE_COPY.of())
+    copied = pipeline.made.get(REMOTE_COPY.within(recipe))
     manifest = record.manifest if record else None
-    order = [asset.key for asset in assets_of(pipeline.recipe)]
     notes = [
         f"{prepared.source.name}: skipped {len(skipped)} other files, such as {skipped[0]}"
         for prepared in sources
@@ -76,51 +110,49 @@ def result_of(pipeline: Pipeline, run_id: str | None = None) -> RunResult:
         notes.append(
             f"The model takes only {limit:,} tokens, says its tokenizer. Lower `max_length`."
         )
-    if published and manifest and _manifest_names_other_inputs(pipeline, manifest):
+    if published and manifest and _manifest_names_other_inputs(run, manifest):
         notes.append(
             "The settings or files changed, but give a build that exists. Its manifest and "
             "verdicts stay those of the run that first published it."
         )
-    if published and manifest and (idle := _idle_decisions(pipeline, manifest)):
+    if published and manifest and (idle := _idle_decisions(run, manifest)):
         notes.append(f"{REVIEW_FILE}: {idle:,} of its decisions match no row of this recipe.")
     return RunResult(
-        name=pipeline.recipe.name,
+        name=recipe.title,
         published=published,
         unchanged=bool(published and record and record.reused),
         build_id=manifest.id if manifest and published else None,
-        build=pipeline.output.builds / manifest.id if manifest and published else None,
+        build=run.output.builds / manifest.id if manifest and published else None,
         pushed=[copy.url for copy in copied.copies]
-        if isinstance(copied, CopyRecord) and not pipeline.blocked
+        if isinstance(copied, CopyRecord) and not blocked
         else [],
-        report=pipeline.state.blocked if pipeline.blocked else None,
+        report=run.state.blocked if blocked else None,
         run_id=run_id,
         sources=manifest.sources if manifest else {s.source.name: s.counts() for s in sources},
         rows_tokenized={
-            name: each.tokens.fresh_rows if TOKENS.of(name) in pipeline.made else 0
+            name: each.tokens.fresh_rows if TOKENS.within(recipe, name) in pipeline.made else 0
             for each in sources
             for name in [each.source.name]
             if each.tokens
         },
-        verdicts=sorted(
-            pipeline.checks.verdicts.values(), key=lambda verdict: order.index(verdict.asset)
-        ),
-        errors=list(dict.fromkeys(str(e) for e in pipeline.errors if not isinstance(e, Blocked))),
+        verdicts=[verdict for verdict in pipeline.checks.verdicts.values() if verdict.asset in own],
+        errors=_messages(e for e, asset in pipeline.errors.items() if asset and asset.key in own),
         notes=notes,
     )
 
 
-def _idle_decisions(pipeline: Pipeline, manifest: Manifest) -> int:
+def _idle_decisions(run: RunContext, manifest: Manifest) -> int:
     """A decision lapses when its row is edited, which should not go unnoticed."""
     with suppress(DataprepError, OSError):
-        if idle := set(read_decisions(pipeline.recipe.folder)):
-            rejects = read_rejects(pipeline.output.builds / manifest.id / REJECTS)
+        if idle := set(read_decisions(run.recipe.folder)):
+            rejects = read_rejects(run.output.builds / manifest.id / REJECTS)
             return len(idle.difference(entry.get("decision") for entry in rejects))
     return 0
 
 
-def _manifest_names_other_inputs(pipeline: Pipeline, manifest: Manifest) -> bool:
+def _manifest_names_other_inputs(run: RunContext, manifest: Manifest) -> bool:
     """Whether the stored manifest, which never changes, names other inputs than this run's."""
-    stored = pipeline.output.manifest(manifest.id) or manifest
+    stored = run.output.manifest(manifest.id) or manifest
     return any(getattr(stored, key) != getattr(manifest, key) for key in ("recipe", "sources"))
 
 
@@ -128,5 +160,6 @@ def last_run_fell_short(recipe: Recipe) -> bool:
     """Whether it published nothing, so that `latest` is older. A failed push alone is not that."""
     if (verdicts := last_verdicts(State(recipe))) is None:
         return False
-    before_push = [verdict for verdict in verdicts if verdict.asset != REMOTE_COPY.name]
-    return fails(before_push) or all(verdict.asset != TRAINING_SET.name for verdict in before_push)
+    build, copy = TRAINING_SET.within(recipe).key, REMOTE_COPY.within(recipe).key
+    before_push = [verdict for verdict in verdicts if verdict.asset != copy]
+    return fails(before_push) or all(verdict.asset != build for verdict in before_push)

@@ -74,7 +74,28 @@ class Stage(ABC, Generic[AnyRecord, Evidence]):
     """Whether it refuses to be made unless every check upstream of it passes."""
 
     def of(self, name: str = "") -> "Asset[AnyRecord]":
+        """The recipe's own asset, which for most stages every variant shares."""
         return Asset(self, name)
+
+    def within(self, recipe: Recipe, name: str = "") -> "Asset[AnyRecord]":
+        """The asset that a variant uses."""
+        return Asset(self, name, self.owner(recipe, name))
+
+    def assets(self, recipe: Recipe) -> "list[Asset[AnyRecord]]":
+        return [self.within(recipe, name) for name in self.scope.names(recipe)]
+
+    def owner(self, recipe: Recipe, name: str) -> str:
+        """The variant whose settings make the asset that this one uses."""
+        return ""
+
+    def upstream(self, recipe: Recipe, name: str) -> "list[Asset[Any]]":
+        return [
+            asset
+            for stage in self.inputs
+            for asset in (
+                [stage.within(recipe, name)] if stage.scope is self.scope else stage.assets(recipe)
+            )
+        ]
 
     @abstractmethod
     def settings(self, recipe: Recipe, name: str) -> object:
@@ -105,9 +126,8 @@ class Stage(ABC, Generic[AnyRecord, Evidence]):
     ) -> list[Verdict]:
         evidence = self.evidence(run, name, record)
         version = None if self.is_damaged(evidence) else record.version
-        return run.checks.run(
-            self.of(name).key, self.checks(run.recipe, name), evidence, version, only
-        )
+        key = self.within(run.recipe, name).key
+        return run.checks.run(key, self.checks(run.recipe, name), evidence, version, only)
 
     def metadata(self, run: "RunContext", name: str, record: AnyRecord) -> Metadata:
         """What the UI shows of a materialization."""
@@ -116,53 +136,50 @@ class Stage(ABC, Generic[AnyRecord, Evidence]):
 
 @dataclass(frozen=True)
 class Asset(Generic[AnyRecord]):
-    """A stage for one name: `TOKENS.of("chats")` is the asset `chats_tokens`."""
+    """A stage for one name: `TOKENS.of("chats")` is the asset `chats_tokens`.
+
+    That of a variant is `large/chats_tokens`. Its methods take any recipe of the family.
+    """
 
     stage: Stage[AnyRecord, Any]
     name: str
+    variant: str = ""
 
     @cached_property
     def key(self) -> str:
-        return f"{slug(self.name)}_{self.stage.name}" if self.name else self.stage.name
+        own = f"{slug(self.name)}_{self.stage.name}" if self.name else self.stage.name
+        return f"{slug(self.variant)}/{own}" if self.variant else own
 
     def inputs(self, recipe: Recipe) -> "list[Asset[Any]]":
-        return [
-            stage.of(name)
-            for stage in self.stage.inputs
-            for name in (
-                [self.name] if stage.scope is self.stage.scope else stage.scope.names(recipe)
-            )
-        ]
+        return self.stage.upstream(recipe.with_variant(self.variant), self.name)
 
     def checks(self, recipe: Recipe) -> Sequence[Check[Any]]:
-        return self.stage.checks(recipe, self.name)
+        return self.stage.checks(recipe.with_variant(self.variant), self.name)
 
     def settings_hash(self, recipe: Recipe) -> str:
         """Changes with the stage's code, and with the settings and outside files that it reads."""
         module = self.stage.code or type(self.stage).__module__
-        return cache_key(module, self.stage.settings(recipe, self.name))
+        return cache_key(module, self.stage.settings(recipe.with_variant(self.variant), self.name))
 
     def stored(self, state: State) -> AnyRecord | None:
         """Its last record, whether or not that is current."""
         return state.load(self.key, self.stage.record)
 
 
-class RunContext(Protocol):
-    """What a stage can reach while it is made or checked. `Pipeline` provides it."""
+class SharedRun(Protocol):
+    """What all variants in a run share. `Pipeline` provides it."""
 
-    recipe: Recipe
-    state: State
-    output: Output
     runner: Runner
     checks: CheckRunner
-    report: BlockedReport
     made: dict[Asset[Any], Record]
     accept_drift: bool
 
     @property
     def validator(self) -> Validator: ...
 
-    def tokenizer(self) -> LoadedTokenizer: ...
+    def of(self, variant: str) -> "RunContext": ...
+
+    def tokenizer(self, recipe: Recipe) -> LoadedTokenizer: ...
 
     def current(self, asset: Asset[AnyRecord]) -> AnyRecord:
         """An asset's record. Raises `Stale` unless it and all upstream of it are up to date."""
@@ -171,3 +188,16 @@ class RunContext(Protocol):
 
     def gates(self, asset: Asset[Any]) -> list[Verdict]:
         """The verdicts on all that is upstream of an asset. Raises `Blocked` if one fails."""
+
+
+class RunContext:
+    """What a stage can reach while it is made or checked, as one variant sees it."""
+
+    def __init__(self, shared: SharedRun, recipe: Recipe) -> None:
+        self.shared, self.recipe = shared, recipe
+        self.state, self.output = State(recipe), Output(recipe)
+        self.report = BlockedReport(self.state)
+        self.runner, self.checks, self.current = shared.runner, shared.checks, shared.current
+
+    def tokenizer(self) -> LoadedTokenizer:
+        return self.shared.tokenizer(self.recipe)

@@ -18,7 +18,7 @@ from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe
 
 R = TypeVar("R", bound=Record)
-RECORDS, JOURNAL, RECIPE_FILE = "assets", ".pending", "recipe_file"
+RECORDS, JOURNAL, RECIPE_FILE, BLOCKED = "assets", ".pending", "recipe_file", "blocked"
 
 
 class State:
@@ -31,13 +31,16 @@ class State:
         assets/<key>.json     each asset's record
         assets/<key>.pending  the tasks of an attempt that has left no record yet
         blocked/              the report of the last run, while it stands blocked
+        blocked.<variant>/    the same for a variant, whose records are <variant>.<key>.json
     """
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._runs = recipe, recipe.state_folder / "runs"
         self.store = Store(recipe.state_folder / "cache")
         self.folder = recipe.state_folder / "recipes" / slug(recipe.name)
-        self.records, self.blocked = self.folder / RECORDS, self.folder / "blocked"
+        self.records, self.blocked = self.folder / RECORDS, self.folder / BLOCKED
+        if recipe.variant:
+            self.blocked = self.folder / f"{BLOCKED}.{slug(recipe.variant)}"
         self._lock = FileLock(self.folder / "lock", is_singleton=True)
 
     def create(self) -> None:
@@ -77,7 +80,7 @@ class State:
         return FileLock(self._runs / "entrance")
 
     def path(self, key: str) -> Path:
-        return self.records / f"{key}.json"
+        return self.records / f"{key.replace('/', '.')}.json"
 
     def load(self, key: str, model: type[R]) -> R | None:
         return read_record(self.path(key), model)

@@ -15,24 +15,26 @@ from dataprep_assets.recipe.base import Settings, user_path
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.shared import Shared
 from dataprep_assets.recipe.variables import expand_variables
+from dataprep_assets.recipe.variants import require_compatible, tokenizing, written_variant
 from dataprep_assets.recipe.yaml_files import read_yaml
 
 
-def load_recipe(path: str | os.PathLike[str] = "recipe.yaml") -> Recipe:
-    """Read and validate a recipe. Raises `RecipeError` with what to change."""
+def load_recipe(path: str | os.PathLike[str] = "recipe.yaml", variant: str | None = None) -> Recipe:
+    """Read and validate a recipe, or one variant. Raises `RecipeError` with what to change."""
     file = user_path(path).absolute()
     if file.is_dir():
         file /= "recipe.yaml"
     if not file.exists():
         raise RecipeError(f"There is no recipe at {file}. `dataprep init` writes one.")
     try:
-        return parse_recipe(read_yaml(file), file)
+        recipe = parse_recipe(read_yaml(file), file)
     except RecipeError as error:
         if file.suffix.lower() in (".yaml", ".yml"):
             raise
         raise RecipeError(
             f"{error}\nA recipe is a YAML file. If this is data, `dataprep init` writes its recipe."
         ) from None
+    return recipe.with_variant(variant or "")
 
 
 def parse_recipe(written: Any, file: Path) -> Recipe:
@@ -44,12 +46,38 @@ def parse_recipe(written: Any, file: Path) -> Recipe:
         raise RecipeError(f"The path {printable(str(file))} is not UTF-8. Rename it.")
     default_name = (file.parent.name if file.stem == "recipe" else file.stem) or "recipe"
     settings, secrets = expand_variables(written, file)
+    settings["name"] = settings.get("name") or default_name
     try:
-        recipe = Recipe.model_validate(settings | {"name": settings.get("name") or default_name})
+        recipe = Recipe.model_validate(settings)
     except ValidationError as error:
         raise RecipeError("\n".join([f"{file} is not valid:", *_explained(error)])) from None
-    recipe._file, recipe._secret_variables = file, secrets
+    family, problems = [recipe], list[str]()
+    for name in recipe.variants:
+        try:
+            variant = Recipe.model_validate(own := written_variant(recipe, settings, name))
+            variant._variant = name
+            require_compatible(variant, family)
+            family.append(variant)
+        except ValidationError as error:
+            problems += (_of_variant(name, line, own["sources"]) for line in _explained(error))
+        except ValueError as error:
+            problems.append(f"  variants.{name}: {error}")
+    if problems:
+        raise RecipeError("\n".join([f"{file} is not valid:", *problems]))
+    shared, first = recipe._family, dict[str, str]()
+    for each in family:
+        each._file, each._secret_variables, each._family = file, secrets, shared
+        for source in each.sources if recipe.variants else ():
+            shared.members[each.variant] = each
+            owner = first.setdefault(tokenizing(each, source), each.variant)
+            shared.tokenized_by[each.variant, source.name] = owner
     return recipe
+
+
+def _of_variant(name: str, line: str, sources: list[Any]) -> str:
+    """A variant knows a source by its name, and not by its place in the list."""
+    line = re.sub(r"^  sources\[(\d+)]", lambda m: f"  sources.{sources[int(m[1])]['name']}", line)
+    return f"  variants.{name}: {line.lstrip()}"
 
 
 def _explained(error: ValidationError) -> list[str]:
@@ -68,6 +96,7 @@ def _line(problem: ErrorDetails) -> str:
         "float_parsing": "should be a plain number, such as 0.1",
         "string_type": "should be text. Put quotes around it",
         "model_type": "should be a mapping",
+        "dict_type": "should be a mapping",
         "too_short": "needs at least one entry",
     }.get(problem["type"], problem["msg"].removeprefix("Value error, ").replace("Input s", "s"))
     key = problem["ctx"]["key"] if problem["type"] == "unknown_key" else ""

@@ -1,10 +1,13 @@
 """The recipe as a whole."""
 
+import re
 from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     Field,
     PositiveInt,
@@ -77,6 +80,20 @@ class Budget(Settings):
         return self
 
 
+def _variant_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,59}", name):
+        raise ValueError("a variant's name has up to 60 letters, digits, `_`, `-` and `.`")
+    return name
+
+
+@dataclass
+class _Family:
+    """What a recipe and its variants share. It takes no part when two recipes are compared."""
+
+    members: "dict[str, Recipe]" = field(default_factory=dict, compare=False, repr=False)
+    tokenized_by: dict[tuple[str, str], str] = field(default_factory=dict, compare=False)
+
+
 class Recipe(Shared):
     """How to build one training set. Load it with `load_recipe`."""
 
@@ -104,6 +121,12 @@ class Recipe(Shared):
     """What a source's `share` measures."""
     budget: Budget | None = None
     """Cut the training split down to this size, and keep its shares."""
+    variants: Annotated[
+        dict[Annotated[str, AfterValidator(_variant_name)], Any], Field(exclude=True, repr=False)
+    ] = {}
+    """More builds by name, each with the [keys that it replaces](variants.md#what-can-differ)."""
+    same_rows: bool = False
+    """Train every variant only on rows that all of them can hold."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Decides the split, the rows that a cap or a budget keeps, and the shuffle."""
     packing: bool = False
@@ -127,6 +150,8 @@ class Recipe(Shared):
 
     _file: Path = PrivateAttr(default_factory=lambda: Path.cwd() / "recipe.yaml")
     _secret_variables: dict[str, str] = PrivateAttr(default_factory=dict)
+    _variant: str = PrivateAttr("")
+    _family: _Family = PrivateAttr(default_factory=_Family)
 
     @field_validator("output")
     @classmethod
@@ -213,6 +238,42 @@ class Recipe(Shared):
         return self
 
     @property
+    def variant(self) -> str:
+        """The name of the variant that this is. That of the recipe itself is empty."""
+        return self._variant
+
+    @property
+    def title(self) -> str:
+        """`shop`, or `shop/large` for a variant."""
+        return f"{self.name}/{self.variant}" if self.variant else self.name
+
+    @property
+    def family(self) -> "list[Recipe]":
+        """The recipe itself, and then each variant as a recipe of its own."""
+        return list((self._family.members | {self.variant: self}).values())
+
+    @property
+    def base(self) -> "Recipe":
+        return self.with_variant("")
+
+    @property
+    def targets(self) -> "list[Recipe]":
+        """What a run of it builds: the whole family, or else this one variant."""
+        return [self] if self.variant else self.family
+
+    def with_variant(self, name: str) -> "Recipe":
+        if name == self.variant:
+            return self
+        if name not in (members := self._family.members):
+            known = f"Its variants are: {', '.join(filter(None, members))}." if members else ""
+            raise RecipeError(f"{self.file.name} has no variant `{name}`. {known}".strip())
+        return members[name]
+
+    def tokenized_by(self, source: str) -> str:
+        """The first variant that tokenizes a source as this one does."""
+        return self._family.tokenized_by.get((self.variant, source), "")
+
+    @property
     def file(self) -> Path:
         """The recipe's own file."""
         return self._file
@@ -243,7 +304,7 @@ class Recipe(Shared):
         functions = (
             s.converters or s.filters.function or s.transform or s.annotate for s in self.sources
         )
-        return self.tokenizer.trust_remote_code or any(functions)
+        return any(each.tokenizer.trust_remote_code for each in self.family) or any(functions)
 
     def source(self, name: str) -> Source:
         for source in self.sources:
@@ -255,6 +316,7 @@ class Recipe(Shared):
     def as_recorded(self) -> dict[str, Any]:
         """Every setting with its value or its default, and without secrets."""
         recorded = self.model_dump(mode="json")
+        recorded["name"] = self.title
         recorded["alerts"]["ui_url"] = public_location(self.alerts.ui_url)
         secrets = {
             value: "[ALLOWED]"

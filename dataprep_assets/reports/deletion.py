@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from dataprep_assets.annotations.record import AnnotationsRecord
 from dataprep_assets.annotations.saved_results import FILE_NAME, SavedResults
 from dataprep_assets.annotations.user_function import UserFunction
+from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.pipeline.exclusion_note import ExclusionNote, current_lists
 from dataprep_assets.pipeline.stages.annotations import ANNOTATIONS
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
@@ -27,9 +28,11 @@ class Deletion(BaseModel):
 
 
 def applied_exclusions(recipe: Recipe) -> ExclusionNote | None:
-    """The note on the recipe's lists, if they exclude anything and a run has published since."""
+    """The note on its lists, if they exclude anything and each variant has published since."""
     note = ExclusionNote.read(State(recipe).folder)
-    return note if note and note.lists and note.lists == current_lists(recipe) else None
+    if not (note and note.lists and note.lists == current_lists(recipe)):
+        return None
+    return note if all(Output(each).latest_id() in note.builds for each in recipe.family) else None
 
 
 def finish_deletion(
@@ -42,7 +45,8 @@ def finish_deletion(
     if not (note := applied_exclusions(recipe)):
         done.remains.append("every build, the cache and the runs: `dataprep run` has to come first")
         return done
-    done.remains += [f"build {b} ({why})" for b, why in kept.items() if b not in note.builds]
+    older = [build for build in kept if build.rpartition("/")[2] not in note.builds]
+    done.remains += [f"build {build} ({kept[build]})" for build in older]
     if not idle and not note.erased:
         done.remains.append("the cache and the runs: repeat this once no run is live")
     elif not note.erased:

@@ -25,12 +25,14 @@ class Collection(BaseModel):
 
     dry_run: bool
     builds_kept: dict[str, str] = {}
-    """Why each one stays, newest first."""
+    """Why each one stays, newest first. That of a variant is named `<variant>/<id>`."""
     builds_removed: list[str] = []
     cache_files_removed: int = 0
     bytes_freed: int = 0
     left_alone: list[Path] = []
     """What stands among the builds but is not ours."""
+    former_variants: list[Path] = []
+    """The output folders of variants that the recipe no longer has. A trainer may be using them."""
     run_is_live: bool = False
     """If so, the cache was left as it is."""
 
@@ -48,13 +50,20 @@ def collect(
     recipe: Recipe, keep: int, *, dry_run: bool = False, erase_runs: EraseRuns | None = None
 ) -> Collection:
     """With `erase_runs`, it also finishes the deletion of the rows that `exclude_from` lists."""
-    state, output, done = State(recipe), Output(recipe), Collection(dry_run=dry_run)
-    output.require_own()
-    if output.builds.is_dir():
-        with output.locked(sweep=False):
-            for leftover in output.leftovers():
-                done.free(leftover)
-            _collect_builds(output, keep, applied_exclusions(recipe), done)
+    state, done = State(recipe), Collection(dry_run=dry_run)
+    outputs = {each.variant: Output(each) for each in recipe.family}
+    for output in outputs.values():
+        output.require_own()
+    exclusions = applied_exclusions(recipe)
+    for variant, output in outputs.items():
+        if output.builds.is_dir():
+            with output.locked(sweep=False):
+                for leftover in output.leftovers():
+                    done.free(leftover)
+                _collect_builds(output, variant and f"{variant}/", keep, exclusions, done)
+    done.former_variants = sorted(
+        p for p in outputs[""].variants.glob("*/") if p.name not in outputs
+    )
     if state.folder.is_dir():
         # A live run may be about to use any entry, even one that no record names yet.
         with state.idle() as idle:
@@ -67,11 +76,13 @@ def collect(
                 done.deletion = finish_deletion(
                     recipe, kept, erase_runs, idle=idle, dry_run=dry_run
                 )
+            if done.deletion:
+                done.deletion.remains += (f"the builds in {p}" for p in done.former_variants)
     return done
 
 
 def _collect_builds(
-    output: Output, keep: int, exclusions: ExclusionNote | None, done: Collection
+    output: Output, prefix: str, keep: int, exclusions: ExclusionNote | None, done: Collection
 ) -> None:
     newest_first = dict.fromkeys(entry.id for entry in reversed(output.history()))
     folders = {path.name: path for path in sorted(output.builds.iterdir())}
@@ -90,9 +101,10 @@ def _collect_builds(
     reasons |= dict.fromkeys(pinned(output), "pinned") | {output.latest_id() or "": "latest"}
     for name, manifest in ours.items():
         if name in reasons and name in whole:
-            done.builds_kept[name] = reasons[name]
+            done.builds_kept[prefix + name] = reasons[name]
         else:
             _discard(folders[name], manifest, done)
+            done.builds_removed.append(prefix + name)
 
 
 def _own_manifest(build: Path) -> Manifest | None:
@@ -124,7 +136,6 @@ def _discard(build: Path, manifest: Manifest, done: Collection) -> None:
     done.left_alone += [path for path in others if path not in own]
     for path in own:
         done.free(path)
-    done.builds_removed.append(build.name)
     folders = {up for path in listed for up in path.parents if up.is_relative_to(build)}
     for folder in [] if done.dry_run else sorted(filter(inside, folders), reverse=True):
         with suppress(OSError):  # It holds someone else's files.

@@ -10,7 +10,7 @@ from dataprep_assets.recipe.base import user_path
 
 
 def find_build(name: str, open_output: Callable[[], Output]) -> Path:
-    """The folder for a path, `latest`, an id or the start of one. A path needs no recipe."""
+    """The folder for a path, `latest`, a variant, or an id's start. A path needs no recipe."""
     path = user_path(name)
     for folder in (path, path / "latest"):
         if name and (folder / MANIFEST).is_file():
@@ -18,6 +18,8 @@ def find_build(name: str, open_output: Callable[[], Output]) -> Path:
     if len(path.parts) != 1:
         raise RecipeError(f"`{name}` is not a build: it has no {MANIFEST}.")
     output = open_output()
+    if (output.variants / name / "latest" / MANIFEST).is_file():
+        return (output.variants / name / "latest").resolve()
     ids = sorted(manifest.parent.name for manifest in output.builds.glob(f"*/{MANIFEST}"))
     if not ids:
         raise RecipeError(f"There is no build in {output.folder} yet. `dataprep run` makes one.")
@@ -39,7 +41,7 @@ def pin(output: Output, name: str) -> str:
     with output.locked():
         build = find_build(name, lambda: output)
         if build.resolve() != (output.builds / build.name).resolve():
-            raise RecipeError(f"{build} is not in {output.builds}. Name its recipe with --recipe.")
+            raise RecipeError(f"{build} is not in {output.builds}. Name its --recipe or --variant.")
         output.pins.mkdir(exist_ok=True)
         (output.pins / build.name).touch()
     return build.name

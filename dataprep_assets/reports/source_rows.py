@@ -38,7 +38,7 @@ class SourceRow:
 
 def files_of(recipe: Recipe, source: Source, store: Store) -> list[SourceFile]:
     """A source's files. Remote ones are fetched."""
-    found = find_files(source, recipe.folder, recipe.output_folder).files
+    found = find_files(source, recipe.folder, recipe.base.output_folder).files
     return [describe(file, source, store) for file in found]
 
 

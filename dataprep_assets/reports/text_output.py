@@ -16,9 +16,9 @@ if TYPE_CHECKING:  # Each command should load only its own report.
 _LISTED = 10
 
 
-def why_lines(answer: "Answer") -> Iterator[str]:
+def why_lines(answer: "Answer", variant: str = "") -> Iterator[str]:
     run = "the last run, which was blocked" if answer.blocked else f"build {answer.folder.name}"
-    yield f"{answer.file}:{answer.row} in {run}"
+    yield f"{answer.file}:{answer.row} in {run}{variant and f', of the variant {variant}'}"
     yield from answer.notes
     for fate in answer.fates:
         several = any(other.part for other in answer.fates if other.source == fate.source)
@@ -31,6 +31,8 @@ def why_lines(answer: "Answer") -> Iterator[str]:
             yield f"  {subject}: {fate.fate}{reason}: {printable(fate.detail)}"
     if answer.blocked:
         yield f"Verdicts and rejects: {answer.folder}"
+    for name, own in answer.variants.items():
+        yield from why_lines(own, name)
 
 
 def diff_lines(difference: "Difference") -> Iterator[str]:
@@ -130,6 +132,7 @@ def gc_lines(done: "Collection") -> Iterator[str]:
     yield from (f"Left alone, as not ours: {path}" for path in done.left_alone[:_LISTED])
     if len(done.left_alone) > _LISTED:
         yield f"Left alone: {len(done.left_alone) - _LISTED:,} more"
+    yield from (f"Kept, though the recipe has no such variant: {p}" for p in done.former_variants)
     if deletion := done.deletion:
         gone = {
             "run": deletion.runs_removed,

@@ -1,6 +1,7 @@
 """`dataprep why`: the fate of one source row in the last run, published or blocked."""
 
 import os
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -47,6 +48,8 @@ class Answer(BaseModel, frozen=True):
     """The build, or the report of the blocked run."""
     fates: list[Fate]
     notes: list[str]
+    variants: "dict[str, Answer]" = {}
+    """The same for each variant whose last run read the file."""
 
 
 def _fates(run: Run, origin: Origin) -> list[Fate]:
@@ -59,6 +62,14 @@ def _fates(run: Run, origin: Origin) -> list[Fate]:
 
 
 def why(recipe: Recipe, position: str) -> Answer:
+    answer, variants = _answer(recipe, position), {}
+    for each in recipe.targets[1:]:
+        with suppress(RecipeError):
+            variants[each.variant] = _answer(each, position)
+    return answer.model_copy(update={"variants": variants})
+
+
+def _answer(recipe: Recipe, position: str) -> Answer:
     name, row = split_position(position)
     if not name or not row:
         raise RecipeError(

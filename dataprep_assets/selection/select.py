@@ -36,8 +36,8 @@ def select(
     records: Mapping[str, ConversationsRecord],
     evaluation_files: Sequence[str],
     scratch: Path,
-) -> dict[str, Arrangement]:
-    """Each split's rows. The examples that are left out get their reason in the pool."""
+) -> Ints:
+    """Each example's split. Those that are left out get their reason in the pool."""
     recipe = pool.recipe
     remove_screened(pool)
     remove_by_annotations(pool)
@@ -58,8 +58,12 @@ def select(
         splits = draw(recipe, pool, assigned)
     remove_outranked(pool, splits)
     _remove_repeats(pool, records, assigned, splits, scratch)
-    if holds_out:
-        splits = keep_apart(recipe, pool, assigned, splits)
+    return keep_apart(recipe, pool, assigned, splits) if holds_out else splits
+
+
+def arrange(pool: ExamplePool, splits: Ints) -> dict[str, Arrangement]:
+    """Each split's rows, with the training side mixed and shuffled."""
+    recipe = pool.recipe
     chosen = {"train": shuffled(pool, mix(recipe, pool, splits == TRAIN), recipe.seed)}
     for number in (VALIDATION, TEST):
         examples = np.flatnonzero((splits == number) & pool.kept)
@@ -135,7 +139,12 @@ def require_rows(recipe: Recipe, splits: dict[str, Arrangement], pool: ExamplePo
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in (+removed).most_common())
     advice = "Loosen the settings that removed its rows."
     drawn = [name for name in ("validation", "test") if getattr(recipe, name)]
-    if left and (empty[0] in drawn or (drawn and empty[0] == "train")):
+    if removed[Reason.NOT_COMMON] and empty[0] != "train":
+        advice = (
+            "Variants hold out only rows that all can hold, and so none of a source that one is "
+            f"`without`. Give them a source with `split: {empty[0]}`, or hold out more."
+        )
+    elif left and (empty[0] in drawn or (drawn and empty[0] == "train")):
         remedy = f"Raise `{empty[0]}`" if empty[0] in drawn else f"Lower `{drawn[0]}`"
         advice = (
             f"{remedy}, or give a source `split: {empty[0]}`. Rows with the same first user "

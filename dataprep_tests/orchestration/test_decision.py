@@ -14,6 +14,7 @@ from dataprep_assets.orchestration.alerts.run_failures import Fault
 from dataprep_assets.orchestration.refreshes.decision import PastRun, RunOutcome, Start, decide
 from dataprep_assets.orchestration.refreshes.look import Unsettled
 from dataprep_assets.pipeline.planner import RefreshPlan
+from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.recipe.loading import parse_recipe
 
 RECIPE = parse_recipe(
@@ -43,7 +44,7 @@ class Daemon(RuleBasedStateMachine):
     def look(self):
         if not self.settled:
             return Unsettled("being written", 3600)
-        due = {} if self.published == self.data else {"set": "changed"}
+        due = {} if self.published == self.data else {TRAINING_SET.of(): "changed"}
         return RefreshPlan(due, self.data.name, self.data.name, {})
 
     def having(self, outcome):

@@ -74,7 +74,7 @@ def test_what_is_left_out_or_cannot_be_seen_is_named():
 def test_preference_data_says_which_side_is_shown(project, row, title, end):
     project.configure([{"prompt": "Hi"} | row]).run()
     with Pipeline(load_recipe(project.recipe), 1) as pipeline:
-        shown = TOKENS.metadata(pipeline, "data", pipeline.current(TOKENS.of("data")))
+        shown = TOKENS.metadata(pipeline.of(""), "data", pipeline.current(TOKENS.of("data")))
     lines = fenced(shown["samples"].text)
     assert lines[0] == f"@@ 'data.jsonl:1', {title} @@"
     assert "+ Hello.<|im_end|>" in lines and lines[len(lines) - len(end) :] == end

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption, VariantOption
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.quoting import printable
 
@@ -40,6 +40,7 @@ def command(
         typer.Option("--output", "-o", metavar="FILE", help="Write them all as .xlsx or .csv."),
     ] = None,
     recipe: RecipeOption = DEFAULT_RECIPE,
+    variant: VariantOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the rows that hold a text or a value, kept or not."""
@@ -57,7 +58,7 @@ def command(
         find(
             run, terms or (), texts or (), to_fix=to_fix, strict=not every, limit=limit, sheet=sheet
         )
-        for run in runs_to_search(load_recipe(recipe), build, every=every, last=to_fix)
+        for run in runs_to_search(load_recipe(recipe, variant), build, every=every, last=to_fix)
     ]
     if as_json:
         print(TypeAdapter(list[Matches]).dump_json(found, indent=2).decode())

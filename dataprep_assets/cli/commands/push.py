@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeOption, VariantOption
 from dataprep_assets.quoting import visible
 
 
@@ -20,6 +20,7 @@ def command(
     ] = None,
     public: Annotated[bool, typer.Option("--public", help="Allow a public Hub data set.")] = False,
     recipe: RecipeOption = DEFAULT_RECIPE,
+    variant: VariantOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Copy the latest build to a bucket, a folder or the Hugging Face Hub."""
@@ -30,7 +31,7 @@ def command(
     from dataprep_assets.pipeline.result import last_run_fell_short
     from dataprep_assets.recipe.loading import load_recipe
 
-    loaded = load_recipe(recipe)
+    loaded = load_recipe(recipe, variant)
     results = push_to_each(loaded, destinations_for(loaded, url, Path.cwd(), include or [], public))
     if last_run_fell_short(loaded):
         print(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument, VariantOption
 
 
 def command(
@@ -16,6 +16,7 @@ def command(
         bool, typer.Option("--accept-drift", help="Publish this once although `drift` fails.")
     ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Dagster's log.")] = False,
+    variant: VariantOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Build the training set, and publish it if its checks pass."""
@@ -26,11 +27,12 @@ def command(
     from dataprep_assets.cli.run_summary import print_result, progress_bars
     from dataprep_assets.recipe.loading import load_recipe
 
-    loaded = load_recipe(recipe)
+    loaded = load_recipe(recipe, variant)
     with progress_bars(hidden=verbose) as progress:
         result = execute(loaded, workers, progress, verbose=verbose, accept_drift=accept_drift)
     if as_json:
         print(result.model_dump_json(indent=2))
     else:
         print_result(result)
-    raise typer.Exit(0 if result.published and not result.report else 1)
+    results = result, *result.variants.values()
+    raise typer.Exit(0 if all(each.published and not each.report for each in results) else 1)

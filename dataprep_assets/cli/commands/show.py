@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument
+from dataprep_assets.cli.common import DEFAULT_RECIPE, JsonOption, RecipeArgument, VariantOption
 
 
 def command(
@@ -18,6 +18,7 @@ def command(
     count: Annotated[
         int, typer.Option("-n", metavar="N", min=1, help="How many rows of each source.")
     ] = 3,
+    variant: VariantOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show which tokens are trained, straight from the recipe and before any build."""
@@ -28,7 +29,7 @@ def command(
     from dataprep_assets.recipe.time_limit import enforced
     from dataprep_assets.reports.show import preview
 
-    loaded = load_recipe(recipe)
+    loaded = load_recipe(recipe, variant)
     with enforced(loaded.timeout_seconds, source or loaded.file.name):
         samples = preview(loaded, source, row, count)
     if as_json:

@@ -62,6 +62,8 @@ class Outbox(BaseModel):
     """The identity of each fault of a run that has been reported and has not recovered since."""
     failing: bool = False
     """Whether a failed run has been reported, and its recovery has not."""
+    held_back: list[str] = []
+    """The last asset of each variant that a failed run left unmade. A recovery waits for them."""
     stoppages: list[str] = []
     """The same for the kinds of fault that the monitor finds."""
     waiting: list[Alert] = []

@@ -12,7 +12,7 @@ from dataprep_assets.orchestration.alerts.outbox import Alert, Outbox, open_outb
 from dataprep_assets.orchestration.alerts.run_failures import Faults, faults_of
 from dataprep_assets.orchestration.local.ui_address import ui_url
 from dataprep_assets.orchestration.names import INTERRUPTED, asset_key, name_of, run_tags
-from dataprep_assets.pipeline.graph import assets_of
+from dataprep_assets.pipeline.graph import assets_of, last_asset
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.model import Recipe
@@ -104,11 +104,18 @@ def report_run(
     faults.sort(key=lambda fault: not fault.fatal)
     failed, page = bool(faults) and faults[0].fatal, f"runs/{run_id}"
 
-    *_, last = assets_of(recipe)
-    if outbox.failing and not failed and last.key in found:
+    lasts = {last_asset(each).key: TRAINING_SET.within(each).key for each in recipe.family}
+    at_fault = {word for s, fault in found.items() if fault and fault.fatal for word in s.split()}
+    outbox.held_back = [
+        last
+        for last, build in lasts.items()
+        if at_fault & {last, build} or (last in outbox.held_back and last not in found)
+    ]
+    made = [last for last in lasts if last in found]
+    if outbox.failing and made and not (failed or outbox.held_back):
         outbox.failing = False
         outbox.standing = {k: identity for k, identity in outbox.standing.items() if k in found}
-        recovery = f"OK a later run made {last.key}"
+        recovery = f"OK a later run made {', '.join(made)}"
         if unsent:  # A fault that is over before anyone has heard of it takes one message.
             text, _, link = unsent[-1].body.rpartition("\n")
             unsent[-1].body = f"{text}\n{recovery}\n{link}"

@@ -92,6 +92,6 @@ def _without_echoes(found: Faults) -> Faults:
     """The training set's rates only warn of what its sources' rates have warned of."""
     echoes = {f"{TRAINING_SET.name} {check}" for check in ("truncation_rate", "empty_labels")}
     return {
-        subject: fault if fault and (fault.fatal or subject not in echoes) else None
+        subject: fault if fault and (fault.fatal or subject.split("/")[-1] not in echoes) else None
         for subject, fault in found.items()
     }

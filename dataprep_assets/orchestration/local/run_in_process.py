@@ -16,7 +16,13 @@ from dataprep_assets.orchestration.dead_runs import alive, fail_dead_runs, fail_
 from dataprep_assets.orchestration.history import unrecorded_assets
 from dataprep_assets.orchestration.local.storage import OpenEventLog
 from dataprep_assets.orchestration.local.ui_address import LOCATION
-from dataprep_assets.orchestration.names import INTERRUPTED, asset_key, name_of, plan_tags
+from dataprep_assets.orchestration.names import (
+    INTERRUPTED,
+    asset_key,
+    name_of,
+    plan_tags,
+    step_name,
+)
 from dataprep_assets.orchestration.refreshes.look import current_inputs
 from dataprep_assets.orchestration.runnable import require_valid_cron
 from dataprep_assets.orchestration.turns import announce
@@ -101,16 +107,23 @@ def _record_interruption(instance: dg.DagsterInstance, run_id: str) -> None:
 
 def _explain(pipeline: Pipeline, result: dg.ExecuteInProcessResult) -> None:
     """Tell the pipeline of each failure that did not pass through it."""
-    failures = [event.step_failure_data for event in result.get_step_failure_events()]
-    errors = [failure.error for failure in failures if failure.error]
+    failures = result.get_step_failure_events()
+    errors = [
+        (e.step_key, e.step_failure_data.error) for e in failures if e.step_failure_data.error
+    ]
     errors += [
-        event.job_failure_data.error
+        (None, event.job_failure_data.error)
         for event in result.all_events
         if event.is_job_failure and event.job_failure_data.error and not failures
     ]
-    if INTERRUPTS & {e.cls_name for e in errors}:
+    if INTERRUPTS & {e.cls_name for _, e in errors}:
         raise KeyboardInterrupt
     expected = ("Failure", "DagsterAssetCheckFailedError") if pipeline.blocked else ()
-    causes = [str(error.cause or error) for error in errors if error.cls_name not in expected]
-    if not result.success and (causes or not pipeline.blocked):
-        pipeline.errors.append(DataprepError(f"The run failed: {''.join(causes[:1])}"))
+    recipe = pipeline.recipe
+    steps = {step_name(recipe, a, checks=c): a for a in assets_of(recipe) for c in (False, True)}
+    for step, error in errors:
+        if error.cls_name not in expected:
+            reported = DataprepError(f"The run failed: {error.cause or error}")
+            pipeline.errors[reported] = steps.get(step or "")
+    if not result.success and not pipeline.blocked:
+        pipeline.errors[DataprepError("The run failed.")] = None

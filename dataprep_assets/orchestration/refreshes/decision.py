@@ -13,6 +13,7 @@ from typing import Any
 from dataprep_assets.orchestration.refreshes.look import Unsettled
 from dataprep_assets.pipeline.planner import RefreshPlan
 from dataprep_assets.pipeline.stage import Asset
+from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 
 PROMPT_TRIES = 3
 """How often `watch` tries the same data at once, when something other than a check stops it."""
@@ -95,7 +96,10 @@ def decide(
         if is_try(run) and run.left_out.isdisjoint(plan.assets):
             return f"Run {run.id} on this data is under way."
     tries = list(takewhile(is_try, (run for run in runs if run.is_telling)))
-    if tries and tries[0].outcome is RunOutcome.BAD_DATA:
+    builds = {asset for asset in plan.assets if asset.stage is TRAINING_SET}
+    untried = builds.intersection(*(run.left_out for run in tries))
+    # That one variant failed says nothing of another.
+    if tries and tries[0].outcome is RunOutcome.BAD_DATA and untried in (set(), builds):
         return f"This data failed its checks in run {tries[0].id}. Change it, or the recipe."
     if tries and not scheduled and (reason := _reason_to_pause(tries, now)):
         return reason

@@ -70,10 +70,13 @@ def _last_active(state: InstigatorState) -> float:
 
 def overdue(recipe: Recipe, instance: dg.DagsterInstance) -> dict[str, str]:
     """The training set's freshness policy, which Dagster shows but sends no word of."""
-    if hours := recipe.refresh.max_age_hours:
-        made = instance.get_latest_materialization_event(asset_key(recipe, TRAINING_SET.of()))
+    hours = recipe.refresh.max_age_hours or 0
+    for each in recipe.family if hours else ():
+        key = asset_key(recipe, TRAINING_SET.within(each))
+        made = instance.get_latest_materialization_event(key)
         if made and time.time() - made.timestamp > hours * 3600:
-            return {"age": f"The training set has not been refreshed for over {hours:g} hours."}
+            what = f"The variant {each.variant}" if each.variant else "The training set"
+            return {"age": f"{what} has not been refreshed for over {hours:g} hours."}
     return {}
 
 

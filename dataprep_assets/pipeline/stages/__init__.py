@@ -4,6 +4,7 @@ from typing import Any
 
 from dataprep_assets.pipeline.stage import Stage
 from dataprep_assets.pipeline.stages.annotations import ANNOTATIONS
+from dataprep_assets.pipeline.stages.common_rows import COMMON_ROWS
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.pipeline.stages.evaluation import EVALUATION
 from dataprep_assets.pipeline.stages.remote_copy import REMOTE_COPY
@@ -17,6 +18,7 @@ STAGES: list[Stage[Any, Any]] = [
     TOKENS,
     EVALUATION,
     ANNOTATIONS,
+    COMMON_ROWS,
     TRAINING_SET,
     REMOTE_COPY,
 ]

@@ -59,7 +59,7 @@ class ShardedStage(Stage[ShardsRecord, ShardEvidence[ShardsRecord]]):
         self, run: RunContext, name: str, record: ShardsRecord
     ) -> ShardEvidence[ShardsRecord]:
         source = run.recipe.source(name)
-        return ShardEvidence(run.recipe, source, record, run.state.store, run.validator)
+        return ShardEvidence(run.recipe, source, record, run.state.store, run.shared.validator)
 
     def is_damaged(self, evidence: ShardEvidence[ShardsRecord]) -> bool:
         return bool(evidence.damaged())

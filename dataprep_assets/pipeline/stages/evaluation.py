@@ -31,7 +31,7 @@ class EvaluationStage(FilesStage[EvaluationRecord]):
 
     def is_whole(self, run: RunContext, record: EvaluationRecord) -> bool:
         shards = [index.shard for index in record.indexes]
-        return not run.validator.damaged(run.state.store.folder, shards)
+        return not run.shared.validator.damaged(run.state.store.folder, shards)
 
 
 EVALUATION = EvaluationStage()

@@ -28,6 +28,9 @@ class RemoteCopyStage(Stage[CopyRecord, CopyEvidence]):
     kinds = frozenset({"huggingface", "arrow"})
     gated = True
 
+    def owner(self, recipe: Recipe, name: str) -> str:
+        return recipe.variant
+
     def settings(self, recipe: Recipe, name: str) -> object:
         return recipe.push
 
@@ -38,9 +41,11 @@ class RemoteCopyStage(Stage[CopyRecord, CopyEvidence]):
         return checks_from(copy_integrity)
 
     def evidence(self, run: RunContext, name: str, record: CopyRecord) -> CopyEvidence:
-        made = run.made.get(self.of())
+        made = run.shared.made.get(self.within(run.recipe))
         pushed = made.copies if isinstance(made, CopyRecord) else []
-        return CopyEvidence(run.recipe, run.current(TRAINING_SET.of()).version, pushed)
+        return CopyEvidence(
+            run.recipe, run.current(TRAINING_SET.within(run.recipe)).version, pushed
+        )
 
     def metadata(self, run: RunContext, name: str, record: CopyRecord) -> Metadata:
         copies = record.copies

@@ -26,6 +26,9 @@ class TokensStage(ShardedStage[TokensRecord]):
     kinds = frozenset({"huggingface", "arrow"})
     uses_tokenizer = True
 
+    def owner(self, recipe: Recipe, name: str) -> str:
+        return recipe.tokenized_by(name)
+
     def settings(self, recipe: Recipe, name: str) -> object:
         return token_settings(recipe, recipe.source(name))
 
@@ -45,7 +48,7 @@ class TokensStage(ShardedStage[TokensRecord]):
         )
 
     def evidence(self, run: RunContext, name: str, record: TokensRecord) -> TokenEvidence:
-        shared = run.recipe, run.recipe.source(name), record, run.state.store, run.validator
+        shared = run.recipe, run.recipe.source(name), record, run.state.store, run.shared.validator
         return TokenEvidence(*shared, run.current(CONVERSATIONS.of(name)), run.tokenizer)
 
     def metadata(self, run: RunContext, name: str, record: TokensRecord) -> Metadata:

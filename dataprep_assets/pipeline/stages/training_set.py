@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from dataprep_assets.builds.assembly import assemble
 from dataprep_assets.builds.baseline import baseline_of
 from dataprep_assets.builds.exports import hosted_exports
-from dataprep_assets.builds.inputs import Inputs, PreparedSource, require_filter_columns
+from dataprep_assets.builds.inputs import require_filter_columns
 from dataprep_assets.builds.manifest import Manifest
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.records import Record
@@ -24,10 +25,12 @@ from dataprep_assets.pipeline.errors import Blocked, Stale
 from dataprep_assets.pipeline.exclusion_note import note_publication
 from dataprep_assets.pipeline.metadata.build import build_metadata
 from dataprep_assets.pipeline.metadata.values import Metadata
-from dataprep_assets.pipeline.stage import WHOLE_RECIPE, AnyRecord, Asset, RunContext, Stage
+from dataprep_assets.pipeline.stage import WHOLE_RECIPE, RunContext, Stage
 from dataprep_assets.pipeline.stages.annotations import ANNOTATIONS
+from dataprep_assets.pipeline.stages.common_rows import COMMON_ROWS
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.pipeline.stages.evaluation import EVALUATION
+from dataprep_assets.pipeline.stages.prepared import inputs_of, prepared_sources
 from dataprep_assets.pipeline.stages.source import SOURCE
 from dataprep_assets.pipeline.stages.tokens import TOKENS
 from dataprep_assets.recipe.model import OPERATING, Recipe
@@ -68,9 +71,12 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
     description = "The filtered, split, mixed and shuffled build that trainers load."
     record = BuildRecord
     scope = WHOLE_RECIPE
-    inputs = (TOKENS, EVALUATION, ANNOTATIONS)
+    inputs = (TOKENS, EVALUATION, ANNOTATIONS, COMMON_ROWS)
     kinds = frozenset({"huggingface", "arrow"})
     uses_tokenizer = gated = True
+
+    def owner(self, recipe: Recipe, name: str) -> str:
+        return recipe.variant
 
     def settings(self, recipe: Recipe, name: str) -> object:
         """A build's tokenizer can hold the recipe's own template even where no source uses it."""
@@ -78,7 +84,10 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
         return recipe.model_dump(mode="json", exclude=OPERATING), template
 
     def make(self, run: RunContext, name: str) -> BuildRecord:
-        gates, output = run.gates(self.of()), run.output
+        stages: tuple[Stage[Any, Any], ...] = (SOURCE, CONVERSATIONS, *self.inputs)
+        used = {asset.key for stage in stages for asset in stage.assets(run.recipe)}
+        gates = [v for v in run.shared.gates(self.within(run.recipe)) if v.asset in used]
+        output = run.output
         with output.locked(), output.staging() as staged:
             try:
                 record, folder = self._reused_or_assembled(run, staged)
@@ -95,7 +104,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
             baselines = {p.source.name: baseline_of(run.recipe, p) for p in prepared_sources(run)}
             manifest = record.manifest.model_copy(update={"verdicts": verdicts})
             output.publish(folder, manifest, baselines)
-        note_publication(run.recipe, run.state.folder, record.version)
+        note_publication(run.recipe.base, run.state.folder, record.version)
         run.report.clear()
         return record
 
@@ -119,18 +128,18 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
         self, run: RunContext, name: str, record: BuildRecord, folder: Path | None = None
     ) -> BuildEvidence:
         """`folder` is where the build stands while it is not yet published."""
-        tokens = [TOKENS.of(source.name) for source in run.recipe.sources]
+        tokens = TOKENS.assets(run.recipe)
         return BuildEvidence(
             run.recipe,
             folder or run.output.builds / record.version,
             record.manifest,
             record.groups,
-            lambda check: [run.check(asset, [check])[0] for asset in tokens],
+            lambda check: [run.shared.check(asset, [check])[0] for asset in tokens],
             run.output,
-            run.accept_drift,
+            run.shared.accept_drift,
             run.runner,
-            run.validator,
-            lambda: [_prepared(run, source.name) for source in run.recipe.sources],
+            run.shared.validator,
+            lambda: list(inputs_of(run).sources),
             run.tokenizer,
         )
 
@@ -149,15 +158,13 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
     def _reused_or_assembled(self, run: RunContext, staged: Path) -> tuple[BuildRecord, Path]:
         """The last build if nothing changed or damaged it, else a new one in `staged`."""
         with suppress(Stale):
-            old = run.current(self.of())
+            old = run.current(self.within(run.recipe))
             stands = old.published and run.output.describes(old.manifest)
             if stands and not self.evidence(run, "", old).damaged():
                 return old, run.output.builds / old.version
-        evaluations = {e.name: run.current(EVALUATION.of(e.name)) for e in run.recipe.decontaminate}
-        sources = [_prepared(run, source.name) for source in run.recipe.sources]
-        require_filter_columns(sources)
-        inputs = Inputs(sources, evaluations, run.tokenizer())
-        manifest, groups = assemble(run.recipe, inputs, staged, run.runner)
+        require_filter_columns(prepared_sources(run.shared.of("")))
+        common = next(map(run.current, COMMON_ROWS.assets(run.recipe)), None)
+        manifest, groups = assemble(run.recipe, inputs_of(run), common, staged, run.runner)
         record = BuildRecord(manifest=manifest, groups=groups)
         keys = [key_of(shard.name) for shard in record.shards()]
         return record.model_copy(update={"cache_keys": keys}), staged
@@ -171,31 +178,8 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
             version = digest(record.version, record.groups)
             proven = (v for v in record.verdicts if v.check not in _ALWAYS_MEASURED)
             run.checks.keep([v for v in proven if only is None or v.check in only], version)
-        return run.checks.run(self.name, self.checks(run.recipe, ""), evidence, version, only)
+        key = self.within(run.recipe).key
+        return run.checks.run(key, self.checks(run.recipe, ""), evidence, version, only)
 
 
 TRAINING_SET = TrainingSetStage()
-
-
-def prepared_sources(run: RunContext) -> list[PreparedSource]:
-    """As much as is current of each source that has got as far as its conversations."""
-    found = []
-    for source in run.recipe.sources:
-        with suppress(DataprepError):
-            found.append(_prepared(run, source.name))
-    return found
-
-
-def _prepared(run: RunContext, name: str) -> PreparedSource:
-    def if_current(asset: Asset[AnyRecord]) -> AnyRecord | None:
-        with suppress(DataprepError):
-            return run.current(asset)
-        return None
-
-    return PreparedSource(
-        run.recipe.source(name),
-        run.current(SOURCE.of(name)),
-        run.current(CONVERSATIONS.of(name)),
-        if_current(TOKENS.of(name)),
-        if_current(ANNOTATIONS.of(name)),
-    )

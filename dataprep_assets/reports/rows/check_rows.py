@@ -57,7 +57,7 @@ _COUNTED: dict[str, Callable[[Run, str], Flags]] = {
 
 def source_of(run: Run, asset: str) -> str | None:
     """The source that an asset belongs to, if it belongs to one."""
-    name = asset.rpartition("_")[0]
+    name = (asset := asset.rpartition("/")[2]).rpartition("_")[0]
     return next((s for s in run.sources if slug(s) == name and asset != "training_set"), None)
 
 

@@ -46,7 +46,7 @@ def last_run(recipe: Recipe) -> Run:
     with suppress(FileNotFoundError, ValidationError):
         return _blocked(recipe, _VERDICTS.validate_json((state.blocked / VERDICTS).read_bytes()))
     if not (latest := output.latest()):
-        raise NeverRun(f"`{recipe.name}` has not been run yet. `dataprep run` does that.")
+        raise NeverRun(f"`{recipe.title}` has not been run yet. `dataprep run` does that.")
     return run_of_build(recipe, output.builds / latest.id)
 
 
@@ -65,10 +65,10 @@ def build_ids(recipe: Recipe) -> list[str]:
 def run_of_build(recipe: Recipe, folder: Path) -> Run:
     build, state = BuildFiles(locate(folder)), State(recipe)
     manifest, groups = build.manifest, list[ShardGroup]()
-    record = TRAINING_SET.of().stored(state)
+    record = TRAINING_SET.within(recipe).stored(state)
     overtaken = False
     if record and record.version == manifest.id:
-        overtaken = TRAINING_SET.of().key not in Planner(recipe).last_records()
+        overtaken = TRAINING_SET.within(recipe).key not in Planner(recipe).last_records()
         # Other files and settings can give the same build. The record has those of its last run.
         manifest = record.manifest
         groups = record.groups if all(_is_there(state, g) for g in record.groups) else []
@@ -139,7 +139,7 @@ def _blocked(recipe: Recipe, verdicts: list[Verdict]) -> Run:
     files: dict[tuple[str, str], FileAsRead | Unavailable] = {}
     for source in recipe.sources:
         stages = (SOURCE, CONVERSATIONS, TOKENS, ANNOTATIONS)
-        made: list[Any] = [records.get(stage.of(source.name).key) for stage in stages]
+        made: list[Any] = [records.get(stage.within(recipe, source.name).key) for stage in stages]
         listed = made[0]
         same = listed and not planner.changed_settings(SOURCE.of(source.name), listed)
         own: list[SourceFile] = listed.files if listed else []

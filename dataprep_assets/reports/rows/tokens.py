@@ -114,12 +114,13 @@ def _tokenized_again(run: Run, origin: Origin) -> tuple[list[Uncut], _Spelling]:
     recipe, state = run.recipe, State(run.recipe)
     if run.overtaken or not run.shards.groups:
         raise DataprepError("Only for the last run can tokens be shown that no build holds.")
-    made = TOKENS.of(origin.source).stored(state)
+    asset = TOKENS.within(recipe, origin.source)
+    made = asset.stored(state)
     read = CONVERSATIONS.of(origin.source).stored(state)
     source = recipe.source(origin.source)
     tokenizer = load_tokenizer(state.store, recipe.tokenizer, recipe.folder)
-    planner = Planner(recipe, lambda: tokenizer.key)
-    if not (made and read) or planner.changed_settings(TOKENS.of(origin.source), made):
+    planner = Planner(recipe, lambda _: tokenizer.key)
+    if not (made and read) or planner.changed_settings(asset, made):
         raise DataprepError(
             "The recipe or the release has changed since this run, so only the tokens that a "
             "build holds can be shown."

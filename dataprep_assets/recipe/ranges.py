@@ -1,7 +1,8 @@
-"""The ranges of `filters.where`, and the spellings of a date that can mean only one day."""
+"""The ranges of `filters.where`, and the spellings of numbers and dates that have one meaning."""
 
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from functools import cached_property
@@ -11,6 +12,11 @@ from pydantic import BeforeValidator, model_validator
 
 from dataprep_assets.recipe.base import Settings
 
+_DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+")
+_THOUSANDS = re.compile(r"[+-]?\d{1,3}(,\d{3})+(\.\d+|,\d{3})")
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_MONTH = rf"({'|'.join(_MONTHS)})[A-Z]*\.?"
+_BY_NAME = re.compile(rf"(?:[A-Z]+, )?(?:(\d\d?)[ -]{_MONTH}|{_MONTH} (\d\d?))(?:,? |-)(\d{{4}})")
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)(?:(?:T|\s+)(\d\d?)(:.+))?")
 _COMPACT = re.compile(r"(19|20)\d{6}(T.+)?")
 _ZONE = re.compile(r"\s*(?:UTC|GMT|Z)?([+-][\d:]+)(?: UTC)?$|\s*(?:UTC|GMT|Z)$")
@@ -18,7 +24,13 @@ _CLOCK = re.compile(r"[\d:.,]+([+-][\d:]+)?")
 
 
 def number_in(value: Any) -> float | None:
-    """A number, or a cell that spells one. `None` for anything else, and for NaN."""
+    """A number, or a cell that spells one. `None` for anything else, for NaN and for `1,200`."""
+    if type(value) is str:
+        value = unicodedata.normalize("NFKC", value).strip()
+        if _DECIMAL_COMMA.fullmatch(value):
+            value = value.replace(",", ".")
+        elif _THOUSANDS.fullmatch(value):
+            value = value.replace(",", "")
     with suppress(ValueError, OverflowError):
         if type(value) in (int, float, str) and not math.isnan(number := float(value)):
             return number
@@ -26,11 +38,14 @@ def number_in(value: Any) -> float | None:
 
 
 def date_in(value: Any) -> date | None:
-    """A day or a time that starts with its year, as in ISO 8601. `None` for other spellings.
+    """A day or a time that starts with its year, or names its month. `None` for other spellings.
 
     Raises `ValueError` for one that is not in the calendar.
     """
-    text = str(value).strip().upper()
+    text = unicodedata.normalize("NFKC", str(value)).strip().upper()
+    if named := _BY_NAME.match(text):
+        month = str(_MONTHS.index(named[2] or named[3]) + 1)
+        text = f"{named[5]}-{month}-{named[1] or named[4]}{text[named.end() :]}"
     if match := _YEAR_FIRST.fullmatch(text):
         year, _, month, day, hour, rest = match.groups()
         text = f"{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}{rest}" if hour else "")

@@ -23,7 +23,7 @@ def scored(*scores):
 
 
 def test_where_keeps_the_numbers_in_bounds_however_they_are_spelled(project):
-    rows = [*scored(4, "4.5", " 5 ", 3.99, 5.01, -4, None, "", "4,5", True), chat("Q", "A")]
+    rows = [*scored(4, "4.5", " 5 ", 3.99, 5.01, -4, None, "", "4,500", True), chat("Q", "A")]
     build = project.build(rows, filters={"where": {"Score": {"min": 4, "max": 5}}}, checks=LENIENT)
     assert rows_of(build) == [1, 2, 3]
     assert details(build) == {
@@ -31,7 +31,7 @@ def test_where_keeps_the_numbers_in_bounds_however_they_are_spelled(project):
         5: ("filtered", "where: `score` is 5.01"),
         6: ("filtered", "where: `score` is -4"),
         **dict.fromkeys((7, 8, 11), ("filtered", "where: it has no `score`")),
-        9: ("wrong_type", "where: `score` should be a number such as 4.5, not '4,5'"),
+        9: ("wrong_type", "where: `score` should be a number such as 4.5, not '4,500'"),
         10: ("wrong_type", "where: `score` should be a number such as 4.5, not True"),
     }
 

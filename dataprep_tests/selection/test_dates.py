@@ -1,4 +1,4 @@
-"""Dates in `filters.where`."""
+"""Dates, and numbers as people spell them, in `filters.where`."""
 
 import calendar
 import random
@@ -34,6 +34,13 @@ def fates(project, values=None, bounds=OCTOBER, **source):
     return [c.reason if isinstance(c, Rejected) else "kept" for _, c in conversations(project)]
 
 
+def test_a_comma_in_a_number_is_read_where_it_has_one_meaning(project):
+    spellings = {"4,5": 4.5, "-0,125": -0.125, "1234,567": 1234.567, "４．５": 4.5}
+    for text, number in (spellings | {"1,200.5": 1200.5, "1,200,000": 1200000}).items():
+        assert fates(project, [text], {"min": number, "max": number}) == ["kept"], text
+    assert fates(project, ["1,200", "1,2,3", "1.200,5"], {"min": 0}) == ["wrong_type"] * 3
+
+
 def test_each_spelling_has_its_fate(project):
     expected = {
         "2026-10-31": "kept",
@@ -47,6 +54,9 @@ def test_each_spelling_has_its_fate(project):
         "2026-11-01 00:30:00 GMT+01:00": "kept",
         "2026-10-01 00:00:00 +0000 UTC": "kept",
         "0001-01-01T00:00:00+01:00": "filtered",
+        "1-Oct-2026": "kept",
+        "September 30, 2026": "filtered",
+        "Sun, 01 Nov 2026 00:30:00 +0100": "kept",
         "": "filtered",
         None: "filtered",
         "unknown": "wrong_type",
@@ -60,7 +70,7 @@ def test_each_spelling_has_its_fate(project):
 @pytest.mark.parametrize(
     "value",
     [
-        *("05/10/2026", "25.10.2026", "26-10-05", "2026-10", "Oct 5, 2026", 1791192600, "46300.5"),
+        *("05/10/2026", "25.10.2026", "26-10-05", "2026-10", "5-Oct-26", 1791192600, "46300.5"),
         *("2026-10-05 9:30 PM", "2026-10-05 09:30 CST"),
     ],
 )

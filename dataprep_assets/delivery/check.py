@@ -37,7 +37,7 @@ def _faults(
 ) -> list[Offender]:
     try:
         with explained(destination, "read"):
-            remote = remote_for(destination, evidence.recipe.folder)
+            remote = remote_for(destination, evidence.recipe.work_path)
             location = locate(remote.url, remote.options)
             if pushed and location.root.endswith(f"/{pushed.id}"):
                 location = replace(location, read_back=pushed.read_back)

@@ -84,7 +84,7 @@ def push(recipe: Recipe, destination: Destination) -> Pushed:
     output.require_own()
     if not output.latest():
         raise DataprepError(f"`{recipe.title}` has no build to push. Make one with `dataprep run`.")
-    remote = remote_for(destination, recipe.folder)
+    remote = remote_for(destination, recipe.work_path)
     if Path(remote.url.removeprefix("file://")).resolve().is_relative_to(recipe.base.output_folder):
         raise RecipeError(f"{destination.label} is in the recipe's own `output`. Push elsewhere.")
     # One push at a time, or a slow one could put the pointer back to an older build.

@@ -10,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from dataprep_assets.builds.card.markdown import code
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.orchestration.check_results import check_results, log_gates
 from dataprep_assets.orchestration.metadata import asset_metadata, vanished_counts
 from dataprep_assets.orchestration.names import asset_key, name_of, run_tags, step_name
@@ -25,6 +25,7 @@ from dataprep_assets.pipeline.errors import Blocked
 from dataprep_assets.pipeline.graph import assets_of, code_versions
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.stage import Asset
+from dataprep_assets.pipeline.stages.source import SOURCE
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe
@@ -33,6 +34,9 @@ from dataprep_assets.recipe.model import Recipe
 def asset_definitions(recipe: Recipe, open_pipeline: OpenPipeline) -> dg.Definitions:
     """The assets, their checks, and the job `<name>_build` that makes them all."""
     graph, versions = assets_of(recipe), code_versions(recipe)
+    ours = {asset_key(recipe, asset).to_user_string() for asset in graph}
+    if own := ours.intersection(key for source in recipe.sources for key in source.deps):
+        raise RecipeError(f"`deps` names `{min(own)}`, which is an asset of this very recipe.")
     job = dg.define_asset_job(
         name_of(recipe, "build"),
         dg.AssetSelection.assets(*(asset_key(recipe, asset) for asset in graph)),
@@ -62,9 +66,13 @@ def _asset(
     recipe: Recipe, asset: Asset[Any], upstream: list[Asset[Any]], code_version: str
 ) -> dg.AssetsDefinition:
     hours = recipe.refresh.max_age_hours
+    theirs = recipe.source(asset.name).deps if asset.stage is SOURCE else ()
     spec = dg.AssetSpec(
         asset_key(recipe, asset),
-        deps=[asset_key(recipe, parent) for parent in upstream],
+        deps=[
+            *(asset_key(recipe, parent) for parent in upstream),
+            *map(dg.AssetKey.from_user_string, dict.fromkeys(theirs)),
+        ],
         group_name=slug(recipe.name),
         description=_description(recipe, asset),
         kinds=set(asset.stage.kinds),

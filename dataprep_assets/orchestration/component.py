@@ -15,7 +15,7 @@ from dataprep_assets.orchestration.names import HAS_TURN, name_of
 from dataprep_assets.orchestration.turns import announce, inputs_of, turn
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.recipe.base import user_path
-from dataprep_assets.recipe.loading import load_recipe
+from dataprep_assets.recipe.loading import read_recipe
 from dataprep_assets.recipe.model import Recipe
 
 _CANCELED = (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
@@ -27,11 +27,13 @@ def build_definitions(recipe: Recipe | str | os.PathLike[str]) -> dg.Definitions
     Given a path, the schedule and the sensors read the file anew on each tick. No data and no
     tokenizer is loaded here. A wrong recipe raises `RecipeError`.
     """
-    loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+    if isinstance(recipe, Recipe):
+        return _definitions(lambda: recipe.base)
+    return _definitions(partial(read_recipe, user_path(recipe).absolute()))
 
-    def current() -> Recipe:
-        return loaded if loaded is recipe else load_recipe(loaded.file)
 
+def _definitions(current: Callable[[], Recipe]) -> dg.Definitions:
+    loaded = current()
     return dg.Definitions.merge(
         asset_definitions(loaded, partial(_pipeline_of_run, loaded, current)),
         automation(loaded, current),
@@ -45,7 +47,13 @@ class DataprepComponent(dg.Component, dg.Model, dg.Resolvable):
     """The recipe's file, relative to this `defs.yaml`."""
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        return build_definitions(context.path / user_path(self.recipe))
+        file = (context.path / user_path(self.recipe)).absolute()
+        package = context.defs_module_path.resolve()
+        for _ in range(context.defs_module_name.count(".")):
+            package = package.parent
+        # A package may be read-only, is replaced by an upgrade, and is shipped with all it holds.
+        folder = context.project_root.absolute() if file.resolve().is_relative_to(package) else "."
+        return _definitions(partial(read_recipe, file, work_folder=str(folder)))
 
 
 @contextmanager

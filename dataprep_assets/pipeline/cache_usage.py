@@ -33,7 +33,11 @@ def unused_cache_files(recipe: Recipe) -> Iterator[Path]:
     for folder in sorted(state.folder.parent.iterdir()):
         for path in _files(folder / RECORDS):
             held = _held_by(path)
-            if path.stem in keys if folder == state.folder else _has_recipe(folder, recipe.folder):
+            if (
+                path.stem in keys
+                if folder == state.folder
+                else _has_recipe(folder, recipe.work_path)
+            ):
                 needed.update(held or ())
             elif held is not None:
                 yield path

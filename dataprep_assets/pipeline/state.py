@@ -27,7 +27,7 @@ class State:
     cache/                    shards and receipts
     runs/                     a lease for each live run
     recipes/<name>/
-        recipe_file           the name of the recipe's file
+        recipe_file           the path to the recipe's file
         assets/<key>.json     each asset's record
         assets/<key>.pending  the tasks of an attempt that has left no record yet
         blocked/              the report of the last run, while it stands blocked
@@ -87,7 +87,8 @@ class State:
 
     def journal(self, key: str) -> Callable[[Iterable[str]], None]:
         """A function that notes an asset's tasks, so that `gc` lets an interrupted run resume."""
-        name, noted = self._recipe.file.name, self.folder / RECIPE_FILE
+        name = os.path.relpath(self._recipe.file, self._recipe.work_path)
+        noted = self.folder / RECIPE_FILE
         if not noted.exists() or noted.read_bytes() != os.fsencode(name):
             noted.write_bytes(os.fsencode(name))
 

@@ -21,23 +21,26 @@ from dataprep_assets.recipe.yaml_files import read_yaml
 
 def load_recipe(path: str | os.PathLike[str] = "recipe.yaml", variant: str | None = None) -> Recipe:
     """Read and validate a recipe, or one variant. Raises `RecipeError` with what to change."""
+    return read_recipe(path).with_variant(variant or "")
+
+
+def read_recipe(path: str | os.PathLike[str], **defaults: object) -> Recipe:
     file = user_path(path).absolute()
     if file.is_dir():
         file /= "recipe.yaml"
     if not file.exists():
         raise RecipeError(f"There is no recipe at {file}. `dataprep init` writes one.")
     try:
-        recipe = parse_recipe(read_yaml(file), file)
+        return parse_recipe(read_yaml(file), file, **defaults)
     except RecipeError as error:
         if file.suffix.lower() in (".yaml", ".yml"):
             raise
         raise RecipeError(
             f"{error}\nA recipe is a YAML file. If this is data, `dataprep init` writes its recipe."
         ) from None
-    return recipe.with_variant(variant or "")
 
 
-def parse_recipe(written: Any, file: Path) -> Recipe:
+def parse_recipe(written: Any, file: Path, **defaults: object) -> Recipe:
     """Validate the content of a recipe as if it stood in `file`."""
     if not isinstance(written, dict):
         raise RecipeError(f"{file} has to be a mapping with `tokenizer` and `sources`.")
@@ -46,7 +49,8 @@ def parse_recipe(written: Any, file: Path) -> Recipe:
         raise RecipeError(f"The path {printable(str(file))} is not UTF-8. Rename it.")
     default_name = (file.parent.name if file.stem == "recipe" else file.stem) or "recipe"
     settings, secrets = expand_variables(written, file)
-    settings["name"] = settings.get("name") or default_name
+    for key, default in (defaults | {"name": default_name}).items():
+        settings[key] = settings.get(key) or default
     try:
         recipe = Recipe.model_validate(settings)
     except ValidationError as error:

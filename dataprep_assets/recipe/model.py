@@ -135,6 +135,8 @@ class Recipe(Shared):
     """More forms of the build, such as `parquet`: see [exports](trainers.md#exports)."""
     output: str = ""
     """The local folder where builds are published. By default, `output/<name>`."""
+    work_folder: Annotated[str, Field(exclude=True)] = "."
+    """The folder that holds `.dataprep/`, and that `output` and a `push` folder are relative to."""
     push: OneOrMore[Annotated[Destination, or_just("url")]] = ()
     """Where each published build is copied to."""
     engines: Literal["auto", "reference"] = "auto"
@@ -153,7 +155,7 @@ class Recipe(Shared):
     _variant: str = PrivateAttr("")
     _family: _Family = PrivateAttr(default_factory=_Family)
 
-    @field_validator("output")
+    @field_validator("output", "work_folder")
     @classmethod
     def _local(cls, output: str) -> str:
         if "://" in output:
@@ -284,13 +286,17 @@ class Recipe(Shared):
         return self._file.parent
 
     @property
+    def work_path(self) -> Path:
+        return (self.folder / user_path(self.work_folder)).resolve()
+
+    @property
     def output_folder(self) -> Path:
-        return (self.folder / user_path(self.output)).resolve()
+        return (self.work_path / user_path(self.output)).resolve()
 
     @property
     def state_folder(self) -> Path:
         """Where shards and the Dagster instance live."""
-        return self.folder / ".dataprep"
+        return self.work_path / ".dataprep"
 
     @property
     def held_out_splits(self) -> list[str]:

@@ -33,6 +33,12 @@ def _codec(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
+def _asset_key(key: str) -> str:
+    if not all(part.strip() for part in key.split("/")):
+        raise ValueError("write an asset's key with `/` between its parts, as in warehouse/tickets")
+    return key
+
+
 class Hub(Settings):
     """A data set on the Hugging Face Hub, or a folder laid out as one."""
 
@@ -231,6 +237,8 @@ class Rank(Settings):
 class Source(Shared, Shape, Files):
     """A set of files that are read and labelled alike."""
 
+    deps: Annotated[OneOrMore[Annotated[str, AfterValidator(_asset_key)]], Field(exclude=True)] = ()
+    """Your own Dagster assets that it stands below in the lineage, such as `warehouse/tickets`."""
     slice: Slice | None = None
     """Read only a range of its rows. `limit` then counts from its start."""
     annotate: str | None = None

@@ -33,6 +33,7 @@ class Lacking:
     def __init__(self, rows: Mapping[str, int]) -> None:
         """`rows` are each source's conversations."""
         self._first = {name: np.full((len(SPLITS), n), -1, np.int16) for name, n in rows.items()}
+        self._partners: dict[str, Ints] = {}
 
     def add(self, number: int, pool: ExamplePool, splits: Ints) -> None:
         lines = _lines(pool)
@@ -41,6 +42,12 @@ class Lacking:
             if name in lines:
                 own, line = lines[name]
                 held[splits[own][pool.kept[own]], line[pool.kept[own]]] = True
+                if pool.pairs:  # A ranked pair is the same only with the same rejected answer.
+                    partners = np.full(first.shape[1], -1, np.int32)
+                    pairs = np.array([*pool.pairs.items()])
+                    chosen, rejected = line[own.searchsorted(pairs[np.isin(pairs[:, 0], own)].T)]
+                    partners[chosen] = rejected
+                    held &= partners == self._partners.setdefault(name, partners)
             else:  # To train without a source is the experiment, so the others keep it.
                 held[TRAIN] = True
             first[~held & (first < 0)] = number

@@ -48,6 +48,7 @@ def _shards(pool: ExamplePool, number: int) -> _Shards:
 
 def join_pairs(pool: ExamplePool, pairs: Mapping[int, int]) -> None:
     """`pairs` has the rejected example for each chosen one."""
+    pool.pairs |= pairs
     lines: dict[int, dict[_Shards, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
     for chosen, rejected in sorted(pairs.items()):
         own = lines[int(pool.group[chosen])][_shards(pool, pool.group[rejected])]

@@ -114,17 +114,49 @@ def test_two_recipes_merge_with_other_definitions(project):
     assert merged.resolve_job_def("other_build").executor_def is dg.in_process_executor
 
 
-def test_the_component_loads_from_defs_yaml():
+@pytest.mark.parametrize("stated", [None, "../../../../elsewhere"])
+def test_the_component_loads_from_defs_yaml_and_writes_nothing_in_its_package(stated):
     with create_defs_folder_sandbox() as sandbox:
-        folder = sandbox.defs_folder_path / "data"
-        Project(folder).configure()
+        folder, root = sandbox.defs_folder_path / "data", sandbox.project_root
+        Project(folder).configure(numbered_chats(2), work_folder=stated, push="copy")
         component = {
             "type": "dataprep_assets.DataprepComponent",
             "attributes": {"recipe": "recipe.yaml"},
         }
         (folder / "defs.yaml").write_text(yaml.safe_dump(component))
         with sandbox.build_all_defs() as definitions:
-            assert key("training_set") in {s.key for s in definitions.resolve_all_asset_specs()}
+            assert definitions.resolve_job_def("test_build").execute_in_process().success
+        work = root / "elsewhere" if stated else root
+        assert {".dataprep", "output", "copy"} <= {path.name for path in work.iterdir()}
+        assert {path.name for path in folder.iterdir()} == {
+            "data.jsonl",
+            "defs.yaml",
+            "recipe.yaml",
+        }
+
+
+def test_deps_put_a_source_below_other_assets_and_change_no_build(project):
+    @dg.asset(key=["warehouse", "tickets"])
+    def tickets():
+        project.write("data.jsonl", numbered_chats(2))
+
+    project.configure(source={"deps": ["warehouse/tickets", "lake"]})
+    whole = dg.Definitions(
+        assets=[tickets], jobs=[dg.define_asset_job("all")], executor=dg.in_process_executor
+    )
+    definitions = dg.Definitions.merge(build_definitions(project.recipe), whole)
+    parents = definitions.resolve_asset_graph().get(key("data_source")).parent_keys
+    assert parents == {dg.AssetKey(["warehouse", "tickets"]), dg.AssetKey("lake")}
+    assert definitions.resolve_job_def("all").execute_in_process().success
+    assert project.run().unchanged
+    result = project.configure().run()
+    assert result.unchanged and not result.notes
+
+
+@pytest.mark.parametrize("deps", ["", "warehouse//tickets", "test/training_set", [["a", "b"]]])
+def test_deps_have_to_be_keys_of_other_assets(project, deps):
+    with pytest.raises(RecipeError, match="deps"):
+        build_definitions(project.configure(source={"deps": deps}).recipe)
 
 
 def test_the_workspace_loads_a_copy_of_the_example_or_the_named_recipe(project, monkeypatch):

@@ -122,6 +122,15 @@ def test_same_rows_trains_only_what_all_can_hold_and_keeps_an_ablation(project):
     assert project.run().build_id == result.build_id
 
 
+def test_a_ranked_pair_is_common_only_with_the_same_rejected_answer(project):
+    answers = {"Short": ["Good", "Fair", "Bad"], "Long": ["Good", "Fair", "and so on " * 30]}
+    data = [chat(q, a) | {"score": -n} for q, own in answers.items() for n, a in enumerate(own)]
+    source, variants = {"rank": {"by": "score", "keep": "pairs"}}, {"short": {"max_length": 64}}
+    project.configure(data, source, variants=variants, same_rows=True, checks=LENIENT)
+    for build in builds(project.run()).values():
+        assert [row["rejected"][0]["content"] for row in build.rows()] == ["Bad"]
+
+
 def test_ablations_that_leave_no_common_row_say_what_to_do(project):
     write_sources(project)
     variants = {f"no_{name}": {"without": name} for name in "ab"}

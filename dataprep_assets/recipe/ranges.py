@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, model_validator
 
 from dataprep_assets.recipe.base import Settings
 
-_DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+")
+_DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)(\d+|\d{1,3}([. ]\d{3})+),\d+")
 _THOUSANDS = re.compile(r"[+-]?\d{1,3}(,\d{3})+(\.\d+|,\d{3})")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _MONTH = rf"({'|'.join(_MONTHS)})[A-Z]*\.?"
@@ -28,7 +28,7 @@ def number_in(value: Any) -> float | None:
     if type(value) is str:
         value = unicodedata.normalize("NFKC", value).strip()
         if _DECIMAL_COMMA.fullmatch(value):
-            value = value.replace(",", ".")
+            value = re.sub("[. ]", "", value).replace(",", ".")
         elif _THOUSANDS.fullmatch(value):
             value = value.replace(",", "")
     with suppress(ValueError, OverflowError):

@@ -36,9 +36,10 @@ def fates(project, values=None, bounds=OCTOBER, **source):
 
 def test_a_comma_in_a_number_is_read_where_it_has_one_meaning(project):
     spellings = {"4,5": 4.5, "-0,125": -0.125, "1234,567": 1234.567, "４．５": 4.5}
-    for text, number in (spellings | {"1,200.5": 1200.5, "1,200,000": 1200000}).items():
+    spellings |= dict.fromkeys(("1,200.5", "1.200,5", "1\u202f200,5"), 1200.5)
+    for text, number in (spellings | {"1,200,000": 1200000}).items():
         assert fates(project, [text], {"min": number, "max": number}) == ["kept"], text
-    assert fates(project, ["1,200", "1,2,3", "1.200,5"], {"min": 0}) == ["wrong_type"] * 3
+    assert fates(project, ["1,200", "1,2,3", "1.2,5"], {"min": 0}) == ["wrong_type"] * 3
 
 
 def test_each_spelling_has_its_fate(project):

@@ -11,7 +11,8 @@ import pytest
 from dataprep_assets import DataprepError, load_recipe
 from dataprep_assets.conversations import tasks
 from dataprep_assets.sources import chunking
-from dataprep_tests.support import chat, read_lines, trl_template, verdict
+from dataprep_tests.browser.visiting import browsing
+from dataprep_tests.support import Build, chat, read_lines, trl_template, verdict
 
 LONG = "word " * 80
 TOLERANT = {name: {"fail": 1} for name in ("truncation_rate", "rejected_rows", "drift")}
@@ -142,6 +143,17 @@ def score(rows):
     (file,) = (build.folder / "exports").rglob("train*.jsonl")
     assert {line["non_preferred_output"][0]["content"] for line in read_lines(file)} == {"No."}
     assert len((project.folder / "judge.py.log").read_text()) == 40
+
+
+def test_each_variant_makes_its_own_pairs_and_the_browser_shows_both_answers(project):
+    rows = scored(("Q", "Good.", 2), ("Q", "Poor.", 1), ("Q", LONG, 0))
+    source = {"rank": {"by": "reward", "keep": "pairs"}}
+    build = project.build(rows, source, checks=TOLERANT, variants={"short": {"max_length": 64}})
+    assert pairs(build) == [("Good.", LONG)]
+    assert pairs(Build(project.output / "variants/short/latest")) == [("Good.", "Poor.")]
+    with browsing(project) as site:
+        page = site.row(1)
+    assert "Good." in page.text and "word word" in page.text
 
 
 def test_an_answer_that_cannot_be_written_is_passed_over(project):

@@ -15,7 +15,7 @@ from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.rules.column_filters import AmbiguousDate, reviewed
 from dataprep_assets.conversations.rules.row_rules import Rules
 from dataprep_assets.conversations.rules.transform import transformed
-from dataprep_assets.conversations.split_names import COLUMNS, split_of_row
+from dataprep_assets.conversations.split_names import COLUMNS, PATHS, split_of_row
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.functions import load_function
@@ -35,7 +35,7 @@ def collector_for(source: Source, name: str, tried: Source | None = None) -> Col
     """Settings that are only `tried` on the source turn no column down."""
     format, reading = FORMATS[name], tried or source
     used = {*reading.named_columns(), *reading.column_paths(), *COLUMNS}
-    return Collector(source.ignore, used | _turned_down(source, format), format.kind)
+    return Collector(source.ignore + PATHS, used | _turned_down(source, format), format.kind)
 
 
 def _turned_down(source: Source, format: Format) -> set[str]:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from os.path import commonprefix
 
+from dataprep_assets.conversations.values import maybe_structured
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.sources.model import Record
 
@@ -14,6 +15,7 @@ TRAIN, VALIDATION, TEST = range(3)
 COLUMNS = frozenset({"split", "data_split", "dataset_split", "split_name", "partition"})
 _HOLDERS = frozenset({"metadata", "meta", "extra_info"})
 """Objects whose key `split` counts too."""
+PATHS = tuple(f"{holder}.split" for holder in sorted(_HOLDERS))
 _KEYS = COLUMNS | _HOLDERS
 _WORDS = (
     "train|training",
@@ -33,7 +35,7 @@ def split_of_row(record: Record) -> int | None:
     """The held-out split that a row's own column names."""
     if _KEYS.isdisjoint(record):
         return None
-    holders = (record[key] for key in _HOLDERS.intersection(record))
+    holders = (maybe_structured(record[key]) for key in _HOLDERS.intersection(record))
     values = [record[key] for key in COLUMNS.intersection(record)]
     values += [holder.get("split") for holder in holders if isinstance(holder, dict)]
     names = (value for value in values if isinstance(value, str) and len(value) < 40)

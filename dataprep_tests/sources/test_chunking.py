@@ -25,7 +25,7 @@ def messy_lines(count):
     odd = ["{", json.dumps(chat("Hi", "Yo")), "", json.dumps(chat("Mail?", "jo@mailbox.org"))]
     rows = numbered_chats(count)
     for number in range(count // 2, count, 3):
-        rows[number]["remark"] = f"Nothing reads this sentence about {number}."
+        rows[number]["remark"] = f"nothing-reads-this-tag-about-row-{number}"
     lines = [json.dumps(row) for row in rows]
     lines[7::50] = [odd[n % 4] for n in range(len(lines[7::50]))]
     return lines

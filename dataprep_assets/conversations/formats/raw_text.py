@@ -21,7 +21,7 @@ _SPEAKERS = ("role", "from", "speaker", "sender")
 def _text(parse: RowParser, record: Record) -> Conversation:
     text = parse.messages.text(parse.require(record, "text"), "the text")
     if parse.shape.format == "auto" and not parse.shape.columns.text:
-        if is_transcript(text):
+        if is_transcript(text) and not text.lstrip().startswith("<"):  # Else `already_templated`.
             parse.unread.suspect(KeyLevel.ROW, "text", text, ValueKind.TRANSCRIPT)
         for key, value in record.items():
             answers = (named(key) is Named.ANSWER or key == "code") and filled(value)

@@ -22,6 +22,13 @@ def settings(project):
     return yaml.safe_load(project.recipe.read_text(encoding="utf-8"))
 
 
+def ignoring(project, source, *columns):
+    """Answer the question about columns that the tool passes over in silence."""
+    recipe = settings(project)
+    next(each for each in recipe["sources"] if each["name"] == source)["ignore"] = list(columns)
+    project.recipe.write_text(yaml.safe_dump(recipe, sort_keys=False))
+
+
 def built(project):
     """Build the imported recipe. With so few rows, one that is left out would trip a rate."""
     with project.recipe.open("a") as recipe:

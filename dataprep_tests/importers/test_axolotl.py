@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from dataprep_assets import RecipeError
-from dataprep_tests.importers.support import built, imported, settings
+from dataprep_tests.importers.support import built, ignoring, imported, settings
 from dataprep_tests.support import SMOLLM2, chat, reference_tokenizer
 
 FIVE_TYPES = f"""
@@ -38,6 +38,8 @@ def test_five_types_with_one_file_under_two_build_one_set(project):
     assert result.sources == ["qa", "chat", "qa_context_qa_load_v2", "orca", "roles"]
     assert result.not_carried_over == {}
     assert "hunter2" not in project.recipe.read_text()
+    assert not project.run().published  # The first type drops `context`.
+    ignoring(project, "qa", "context")
     build = project.build()
     endings = {
         "qa": "request.\n\n\nUSER: What?\nASSISTANT:Cold",

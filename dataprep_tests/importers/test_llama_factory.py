@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dataprep_assets import RecipeError
-from dataprep_tests.importers.support import built, imported, settings
+from dataprep_tests.importers.support import built, ignoring, imported, settings
 from dataprep_tests.sources.support import conversations
 from dataprep_tests.support import SMOLLM2, reference_tokenizer
 
@@ -68,6 +68,8 @@ def training(dataset, **more):
 
 def test_alpaca_entries_read_only_their_columns_joined_by_a_newline(project, data):
     imported(project, training("plain, mapped", mask_history=True))
+    ignoring(project, "plain", "past")
+    ignoring(project, "mapped", "input")
     build, render = built(project), reference_tokenizer(SMOLLM2).apply_chat_template
     for name, turns in {
         "plain": [("user", "Add\n1, 2"), ("assistant", "3")],

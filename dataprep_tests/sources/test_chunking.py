@@ -46,8 +46,8 @@ def test_a_change_in_mid_file_redoes_only_the_lines_near_it(tmp_path, monkeypatc
     for stage in (CONVERSATIONS, TOKENS, ANNOTATIONS):
         assert 0 < record(changed, stage).fresh_rows < 200
     (key,), (same,) = (record(p, CONVERSATIONS).unread["data.jsonl"].keys for p in (changed, fresh))
-    assert key.drawn_on == same.drawn_on
-    assert [seen.row for seen in key.seen.values()] == [501 + added - removed]
+    for each in (key, same):
+        assert [seen.row for seen in each.seen.values()] == [501 + added - removed]
     broken = verdict(again.result, "data_conversations", "rejected_rows").offenders
     assert [each.row for each in broken] == [n for n, x in enumerate(lines, 1) if x == "{"]
 

@@ -38,6 +38,7 @@ def test_a_row_masks_its_answers(row, settings):
         ({"src": ["a", "b"], "tgt": ["c"]}, "it has 2 questions and 1 answers"),
         ({"src": ["Be brief.", "b"], "tgt": ["", "c"]}, "is blank"),
         ({"messages": None, "id": 1}, "its `messages` is null"),
+        ({"messages": [user(None), assistant("Yo")]}, "message 1: its content is null"),
         ({"conversations": None}, "its `conversations` is null"),
         (chat("Picture 1: <img>1.jpg</img>\nWhat is it?", "A cat."), "`<img>` is not supported"),
         ({"query": "<audio>https://a.example/7</audio>", "response": "Rain."}, "`<audio>`"),

@@ -169,7 +169,8 @@ class MessageParser:
         if len(read) < len(raw):
             if content is None and role == "user":
                 detail = f"none of its keys ({', '.join(raw)}) is the content; set `message_keys`"
-                raise Rejected(Reason.MISSING_FIELD, detail)
+                null = not raw.keys().isdisjoint(self._keys.content)
+                raise Rejected(Reason.MISSING_FIELD, "its content is null" if null else detail)
             speaks = "assistant" if role == "function_call" else role
             self._unread.note(KeyLevel.MESSAGE, written, read, speaks)
         return message

@@ -75,7 +75,8 @@ def _asset(
         ],
         group_name=slug(recipe.name),
         description=_description(recipe, asset),
-        kinds=set(asset.stage.kinds),
+        # The lineage names an asset by the end of its key, which all variants share.
+        kinds={slug(asset.variant)} if asset.variant else set(asset.stage.kinds),
         code_version=code_version,
         freshness_policy=dg.FreshnessPolicy.time_window(timedelta(hours=hours))
         if hours and asset.stage is TRAINING_SET

@@ -117,6 +117,23 @@ def sources(work):
             yield Line(name + state, work.run(name, *paths), f"1 source{state}" * (count > 1))
 
 
+def variants(work):
+    """Each variant changes only the budget, to over four fifths of the rows."""
+    corpus = work.options.corpus
+    cold = work.run("none", corpus)
+    rows = work.manifest("none")["splits"]["train"]["examples"]
+    budgets = [(f"v{n}", {"budget": {"rows": rows - rows * n // 50}}) for n in range(1, 10)]
+    yield Line("no variant", cold, remark=f"{cold.cpu:.1f} CPU seconds")
+    added = work.run("none", corpus, variants=dict(budgets[:1]))
+    yield Line("1 variant added", added, "no variant", f"{added.cpu:.1f} CPU seconds")
+    for count in (3, 9):
+        measured = work.run(f"with {count}", corpus, variants=dict(budgets[:count]))
+        seconds = (measured.seconds / cold.seconds - 1) / count
+        cpu = (measured.cpu / cold.cpu - 1) / count
+        remark = f"each adds {seconds:.0%} of the time and {cpu:.0%} of the CPU seconds"
+        yield Line(f"{count} variants", measured, "no variant", remark)
+
+
 def reference(work):
     work.run("fast", work.options.corpus)
     measured = work.run("reference", work.options.corpus, engines="reference")
@@ -159,7 +176,7 @@ def start(work):
 CASES = {
     case.__name__: case
     for case in (
-        *(chats, trajectories, small_parquet, file_types, edits, sources),
+        *(chats, trajectories, small_parquet, file_types, edits, sources, variants),
         *(long_trajectories, reference, large, driver, start),
     )
 }

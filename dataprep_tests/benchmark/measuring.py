@@ -18,6 +18,10 @@ class Measured:
     own_cpu: float = 0
     children_cpu: float = 0
 
+    @property
+    def cpu(self):
+        return self.own_cpu + self.children_cpu
+
 
 def anonymous_memory(process):
     """Resident memory that no file backs, summed over a process tree. Linux only."""

@@ -103,3 +103,22 @@ def test_the_support_guide(shop):
         site.submit(row, "/exclude", note="The price is out of date")
         reader.follow()
     assert files_holding("cust-17", shop.folder) == {"deleted.txt", "weeks/week-01.csv"}
+
+
+@pytest.mark.slow
+def test_the_experiments_guide(shop):
+    def rows(build, split):
+        return {(p["file"], p["row"]) for p in build.provenance if p["split"] == split}
+
+    with reading("docs/guide-experiments.md", shop) as reader:
+        reader.follow()
+    output = shop.folder / "output/study"
+    builds = [Build(folder) for folder in output.glob("**/builds/*")]
+    exam = {("exam.jsonl", row) for row in range(2, 31)}
+    assert [rows(build, "validation") for build in builds] == [exam] * 14
+    trained = {
+        f.name: rows(Build(f / "latest"), "train") for f in (output, *output.glob("variants/*"))
+    }
+    assert trained["v2_60"] == trained["v3_60"] < trained["v2_120"] == trained["v3_120"]
+    assert trained["v3_120"] < trained["v3_240"] == trained["study"]
+    assert not any(file.startswith("sums") for file, _ in trained["no_sums"])

@@ -75,3 +75,9 @@ def test_one_variants_failure_stops_no_refresh_and_ends_with_its_own_recovery(
     assert len(webhook.alerts) == 1
     assert run(project.recipe, variant="a", accept_drift=True).published
     assert "OK a later run made a/training_set" in webhook.alerts[1]
+
+
+def test_odd_names_load(project):
+    names = ["x" * 60, "日本語", "0.5", "input", "training_set", "data_tokens", "_"]
+    project.configure(variants={name: {"max_length": 99} for name in names})
+    dg.Definitions.validate_loadable(build_definitions(project.recipe))

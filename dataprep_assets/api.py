@@ -70,7 +70,9 @@ def execute(
                 run_id = run_in_dagster(pipeline, instance, verbose=verbose)
             result = result_of(pipeline, run_id)
         undelivered = send_alerts(recipe.base, instance)
-    for error in pipeline.errors:
+    # Where some variants were published and others not, only the result can tell which.
+    is_mixed = len({each.published for each in (result, *result.variants.values())}) > 1
+    for error in () if is_mixed else pipeline.errors:
         if isinstance(error, RecipeError):
             raise error
     return result.model_copy(update={"notes": result.notes + undelivered})

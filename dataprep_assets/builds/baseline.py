@@ -4,6 +4,8 @@ The manifest cannot say that. An edit that changes no row publishes the same bui
 build keeps its first manifest.
 """
 
+from collections.abc import Iterable
+
 from pydantic import BaseModel
 
 from dataprep_assets.builds.inputs import PreparedSource
@@ -36,15 +38,20 @@ class Baseline(BaseModel, frozen=True):
     """Rows that an `exclude_from` list or a review decision left out."""
 
 
-def baseline_of(recipe: Recipe, prepared: PreparedSource) -> Baseline:
+def baselines_of(recipe: Recipe, sources: Iterable[PreparedSource]) -> dict[str, Baseline]:
+    # The rows of one variant depend on what the others can hold.
+    family = recipe.family
+    whole = digest(
+        *(r.model_dump(mode="json", exclude_defaults=True, exclude=OPERATING) for r in family)
+    )
+    return {prepared.source.name: _baseline(recipe, prepared, whole) for prepared in sources}
+
+
+def _baseline(recipe: Recipe, prepared: PreparedSource, whole: str) -> Baseline:
     source, folder = prepared.source, recipe.folder
     # What a list removes is counted instead, so naming one excuses no other loss.
     unlisted = source.filters.model_copy(update={"exclude_from": {}})
     stated = source.model_copy(update={"filters": unlisted})
-    # The rows of one variant depend on what the others can hold.
-    whole = [
-        r.model_dump(mode="json", exclude_defaults=True, exclude=OPERATING) for r in recipe.family
-    ]
     return Baseline(
         reading=digest(
             source.model_dump(mode="json", exclude_defaults=True, include=_READING),
@@ -55,8 +62,8 @@ def baseline_of(recipe: Recipe, prepared: PreparedSource) -> Baseline:
             recipe.model_dump(mode="json", exclude_defaults=True, include=_SELECTING_IN_ALL),
             function_sources(source, folder),
             source.annotate and function_source(source.annotate, folder)[1],
-            *(whole if len(whole) > 1 else ()),
+            *([whole] if len(recipe.family) > 1 else ()),
         ),
-        recipe=digest(*whole),
+        recipe=whole,
         excluded=prepared.conversations.counts["excluded"],
     )

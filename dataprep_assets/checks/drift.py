@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from dataprep_assets.builds.baseline import Baseline, baseline_of
+from dataprep_assets.builds.baseline import Baseline, baselines_of
 from dataprep_assets.builds.manifest import MANIFEST, SourceCounts
 from dataprep_assets.checks.evidence import BuildEvidence
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, status_of
@@ -43,7 +43,7 @@ def drift(evidence: BuildEvidence) -> Verdict:
         )
     before, now = previous.sources if previous else {}, evidence.manifest.sources
     then = output.baselines().get(previous.id, {}) if previous else {}
-    asked = {prepared.source.name: baseline_of(recipe, prepared) for prepared in evidence.sources()}
+    asked = baselines_of(recipe, evidence.sources())
     # A source that was added or removed is an edit of the recipe, not drift in the data.
     common = [name for name in now if name in before]
     lost = {

@@ -83,6 +83,8 @@ class Budget(Settings):
 def _variant_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,59}", name):
         raise ValueError("a variant's name has up to 60 letters, digits, `_`, `-` and `.`")
+    if name in ("latest", "blocked"):
+        raise ValueError(f"to commands, `{name}` names a run. Give the variant another name")
     return name
 
 

@@ -210,3 +210,9 @@ def test_a_wrong_export_of_a_variant_stops_the_run_before_any_work(project):
     with pytest.raises(RecipeError, match="no export `csv`"):
         project.run()
     assert not project.output.exists()
+
+
+def test_an_export_that_does_not_fit_the_rows_holds_back_only_its_variant(project):
+    result = project.configure(numbered_chats(2), variants={"v": {"exports": "verl"}}).run()
+    assert (result.published, result.variants["v"].published) == (True, False)
+    assert result.errors[0].startswith("In the variant `v`: The `verl` export needs")

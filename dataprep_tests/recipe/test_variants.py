@@ -81,6 +81,7 @@ def test_a_mistake_names_the_variant_and_the_cause(project, changes, error):
     ("variants", "error"),
     [
         ({"../up": {}}, "a variant's name has"),
+        ({"latest": {}}, "another name"),
         ({"": {}}, "a variant's name has"),
         ({"a-b": {}, "A_b": {}}, "too like `a-b`"),
         (["a"], "should be a mapping"),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dataprep_assets.builds.assembly import assemble
-from dataprep_assets.builds.baseline import baseline_of
+from dataprep_assets.builds.baseline import baselines_of
 from dataprep_assets.builds.exports import hosted_exports
 from dataprep_assets.builds.inputs import require_filter_columns
 from dataprep_assets.builds.manifest import Manifest
@@ -101,7 +101,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
                 run.report.keep_rejects_of(staged)
                 raise
             verdicts = [verdict.model_dump(mode="json") for verdict in gates + own]
-            baselines = {p.source.name: baseline_of(run.recipe, p) for p in prepared_sources(run)}
+            baselines = baselines_of(run.recipe, prepared_sources(run))
             manifest = record.manifest.model_copy(update={"verdicts": verdicts})
             output.publish(folder, manifest, baselines)
         note_publication(run.recipe.base, run.state.folder, record.version)

@@ -3,6 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 TORCH := torch==2.13.0
 TRL := trl==1.20.0
+LLAMA := llama.cpp=9222=cpu*
 
 .PHONY: demo test test-slow test-lowest soak mutants lint bench
 
@@ -13,7 +14,7 @@ demo: .venv/.product ## Build the bundled example in demo/
 test: .venv/.dev ## The quick suite
 	$(BIN)/python -m pytest -n 2 --dist worksteal -q
 
-test-slow: .venv/.trainers .venv/.consumers .venv/.postgres ## Browser, daemon, cluster, crash and trainer tests. Needs Chromium and PostgreSQL.
+test-slow: .venv/.trainers .venv/.consumers .venv/.postgres .venv/.llama ## Browser, daemon, cluster, crash, trainer and server tests. Needs Chromium, PostgreSQL and micromamba.
 	$(BIN)/python -m pytest -n 2 --dist loadfile -q -m slow
 
 soak: .venv/.dev ## Kill runs at random moments: make soak KILLS=1000. It is not part of CI.
@@ -55,6 +56,14 @@ $(BIN)/python:
 # Without its dependencies, since it pins an older Dagster.
 .venv/.postgres: .venv/.dev
 	$(PIP) --no-deps dagster-postgres psycopg2-binary
+	touch $@
+
+# The server that builds are verified against, and the package that writes a model for it.
+.venv/.llama: .venv/.dev
+	@command -v micromamba >/dev/null || { echo "micromamba is needed, to install llama.cpp" >&2; exit 1; }
+	rm -rf .venv/llama.cpp
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/llama.cpp" --override-channels --channel conda-forge '$(LLAMA)'
+	$(PIP) gguf
 	touch $@
 
 .venv/.lowest: pyproject.toml | $(BIN)/python

@@ -14,9 +14,17 @@ from dataprep_assets.builds.findings import write_findings
 from dataprep_assets.builds.inputs import Inputs, file_hashes
 from dataprep_assets.builds.kinds import choose_kind
 from dataprep_assets.builds.kinds.base import BuildKind
-from dataprep_assets.builds.manifest import FINDINGS, PROVENANCE, REJECTS, FileHash, Manifest
+from dataprep_assets.builds.manifest import (
+    FINDINGS,
+    PROMPTS,
+    PROVENANCE,
+    REJECTS,
+    FileHash,
+    Manifest,
+)
 from dataprep_assets.builds.provenance import write_provenance
 from dataprep_assets.builds.rejects import rejects, write_rejects
+from dataprep_assets.builds.serving import plan_serving
 from dataprep_assets.builds.tokenizer_folder import write_tokenizer
 from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.cache.code_version import LIBRARIES
@@ -75,7 +83,10 @@ def assemble(
     describe_splits(folder, data)
     write_provenance(folder / PROVENANCE, recipe, pool, splits)
     vocabulary = Vocabulary(store, inputs.tokenizer)
-    tokenizer = write_tokenizer(folder / "tokenizer", recipe, inputs, vocabulary)
+    serving = plan_serving(inputs, pool, splits, tokenized=kind.tokenized)
+    tokenizer = write_tokenizer(folder / "tokenizer", recipe, inputs, vocabulary, serving)
+    lines = "".join(f"{prompt.model_dump_json()}\n" for prompt in serving.prompts)
+    (folder / PROMPTS).write_bytes(lines.encode())
     remarks = write_exports(StagedBuild(recipe, plan, data, pool, splits, tokenizer.pad_id))
 
     files = _listed(folder, {file.name: file.checksum for some in data.values() for file in some})
@@ -91,6 +102,7 @@ def assemble(
         evaluations={name: file_hashes(found) for name, found in inputs.evaluations.items()},
         evaluation_commits={name: e.commit for name, e in inputs.evaluations.items() if e.commit},
         tokenizer=tokenizer,
+        templates=serving.templates,
         engines=sorted({engine for record in tokenized for engine in record.engines}),
         engine_notes=sorted({note for record in tokenized for note in record.engine_notes}),
         export_remarks=remarks,

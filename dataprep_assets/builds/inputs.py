@@ -8,13 +8,11 @@ from pathlib import Path
 from dataprep_assets.annotations.record import AnnotationsRecord, EvaluationRecord
 from dataprep_assets.builds.manifest import Amount, FileHash, SourceCounts
 from dataprep_assets.cache.store import Store
-from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.selection.example_pool import ShardGroup
 from dataprep_assets.sources.model import SourceRecord
-from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
 from dataprep_assets.tokenization.record import TokensRecord
 from dataprep_assets.tokenization.vocabulary import LoadedTokenizer
 
@@ -37,12 +35,6 @@ class PreparedSource:
             ShardGroup(source=name, file=file, conversations=shard, tokens=ids, annotations=more)
             for (file, shard), ids, more in zip(shards, tokens, annotations, strict=True)
         ]
-
-    @property
-    def templated(self) -> bool:
-        """Whether a chat template writes any of its rows."""
-        kinds = {FORMATS[name].kind for name in self.conversations.format_names}
-        return not self.source.layout and not kinds <= OWN_LAYOUTS.keys()
 
     def counts(self) -> SourceCounts:
         """What is known of it before the training set is chosen."""

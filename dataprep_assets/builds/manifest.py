@@ -16,7 +16,9 @@ MANIFEST, PROVENANCE, REJECTS, CARD = (
     "rejected.jsonl",
     "README.md",
 )
-FINDINGS = "findings.parquet"
+FINDINGS, PROMPTS = "findings.parquet", "prompts.jsonl"
+BUILD_KEY = "dataprep_build"
+"""Where the card's lines note the build's id in a checkpoint's `tokenizer_config.json`."""
 POINTER = "latest.json"
 """Where builds are pushed to, it names the newest."""
 
@@ -83,6 +85,21 @@ class TokenizerFacts(BaseModel, frozen=True):
     stop_ids: list[int]
 
 
+class SavedTemplate(BaseModel, frozen=True):
+    """A chat template in `tokenizer/`, and the sources whose prompts it writes."""
+
+    name: str
+    sources: list[str]
+    defaults: list[str]
+    """What it supplies unless a caller does: `system_prompt`, and the names of variables."""
+    needs: list[str]
+    """The variables that some rows have, and that a caller has to send to be asked as they were."""
+    columns: list[str]
+    """The same for the columns that a layout writes into a prompt."""
+    thinking: dict[str, bool | str]
+    """Its thinking switch, in the position that it has by default."""
+
+
 class _Versioned(BaseModel, frozen=True):
     """All that a later format is sure to have."""
 
@@ -104,6 +121,8 @@ class Manifest(_Versioned, frozen=True):
     evaluation_commits: dict[str, str] = {}
     """The commit that was read, of each that is a data set on the Hub."""
     tokenizer: TokenizerFacts
+    templates: list[SavedTemplate] = []
+    """The default is first. A build of raw text has none."""
     engines: list[str]
     engine_notes: list[str]
     export_remarks: dict[str, str] = {}

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from dataprep_assets.builds.manifest import BUILD_KEY
+
 _PIPELINE_SETTINGS = ("add_prefix_space", "legacy", "from_slow", "fix_mistral_regex", "backend")
 """They have had their effect on `tokenizer.json`, and a loader would apply them again."""
 _LOADING_SETTINGS = ("is_local", "local_files_only")
@@ -12,6 +14,7 @@ def portable_config(config_file: bytes, tokenizer_file: bytes) -> bytes:
     """transformers 5 writes two things that 4 cannot read: its class names, and extra special
     tokens as a list. And a model's own class builds another pipeline in each of the two."""
     config: dict[str, Any] = json.loads(config_file)
+    config.pop(BUILD_KEY, None)  # It is an earlier build's, if the tokenizer is a checkpoint's.
     if isinstance(config.get("extra_special_tokens"), list):
         config["additional_special_tokens"] = config.pop("extra_special_tokens")
     if named := config.pop("model_specific_special_tokens", None):

@@ -1,9 +1,11 @@
 """A build's `tokenizer/`, and what the manifest says of it."""
 
+import json
 from pathlib import Path
 
 from dataprep_assets.builds.inputs import Inputs
 from dataprep_assets.builds.manifest import TokenizerFacts
+from dataprep_assets.builds.serving import Serving
 from dataprep_assets.builds.tokenizer_config import portable_config
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.tokenization.template.template_text import read_template
@@ -13,27 +15,39 @@ _CONFIG = "tokenizer_config.json"
 
 
 def write_tokenizer(
-    folder: Path, recipe: Recipe, inputs: Inputs, vocabulary: Vocabulary
+    folder: Path, recipe: Recipe, inputs: Inputs, vocabulary: Vocabulary, serving: Serving
 ) -> TokenizerFacts:
-    files, info = vocabulary.files(), vocabulary.info
+    facts, files = _facts(inputs, vocabulary, serving), vocabulary.files()
     files[_CONFIG] = portable_config(files[_CONFIG], files.pop(BACKEND_FILE))
-    # Where sources differ, the template to chat with is the recipe's own.
-    choices = {prepared.source.chat_template for prepared in inputs.sources if prepared.templated}
-    if choice := choices.pop() if len(choices) == 1 else recipe.chat_template:
+    generation = {"eos_token_id": facts.stop_ids, "pad_token_id": facts.pad_id}
+    files["generation_config.json"] = f"{json.dumps(generation)}\n".encode()
+    texts = serving.texts
+    if not texts and recipe.chat_template:  # No row is a chat.
+        texts = {"default": read_template(recipe.chat_template, recipe.folder)}
+    if texts:
         files = {name: content for name, content in files.items() if not name.endswith(".jinja")}
-        files["chat_template.jinja"] = read_template(choice, recipe.folder).encode()
+    for name, text in texts.items():
+        path = "chat_template" if name == "default" else f"additional_chat_templates/{name}"
+        files[f"{path}.jinja"] = text.encode()
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    stop_words: dict[str, list[int]] = {}
+    return facts
+
+
+def _facts(inputs: Inputs, vocabulary: Vocabulary, serving: Serving) -> TokenizerFacts:
+    info, stop_words = vocabulary.info, dict[str, list[int]]()
     for prepared in inputs.sources:
         stop_words |= prepared.tokens.stop_words if prepared.tokens else {}
-    single = [ids[0] for ids in stop_words.values() if len(ids) == 1]
+    stop_ids = {
+        info.added[vocabulary.token("eos_token")],
+        *info.generation_stop_ids,
+        *(ids[0] for w, ids in stop_words.items() if len(ids) == 1 and w not in serving.not_stops),
+        *(prompt.stop for prompt in serving.prompts if prompt.stop is not None),
+    }
     return TokenizerFacts(
         **info.model_dump(include=set(TokenizerFacts.model_fields)),
         pad_id=info.added[vocabulary.token("pad_token")],
         stop_words=stop_words,
-        stop_ids=sorted(
-            {info.added[vocabulary.token("eos_token")], *info.generation_stop_ids, *single}
-        ),
+        stop_ids=sorted(stop_ids),
     )

@@ -4,9 +4,15 @@ from dataprep_assets.conversations.messages.roles import ROLES
 from dataprep_assets.importers.draft import Draft
 from dataprep_assets.importers.section import Keys, Section
 from dataprep_assets.importers.source_keys import message_keys, role_names, without_empty
+from dataprep_assets.recipe.layouts import PRESETS
 
-_CONVERSATIONS: dict[str, str | Keys] = {
-    "vicuna_v1.1": "vicuna",
+_CONVERSATIONS: dict[str, Keys] = {
+    # axolotl encodes each message alone, where the built-in layout encodes as a server does.
+    "vicuna_v1.1": PRESETS["vicuna"]
+    | {
+        "user": "USER: {content} ",
+        "assistant": [{"text": "ASSISTANT:", "train": False}, PRESETS["vicuna"]["assistant"][1]],
+    },
     "chatml": {
         "default_system": "You are a helpful assistant.",
         "system": "<|im_start|>system\n{content}<|im_end|>\n",

@@ -98,8 +98,11 @@ def _result(pipeline: Pipeline, recipe: Recipe, run_id: str | None) -> RunResult
         for prepared in (sources if manifest else ())
         for rows in NamedSplits.of(prepared.source, prepared.conversations).described()
     ]
-    if len({prepared.source.chat_template for prepared in sources if prepared.templated}) > 1:
-        notes.append("The sources' chat templates differ. The build's tokenizer has the recipe's.")
+    if manifest and manifest.templates[1:]:
+        notes.append(
+            "The sources' chat templates differ. The tokenizer's default is that of "
+            f"{', '.join(manifest.templates[0].sources)}, and the card names the others."
+        )
     if manifest:
         notes += [f"Using a reference engine: {note}" for note in manifest.engine_notes]
     if manifest and manifest.tokenizer.resize_embeddings:

@@ -1,5 +1,6 @@
 """The piecewise layout's settings, and the prompt styles that are only data for it."""
 
+from collections.abc import Sequence
 from string import Formatter
 from typing import Annotated, Any, Literal, Self
 
@@ -46,6 +47,12 @@ class Piece(Settings):
             pairs.append((literal, name and fold(name)))
         return pairs
 
+    def applies(self, columns: dict[str, str]) -> bool:
+        """Whether `when` and `unless` let it be written."""
+        if self.when and not columns.get(self.when, "").strip():
+            return False
+        return not (self.unless and columns.get(self.unless, "").strip())
+
 
 Pieces = OneOrMore[Annotated[Piece, or_just("text")]]
 
@@ -70,10 +77,13 @@ class PiecewiseSettings(Settings):
 
     def columns(self) -> set[str]:
         """The row's columns that the pieces read."""
-        pieces = (*self.system, *self.user, *self.assistant)
-        names = {name for piece in pieces for _, name in piece.placeholders()}
-        columns = {name.removeprefix(COLUMN_PREFIX) for name in names - OWN_PLACEHOLDERS if name}
-        return columns | {name for piece in pieces for name in (piece.when, piece.unless) if name}
+        return columns_of((*self.system, *self.user, *self.assistant))
+
+
+def columns_of(pieces: Sequence[Piece]) -> set[str]:
+    names = {name for piece in pieces for _, name in piece.placeholders()}
+    columns = {name.removeprefix(COLUMN_PREFIX) for name in names - OWN_PLACEHOLDERS if name}
+    return columns | {name for piece in pieces for name in (piece.when, piece.unless) if name}
 
 
 _ALPACA_TASK = "Below is an instruction that describes a task"
@@ -92,10 +102,12 @@ PRESETS: dict[str, dict[str, Any]] = {
                 "text": f"{_ALPACA_TASK}, paired with an input that provides further context. "
                 f"{_ALPACA_ASK}{{instruction}}\n\n### Input:\n{{input}}\n\n### Response:\n",
                 "when": "input",
+                "joined": True,
             },
             {
                 "text": f"{_ALPACA_TASK}. {_ALPACA_ASK}{{content}}\n\n### Response:\n",
                 "unless": "input",
+                "joined": True,
             },
         ],
         "assistant": "{content}{eos}",
@@ -105,9 +117,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "assistant. The assistant gives helpful, detailed, and polite answers to the user's "
         "questions.",
         "system": "{content} ",
-        "user": "USER: {content} ",
+        "user": {"text": "USER: {content} ", "joined": True},
         "assistant": [
-            {"text": "ASSISTANT:", "train": False},
+            {"text": "ASSISTANT:", "train": False, "joined": True},
             {"text": " {content}{eos}", "joined": True},
         ],
     },

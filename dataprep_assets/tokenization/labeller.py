@@ -20,7 +20,10 @@ from dataprep_assets.tokenization.examples import Example, Layout
 from dataprep_assets.tokenization.overlength import OverlengthPolicy
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS, PiecewiseLayout
 from dataprep_assets.tokenization.template.layout import TemplateLayout
-from dataprep_assets.tokenization.template.row_arguments import with_usable_arguments
+from dataprep_assets.tokenization.template.row_arguments import (
+    stored_arguments,
+    with_usable_arguments,
+)
 from dataprep_assets.tokenization.template.template_text import (
     check_arguments,
     template_for,
@@ -34,6 +37,7 @@ from dataprep_assets.tokenization.token_table import (
     Outcome,
     batch_table,
     outcome_table,
+    with_arguments,
     with_origins,
     with_outcomes,
 )
@@ -136,7 +140,7 @@ class Labeller:
     ) -> pa.Table:
         examples: list[Example] = []
         numbers: list[int] = []
-        outcomes = []
+        outcomes, arguments = [], {}
         for row, conversation in rows:
             try:
                 given = self.prepared(conversation, repairs)
@@ -148,6 +152,8 @@ class Labeller:
                 raise overdue.at(source_rows[row]) from None
             examples += found
             numbers += [row] * len(found)
+            if given[0].template_arguments or given[-1].template_arguments:
+                arguments[row] = stored_arguments(given)
         if not examples:
             return outcome_table(outcomes)
 
@@ -169,7 +175,13 @@ class Labeller:
                 )
         endings = [example.ending for example in examples]
         table = batch_table(batch, row=row_of, part=parts, length=lengths, ending=endings)
-        return with_outcomes(table, irregular, outcomes) if outcomes else table
+        table = with_outcomes(table, irregular, outcomes) if outcomes else table
+        return with_arguments(table, arguments) if arguments else table
+
+    def examples(self, stored: Conversation) -> list[Example]:
+        """A conversation's examples as text, before any is cut."""
+        given = self.prepared(stored, Counter())
+        return [example for chat in given for example in self._examples(chat, Counter())]
 
     def agrees(self, sample: Sequence[Conversation]) -> bool:
         """Whether the engines in use give some conversations what the reference engines give."""
@@ -177,7 +189,7 @@ class Labeller:
         for stored in sample:
             try:
                 for conversation in self.prepared(stored, Counter()):
-                    layout = self._layout(conversation)
+                    layout = self.layout_for(conversation)
                     if isinstance(layout, TemplateLayout) and not layout.agrees(conversation):
                         return False
                     texts += [e.text[:20_000] for e in self._examples(conversation, Counter())]
@@ -185,7 +197,7 @@ class Labeller:
                 continue
         return self.encoder.agrees(texts)
 
-    def _layout(self, conversation: Conversation) -> Layout:
+    def layout_for(self, conversation: Conversation) -> Layout:
         layout = self._by_tools[bool(conversation.tools)]
         if isinstance(layout, RecipeError):
             wants = "takes no tools" if conversation.tools else "needs tools, and the row has none"
@@ -204,7 +216,7 @@ class Labeller:
         if conversation.template_arguments:
             conversation = with_usable_arguments(conversation, self._variables, repairs)
         uses_tools = conversation.tools or "tool" in [m.role for m in conversation.messages]
-        if uses_tools and isinstance(layout := self._layout(conversation), TemplateLayout):
+        if uses_tools and isinstance(layout := self.layout_for(conversation), TemplateLayout):
             conversation = without_doubled_markup(conversation, layout.dialect, repairs)
         if switch := self._thinking_switch(conversation):
             return switch.set_for(conversation, self._settings, repairs)
@@ -212,14 +224,14 @@ class Labeller:
 
     def _thinking_switch(self, conversation: Conversation) -> ThinkingSwitch | None:
         """The one that is left for a row's reasoning to set. A prompt has no answer to tell."""
-        layout = self._layout(conversation)
+        layout = self.layout_for(conversation)
         if self._plan.kind is Kind.PROMPT or not isinstance(layout, TemplateLayout):
             return None
         switch = layout.thinking_switch
         return None if switch and switch.name in (conversation.template_arguments or ()) else switch
 
     def _examples(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:
-        layout = self._layout(conversation)
+        layout = self.layout_for(conversation)
         if self._preference and isinstance(layout, TemplateLayout):
             return preference.sides(conversation, layout, repairs)
         return layout.examples(conversation, repairs)
@@ -266,7 +278,7 @@ class Labeller:
         except Rejected as rejected:
             return Outcome(row, 0, rejected.with_traceback(None), length)
         (conversation,) = self.prepared(conversation, Counter())
-        layout = self._layout(conversation)
+        layout = self.layout_for(conversation)
         assert isinstance(layout, TemplateLayout)
         columns = preference.trainer_columns(conversation, layout)
         ending = max(examples[index].ending for index in indexes)

@@ -97,16 +97,14 @@ class PiecewiseLayout:
         fields: dict[str, Any],
         repairs: Counter[str],
     ) -> MessageSpans:
-        values = {name: _text(value) for name, value in fields.items()}
+        values = {name: column_text(value) for name, value in fields.items()}
         content = inline_reasoning(message)
         repairs[Repair.REASONING_INLINED] += bool(
             message.reasoning and message.think_opening is None
         )
         spans, written = MessageSpans([]), []
         for piece, placeholders in self._pieces.get(message.role, ()):
-            if (piece.when and not values.get(piece.when, "").strip()) or (
-                piece.unless and values.get(piece.unless, "").strip()
-            ):
+            if not piece.applies(values):
                 continue
             start = builder.size
             if piece.ids:
@@ -191,5 +189,5 @@ def _column(values: dict[str, str], placeholder: str) -> str:
     return values[name]
 
 
-def _text(value: Any) -> str:
+def column_text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else as_json(value)

@@ -65,7 +65,7 @@ class PromptLabeller(Labeller):
         return [self._template(conversation).prompt(conversation, repairs)]
 
     def _template(self, conversation: Conversation) -> TemplateLayout:
-        layout = self._layout(conversation)
+        layout = self.layout_for(conversation)
         assert isinstance(layout, TemplateLayout)
         return layout
 

@@ -27,6 +27,7 @@ SCHEMA = pa.schema(
         "ending": pa.int8(),
         "checksum": pa.uint64(),  # Taken when the ids were seen to spell the text.
         "trainer_columns": pa.string(),  # Of a prompt or of preference data, as JSON.
+        "arguments": pa.string(),  # The row's own template variables. See `stored_arguments`.
         "reason": pa.string(),
         "detail": pa.string(),
         "cause": pa.string(),
@@ -90,6 +91,12 @@ def with_outcomes(table: pa.Table, replaced: Flags, outcomes: Sequence[Outcome])
     order = order[~np.isin(order, np.flatnonzero(replaced))]
     runs = np.split(order, np.flatnonzero(np.diff(order) != 1) + 1)
     return pa.concat_tables([both.slice(run[0], len(run)) for run in runs])
+
+
+def with_arguments(table: pa.Table, arguments: dict[int, str]) -> pa.Table:
+    """`arguments` is by the table's `row`."""
+    values = pa.array(map(arguments.get, to_numpy(table["row"]).tolist()), pa.string())
+    return table.set_column(SCHEMA.get_field_index("arguments"), "arguments", values)
 
 
 def with_origins(table: pa.Table, rows: Sequence[tuple[int, Conversation]]) -> pa.Table:

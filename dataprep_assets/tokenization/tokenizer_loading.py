@@ -79,17 +79,14 @@ def _load(
     added = {token.content: index for index, token in tokenizer.added_tokens_decoder.items()}
     inside = _inside(settings, location)
     if not tokenizer.chat_template:  # An older multimodal model keeps it with its processor.
-        tokenizer.chat_template = _config(inside / "chat_template.json").get("chat_template")
+        tokenizer.chat_template = read_config(inside / "chat_template.json").get("chat_template")
     templates = tokenizer.chat_template or {}
-    model = _config(inside / "config.json")
+    model = read_config(inside / "config.json")
     text_model = model.get("text_config") or model
     embedding_rows = text_model.get("vocab_size")
     text = backend.to_str().encode()
     spelled = spellings(orjson.loads(text))
     from_recipe = {token.text for token in settings.added_tokens}
-    # As transformers does, which makes a missing generation config from the model's.
-    generation = _config(inside / "generation_config.json") or model
-    stop_ids = generation.get("eos_token_id", text_model.get("eos_token_id")) or []
     info = TokenizerInfo(
         commit=commit,
         vocab_size=len(spelled),
@@ -107,7 +104,7 @@ def _load(
         ],
         recipe_ids=sorted(added[token] for token in from_recipe),
         start_ids=marked["input_ids"][: marked["special_tokens_mask"].index(0)],
-        generation_stop_ids=stop_ids if isinstance(stop_ids, list) else [stop_ids],
+        generation_stop_ids=generation_stop_ids(inside),
         templates={"default": templates} if isinstance(templates, str) else templates,
     )
     with tempfile.TemporaryDirectory() as saved:
@@ -182,7 +179,15 @@ def _extend(tokenizer: Any, settings: TokenizerSettings) -> dict[str, str]:
     return fallbacks
 
 
-def _config(path: Path) -> dict[str, Any]:
+def generation_stop_ids(folder: Path) -> list[int]:
+    """As transformers reads them, which makes a missing generation config from the model's."""
+    model = read_config(folder / "config.json")
+    generation = read_config(folder / "generation_config.json") or model
+    ids = generation.get("eos_token_id", (model.get("text_config") or model).get("eos_token_id"))
+    return [ids] if isinstance(ids, int) else ids or []
+
+
+def read_config(path: Path) -> dict[str, Any]:
     try:  # Not with orjson, which refuses the `Infinity` of some models' configs.
         return dict(json.loads(path.read_bytes())) if path.is_file() else {}
     except (ValueError, TypeError):

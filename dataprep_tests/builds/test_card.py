@@ -16,7 +16,11 @@ def test_the_card_states_counts_rejects_and_the_trainers_that_fit(project):
     assert "| Resize the embeddings | No |" in card
     assert {"axolotl", "LLaMA-Factory", "TRL SFTTrainer"} < set(snippets(build))
     packed = project.build(numbered_chats(5), packing=True)
-    assert list(snippets(packed)) == ["Load", "transformers Trainer", "TRL SFTTrainer"]
+    assert list(snippets(packed))[1:] == [
+        "transformers Trainer",
+        "TRL SFTTrainer",
+        "Save and serve",
+    ]
 
 
 def test_the_card_lists_what_warned_and_then_counts_what_passed(project):

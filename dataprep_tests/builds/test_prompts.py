@@ -111,7 +111,6 @@ def test_the_length_counts_tools_and_template_arguments(project):
     wanted = oracle_length(asked, tools=TOOLS, chat_template=template.read_text(), **arguments)
     assert lengths(build) == [wanted]
     assert build.reasons() == {2: "unsupported_content"}
-    assert "chat_template_kwargs={'enable_thinking': False}" in snippets(build)["TRL GRPOTrainer"]
 
 
 def test_a_prompt_that_is_too_long_is_dropped_or_loses_old_turns(project):

@@ -1,8 +1,11 @@
 """The data card's own lines, run with a tiny random model."""
 
+import re
+
 import pytest
 
 from dataprep_tests.builds.samples import PAIRS, TOOL_PAIRS, labelled, snippets
+from dataprep_tests.serving.asking import verify
 from dataprep_tests.support import SMOLLM2, numbered_chats, reference_tokenizer, trl_template
 
 pytestmark = pytest.mark.slow
@@ -81,6 +84,22 @@ def test_our_labels_reach_the_model_and_packing_keeps_the_loss(project, tiny, he
     assert abs(loss(run(packs, heading)[0]) - loss(plain)) > 1e-3  # Ten times the tolerance.
 
 
+def test_a_checkpoint_of_the_cards_lines_names_its_build_and_asks_as_it(project, tiny, monkeypatch):
+    build = project.build(numbered_chats(2), tokenizer=tiny, layout="vicuna")
+    trainer, _ = run(build, "TRL SFTTrainer")
+    monkeypatch.chdir(project.folder)
+    exec(
+        re.search(r"trainer\.save_model.*", (build.folder / "README.md").read_text())[0],
+        {"trainer": trainer},
+    )
+    status, output = verify(build, "--model", "model")
+    assert (status, f"trained on build {build.manifest['id']}." in output) == (0, True), output
+    assert verify(build, "--model", tiny)[0] == 1
+
+    again = project.build(numbered_chats(2), tokenizer="model", name="again")
+    assert "dataprep_build" not in (again.folder / "tokenizer/tokenizer_config.json").read_text()
+
+
 @pytest.mark.parametrize("name", ["DPO", "KTO"])
 @pytest.mark.parametrize("rich", [False, True])
 def test_trl_tokenizes_preference_rows_as_we_measured_them(project, tiny, name, rich):
@@ -114,7 +133,10 @@ def test_the_nanotron_loader_shifts_our_labels(project):
 
 def test_grpo_gets_the_prompts_as_we_measured_them_and_its_reward_a_kept_column(project, tiny):
     rows = [{"question": f"What is {n} + {n}?", "answer": str(2 * n)} for n in (4, 50)]
-    build = project.build(rows, {"format": "prompt", "keep_columns": "answer"}, tokenizer=tiny)
+    template = project.write("own.jinja", "{{ tone }}" + reference_tokenizer(SMOLLM2).chat_template)
+    settings = {"chat_template": template, "template_arguments": {"tone": "Be dry."}}
+    source = {"format": "prompt", "keep_columns": "answer"}
+    build = project.build(rows, source, tokenizer=tiny, **settings)
     small = {"num_generations": 2, "per_device_train_batch_size": 4, "max_completion_length": 4}
     trainer, batch = run(build, "TRL GRPOTrainer", **small)
     lengths = [place["length"] for place in build.provenance]

@@ -4,11 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dataprep_assets.builds.card.markdown import block, code, prose, table
+from dataprep_assets.builds.card.serving_section import serving_section
 from dataprep_assets.builds.card.trainer_lines import load_section, model_name
 from dataprep_assets.builds.exports import EXPORTS
 from dataprep_assets.builds.exports.base import Export
 from dataprep_assets.builds.kinds import kind_of
-from dataprep_assets.builds.manifest import FINDINGS, MANIFEST, PROVENANCE, REJECTS, Manifest
+from dataprep_assets.builds.manifest import (
+    FINDINGS,
+    MANIFEST,
+    PROMPTS,
+    PROVENANCE,
+    REJECTS,
+    Manifest,
+)
 
 
 def data_card(manifest: Manifest, build: Path, pushed_to: str | None = None) -> str:
@@ -21,6 +29,7 @@ def data_card(manifest: Manifest, build: Path, pushed_to: str | None = None) -> 
         *_contents(manifest),
         *_whereabouts(build, pushed_to),
         *_trainers(manifest, build),
+        *serving_section(manifest, build),
         *_sources(manifest),
         *_findings(manifest),
         *_verdicts(manifest),
@@ -154,9 +163,10 @@ def _tokenizer(manifest: Manifest) -> Iterator[str]:
 
 
 def _files(manifest: Manifest) -> Iterator[str]:
-    at_home = {
+    optional = {
         REJECTS: "Everything that was left out, with its file, row and reason.",
         FINDINGS: "Where the screens found something, without the text.",
+        PROMPTS: "Sampled chats with their trained ids, which `dataprep verify` asks a model.",
     }
     listed = {file.name for file in manifest.files}
     splits = "The rows, as Arrow streams. `pyarrow.ipc.open_file` does not open those."
@@ -165,9 +175,9 @@ def _files(manifest: Manifest) -> Iterator[str]:
         ("Path", "Holds"),
         [
             (", ".join(code(f"{name}/") for name in manifest.splits), splits),
-            ("`tokenizer/`", "The tokenizer as used, with added tokens and the template."),
+            ("`tokenizer/`", "The tokenizer as used, with added tokens, templates and stop ids."),
             (code(PROVENANCE), "Each example's source, file and row."),
-            *((code(name), holds) for name, holds in at_home.items() if name in listed),
+            *((code(name), holds) for name, holds in optional.items() if name in listed),
             (code(MANIFEST), "The recipe, versions, checksums, counts and verdicts."),
             *(
                 (code(path.as_posix()), e.holds + manifest.export_remarks.get(e.path, ""))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dataprep_assets.builds.card.markdown import block
-from dataprep_assets.builds.manifest import Manifest
+from dataprep_assets.builds.manifest import BUILD_KEY, Manifest
 
 
 def _tokenizer_settings(manifest: Manifest) -> dict[str, object]:
@@ -15,6 +15,13 @@ def _tokenizer_settings(manifest: Manifest) -> dict[str, object]:
 
 def model_name(manifest: Manifest) -> str:
     return str(_tokenizer_settings(manifest)["name"])
+
+
+def unsaved_arguments(manifest: Manifest) -> dict[str, object]:
+    """The recipe's `template_arguments` for which the build's template has no default."""
+    saved = {name for template in manifest.templates for name in template.defaults}
+    arguments = manifest.recipe["sources"][0]["template_arguments"]
+    return {name: value for name, value in arguments.items() if name not in saved}
 
 
 def load_section(manifest: Manifest, build: Path) -> Iterator[str]:
@@ -30,6 +37,7 @@ def load_section(manifest: Manifest, build: Path) -> Iterator[str]:
         "data = load_from_disk(build)",
         f"tokenizer = AutoTokenizer.from_pretrained(build + '/tokenizer'{trust})",
         "tokenizer.padding_side = 'right'",
+        f"tokenizer.init_kwargs[{BUILD_KEY!r}] = {manifest.id!r}  # Checkpoints will name it.",
         "# Any model with this vocabulary will do.",
         f"model = AutoModelForCausalLM.from_pretrained({model_name(manifest)!r}{revision}{trust})",
         *[f"model.resize_token_embeddings({facts.vocab_size})"] * facts.resize_embeddings,

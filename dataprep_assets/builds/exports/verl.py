@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from dataprep_assets.annotations.row_keys import GROUND_TRUTHS
 from dataprep_assets.builds.card.markdown import block, code, yaml_text
+from dataprep_assets.builds.card.trainer_lines import unsaved_arguments
 from dataprep_assets.builds.exports.base import Export
 from dataprep_assets.builds.exports.staged_build import StagedBuild
 from dataprep_assets.builds.kinds.prompt import ground_truth_column
@@ -107,7 +108,7 @@ def _section(manifest: Manifest, build: Path) -> Iterator[str]:
             f"`ground_truth` is empty: no kept column is {' or '.join(map(code, GROUND_TRUTHS))}."
         )
     files = {split: build / "exports" / "verl" / f"{split}.parquet" for split in manifest.splits}
-    arguments = manifest.recipe["sources"][0]["template_arguments"]
+    arguments = unsaved_arguments(manifest)
     yield "## verl"
     yield (
         f"Add this to your config. {truth} Other kept columns are in `extra_info`. It takes tools "

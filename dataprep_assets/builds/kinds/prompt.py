@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dataprep_assets.annotations.row_keys import GROUND_TRUTHS
 from dataprep_assets.builds.card.markdown import code
-from dataprep_assets.builds.card.trainer_lines import training_call
+from dataprep_assets.builds.card.trainer_lines import training_call, unsaved_arguments
 from dataprep_assets.builds.example_batch import TokenShard
 from dataprep_assets.builds.kinds.kept_columns import widened
 from dataprep_assets.builds.kinds.messages import MessagesKind, messages_type, template_columns
@@ -88,7 +88,7 @@ class Prompt(MessagesKind):
 
     def trainer_sections(self, manifest: Manifest, build: Path) -> Iterator[str]:
         kept = [name for name in manifest.columns if name not in _OWN_COLUMNS]
-        arguments = manifest.recipe["sources"][0]["template_arguments"]
+        arguments = unsaved_arguments(manifest)
         config = f"**settings, chat_template_kwargs={arguments!r}" if arguments else "**settings"
         yield "## TRL GRPOTrainer"
         yield (

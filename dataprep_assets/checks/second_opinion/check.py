@@ -1,10 +1,8 @@
 """The check `second_opinion`: a sample of the build, compared with what transformers gives."""
 
-import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 from dataprep_assets.builds.inputs import PreparedSource
 from dataprep_assets.builds.kinds import kind_of
@@ -12,6 +10,7 @@ from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.store import Receipt, Store
 from dataprep_assets.checks.accounting import OUR_FAULT
 from dataprep_assets.checks.evidence import BuildEvidence
+from dataprep_assets.checks.parity.tokenizer_folder import BuildTokenizer, load_saved
 from dataprep_assets.checks.second_opinion.reference import TemplateReference
 from dataprep_assets.checks.second_opinion.sample import Sampled, sample
 from dataprep_assets.checks.second_opinion.trained_text import (
@@ -26,17 +25,13 @@ from dataprep_assets.checks.second_opinion.trained_text import (
 from dataprep_assets.checks.verdicts import Offender, Verdict, proof
 from dataprep_assets.checks.written_examples import IGNORED
 from dataprep_assets.conversations.formats import FORMATS
-from dataprep_assets.conversations.model import Conversation, Kind
+from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.execution.tasks import Task
 from dataprep_assets.reasons import Repair
 from dataprep_assets.recipe.source import Source
-from dataprep_assets.tokenization.tasks import labeller_for, plan_for
+from dataprep_assets.tokenization.tasks import labeller_for, plan_for, templates_for
 from dataprep_assets.tokenization.template.template_text import template_for
 
-_SHIPPED = {
-    "default": "chat_template.jinja",
-    "tool_use": "additional_chat_templates/tool_use.jinja",
-}
 _BEFORE_LAYOUT = {
     Repair.CALLS_FROM_TEXT,
     Repair.DOUBLED_TOKEN_REMOVED,
@@ -53,19 +48,11 @@ class _Opinion(Receipt, frozen=True):
 
 
 @dataclass(frozen=True)
-class _Tokenizer:
-    """A build's `tokenizer/`. Equal checksums mean equal tokenizers, whichever build has them."""
-
-    checksums: tuple[str, ...]
-    added: tuple[str, ...]
-    folder: Path = field(compare=False)
-
-
-@dataclass(frozen=True)
 class _Case:
     source: Source
     tokenized: bool
-    tokenizer: _Tokenizer
+    tokenizer: BuildTokenizer
+    added: tuple[str, ...]
     templates: dict[str, str]
     stop_words: list[str]
     max_length: int
@@ -77,18 +64,17 @@ class _Case:
 def second_opinion(evidence: BuildEvidence) -> Verdict:
     """Sampled examples are what transformers makes of their chats, and train the answers."""
     manifest, examples = evidence.manifest, sample(evidence)
-    names = ("tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json")
-    checksums = tuple(file.checksum for file in manifest.files if file.name in names)
     added = tuple(token.text for token in evidence.recipe.tokenizer.added_tokens)
-    tasks, sources = [], evidence.sources()
-    for prepared in sources:
+    tasks = []
+    for prepared in evidence.sources():
         source, sampled = prepared.source, examples[prepared.source.name]
         assert prepared.tokens
         case = _Case(
             source,
             kind_of(manifest).tokenized,
-            _Tokenizer(checksums, added, evidence.folder / "tokenizer"),
-            _templates(evidence, prepared, sources),
+            BuildTokenizer.of(evidence.folder, manifest),
+            added,
+            templates_for(evidence.recipe, source, evidence.tokenizer()),
             list(prepared.tokens.stop_words),
             manifest.max_length,
             sampled,
@@ -124,35 +110,15 @@ def _given(
     return given
 
 
-def _templates(
-    evidence: BuildEvidence, prepared: PreparedSource, sources: list[PreparedSource]
-) -> dict[str, str]:
-    """Those that the build ships, unless its sources have different ones."""
-    if not prepared.templated:
-        return {}
-    if len({other.source.chat_template for other in sources if other.templated}) > 1:
-        return plan_for(evidence.recipe, prepared.source, Kind.CHAT, evidence.tokenizer()).templates
-    paths = {name: evidence.folder / "tokenizer" / file for name, file in _SHIPPED.items()}
-    return {name: path.read_bytes().decode() for name, path in paths.items() if path.is_file()}
-
-
 @lru_cache(maxsize=4)
-def _reference_tokenizer(tokenizer: _Tokenizer) -> ReferenceTokenizer:
-    """Not `AutoTokenizer`: a worker that has rendered a template has imported all but that."""
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    from transformers import PreTrainedTokenizerFast
-
-    # Without the last argument it parses all of tokenizer.json again, for tokens that it has.
-    loaded = PreTrainedTokenizerFast.from_pretrained(
-        tokenizer.folder, local_files_only=True, added_tokens_decoder={}
-    )
-    return ReferenceTokenizer(loaded, tokenizer.added)
+def _reference_tokenizer(tokenizer: BuildTokenizer, added: tuple[str, ...]) -> ReferenceTokenizer:
+    return ReferenceTokenizer(load_saved(tokenizer).loaded, added)
 
 
 def _judge(store: Store, key: str, case: _Case) -> _Opinion:
     references = {
         tools: TemplateReference(
-            _reference_tokenizer(case.tokenizer),
+            _reference_tokenizer(case.tokenizer, case.added),
             case.source,
             case.max_length,
             text,
@@ -179,7 +145,7 @@ def _fault(
     columns, source, chat = example.columns, case.source, given[0]
     if not case.tokenized:
         return messages_fault(turns_of(chat, source), chat, columns, example.cut)
-    tokenizer, role = _reference_tokenizer(case.tokenizer), chat.messages[0].role
+    tokenizer, role = _reference_tokenizer(case.tokenizer, case.added), chat.messages[0].role
     trained = (columns["labels"] != IGNORED).tolist()
     published = Published(example.part, columns["input_ids"].tolist(), trained)
     if role == "text":
@@ -191,4 +157,4 @@ def _fault(
     if source.layout:
         return layout_fault(tokenizer, source.layout, turns_of(chat, source), published)
     reference = references.get(bool(chat.tools))
-    return reference.fault(given, published) if reference else "the build has no chat template"
+    return reference.fault(given, published) if reference else "it has no chat template"

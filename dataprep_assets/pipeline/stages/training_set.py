@@ -17,6 +17,7 @@ from dataprep_assets.checks import accounting, build, drift
 from dataprep_assets.checks.build_content import build_content
 from dataprep_assets.checks.evidence import BuildEvidence
 from dataprep_assets.checks.exports import exportable_rows
+from dataprep_assets.checks.parity.check import prompt_parity
 from dataprep_assets.checks.second_opinion.check import second_opinion
 from dataprep_assets.checks.verdicts import Check, Verdict, checks_from
 from dataprep_assets.errors import DataprepError
@@ -117,6 +118,7 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
             accounting.row_accounting,
             build_content,
             second_opinion,
+            prompt_parity,
             accounting.split_leakage,
             *([build.contamination_rate] if recipe.decontaminate else []),
             *([exportable_rows] if hosted_exports(recipe) else []),

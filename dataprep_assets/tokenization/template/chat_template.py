@@ -38,15 +38,16 @@ class ChatTemplate:
     ) -> None:
         source = with_date(source, settings.template_date)
         # A stand-in for a missing BOS is offered only to a template that fails without one.
-        for tokens in (info.special_tokens, info.fallbacks | info.special_tokens):
-            variables = {**tokens, **settings.template_arguments}
+        missing = {k: v for k, v in info.fallbacks.items() if k not in info.special_tokens}
+        for stand_ins in ({}, missing):
+            variables = {**stand_ins, **info.special_tokens, **settings.template_arguments}
             self.reference = reference_renderer(source, variables)
             if dialect := probe_dialect(self.reference, source, tools=tools):
                 break
         else:
             chat = "chat with tools" if tools else "plain chat"
             raise RecipeError(f"The chat template cannot write a {chat}: {self._failure(tools)}")
-        self.dialect = dialect
+        self.dialect, self.stand_ins = dialect, stand_ins
         self.delimiters = probe_delimiters(self.reference, dialect, info)
         self.fastest: Render = self.reference
         """The fast engine if it agrees with the reference on some probes, else the reference."""

@@ -63,7 +63,7 @@ class TemplateLayout:
         fast: bool,
     ) -> None:
         template = ChatTemplate(source, settings, vocabulary.info, tools=tools, fast=fast)
-        self._template = template
+        self.template = template
         self._source, self._settings, self._control = source, settings, vocabulary.control
         self._engines, self._limit = template.engines, limit
         self.dialect, self._delimiters = template.dialect, template.delimiters
@@ -88,7 +88,7 @@ class TemplateLayout:
     def thinking_switch(self) -> ThinkingSwitch | None:
         """The template's, unless its arguments set it."""
         stated = self._settings.template_arguments
-        return probe_thinking_switch(self._template, self._source, stated)
+        return probe_thinking_switch(self.template, self._source, stated)
 
     def with_arguments(self, arguments: dict[str, Any]) -> "TemplateLayout":
         """The layout of a row that has variables of its own, which win over the recipe's."""
@@ -104,7 +104,7 @@ class TemplateLayout:
             detail = f"a template argument spells the special token {spelled[0]}"
             raise Rejected(Reason.SPECIAL_TOKEN, detail)
         layout = copy(layout)
-        layout._engines, layout._fast_path = layout._template.engines_with(data), None
+        layout._engines, layout._fast_path = layout.template.engines_with(data), None
         return layout
 
     def examples(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:

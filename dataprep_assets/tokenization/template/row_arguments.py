@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dataprep_assets.conversations.model import Conversation
+from dataprep_assets.conversations.quick_json import cached_json
 from dataprep_assets.conversations.values import filled, is_switch
 from dataprep_assets.reasons import Reason, Rejected, Repair
 
@@ -33,3 +34,14 @@ def switches_and_data(arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[s
     """
     switches = {k: v for k, v in arguments.items() if isinstance(v, bool | str) and is_switch(v)}
     return switches, {name: value for name, value in arguments.items() if name not in switches}
+
+
+def stored_arguments(copies: list[Conversation]) -> str:
+    """A row's variables as JSON, with null for data and for a switch in which its copies differ."""
+    first, last = copies[0].template_arguments or {}, copies[-1].template_arguments or {}
+    return cached_json(
+        {
+            name: value if is_switch(value) and first.get(name) == last.get(name) else None
+            for name, value in (first | last).items()
+        }
+    )

@@ -1,0 +1,157 @@
+"""Trained prompts: what a caller sends for an answer, and the ids that it was trained after."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+from pydantic import BaseModel
+
+from dataprep_assets.conversations.model import Conversation, Kind
+from dataprep_assets.reasons import Rejected
+from dataprep_assets.recipe.shared import Train
+from dataprep_assets.tokenization.examples import trained_turns
+from dataprep_assets.tokenization.labeller import Labeller, Plan
+from dataprep_assets.tokenization.serving.layout_template import COLUMNS, prompt_columns
+from dataprep_assets.tokenization.serving.saved_templates import Defaults
+from dataprep_assets.tokenization.template.layout import TemplateLayout
+from dataprep_assets.tokenization.template.message_dialect import Dialect
+from dataprep_assets.tokenization.token_batch import encode_examples
+
+_ANSWER_TOKENS = 8
+
+
+class TrainedPrompt(BaseModel, frozen=True):
+    """A line of a build's `prompts.jsonl`."""
+
+    example: int
+    """Its row in the provenance table."""
+    template: str
+    """The name of the saved template that asks for it."""
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None
+    arguments: dict[str, Any]
+    """The variables that the template has no default for."""
+    today: date
+    ids: list[int]
+    answer: list[int] = []
+    """The first ids that follow."""
+    stop: int | None = None
+    """The token that ends the answer, if it is the example's last and one does."""
+    earlier: bool = False
+    """Whether the example goes on after the answer."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """An example of the build, with the stored conversation that it came from."""
+
+    example: int
+    conversation: Conversation
+    part: int
+    ids: list[int]
+
+
+def answers_only(plan: Plan) -> Plan:
+    """The same ids, with labels that show where an answer starts and ends."""
+    changes: dict[str, Any] = {"train": Train()}
+    if layout := plan.settings.layout:
+        masked = {
+            role: tuple(piece.model_copy(update={"train": False}) for piece in pieces)
+            for role, pieces in (("system", layout.system), ("user", layout.user))
+            if any(piece.train for piece in pieces)
+        }
+        changes["layout"] = layout.model_copy(update=masked)
+    settings = plan.settings.model_copy(update=changes)
+    return plan.model_copy(update={"settings": settings})
+
+
+@dataclass(frozen=True)
+class PromptFinder:
+    plan: Plan
+    labeller: Labeller
+    relabeller: Labeller
+    """The labeller of `answers_only`."""
+    template: str
+    defaults: Defaults
+
+    def prompts(self, chosen: Chosen) -> Iterator[TrainedPrompt]:
+        """Those of an example's first and last answer, and of the first after a tool's result.
+
+        An answer is passed over if its prompt was cut, or spells a special token: such ids differ
+        from any server's on purpose.
+        """
+        example = self.labeller.examples(chosen.conversation)[chosen.part]
+        chat, messages = example.conversation, example.conversation.messages
+        if example.literal:
+            return
+        if self.plan.kind is Kind.PROMPT:
+            if encode_examples([example], self.labeller.encoder, None).ids.tolist() == chosen.ids:
+                yield self._prompt(chosen, chat, len(messages), ids=chosen.ids)
+            return
+        trained = trained_turns(messages, self.plan.settings.train, Counter())
+        roles = [message.role for message in messages]
+        answers = [
+            n
+            for n, role in enumerate(roles)
+            if role == "assistant" and trained[n] and "user" in roles[:n]
+        ]
+        after_result = [n for n in answers if roles[n - 1] == "tool"]
+        for n in sorted({*answers[:1], *after_result[:1], *answers[-1:]}):
+            try:
+                ids, start, answer = self._answer(chat, n)
+            except Rejected:  # It has no bounds of its own, where all text is trained.
+                continue
+            if ids[: start + 1] == chosen.ids[: start + 1]:
+                earlier = n < len(messages) - 1
+                yield self._prompt(
+                    chosen,
+                    chat,
+                    n,
+                    ids=ids[:start],
+                    answer=chosen.ids[start : start + _ANSWER_TOKENS],
+                    stop=None if earlier else self._stop(answer),
+                    earlier=earlier,
+                )
+
+    def _answer(self, chat: Conversation, n: int) -> tuple[list[int], int, list[int]]:
+        """The chat's ids, the place at which one answer starts, and that answer's ids."""
+        flagged = [replace(m, train=at == n, untrained=None) for at, m in enumerate(chat.messages)]
+        alone = replace(chat, messages=flagged, simple=False)
+        (example,) = self.relabeller.layout_for(alone).examples(alone, Counter())
+        batch = encode_examples([example], self.labeller.encoder, None)
+        ids, spans = batch.ids.tolist(), batch.trained()[0][:, :2].tolist()
+        places = [at for start, end in spans for at in range(start, end)]
+        return ids, min(places, default=len(ids)), [ids[at] for at in places]
+
+    def _stop(self, answer: list[int]) -> int | None:
+        encoder = self.labeller.encoder
+        vocabulary, words = encoder.vocabulary, self.labeller.layouts[-1].stop_words
+        if self.plan.settings.layout:
+            words = [*words, *vocabulary.info.control]
+        singles = {ids[0] for word in words if len(ids := encoder.ids(word)) == 1}
+        stops = [token for token in answer[-_ANSWER_TOKENS:] if token in singles]
+        return stops[-1] if stops and self.plan.settings.train.terminators != "none" else None
+
+    def _prompt(self, chosen: Chosen, chat: Conversation, n: int, **found: Any) -> TrainedPrompt:
+        settings, layout = self.plan.settings, self.labeller.layout_for(chat)
+        dialect = layout.dialect if isinstance(layout, TemplateLayout) else Dialect()
+        arguments = settings.template_arguments | (chat.template_arguments or {})
+        if settings.layout:
+            last_exchange = all(message.role != "user" for message in chat.messages[n:])
+            columns = prompt_columns(settings.layout, chat.fields or {}) if last_exchange else {}
+            arguments = {COLUMNS: columns} if columns else {}
+        defaults = list(self.defaults.arguments.items())
+        supplied = chat.messages[0].role != chosen.conversation.messages[0].role
+        return TrainedPrompt(
+            example=chosen.example,
+            template=self.template,
+            messages=dialect.shape(chat.messages)[
+                supplied and bool(self.defaults.system_prompt) : n
+            ],
+            tools=chat.tools,
+            arguments={k: v for k, v in arguments.items() if (k, v) not in defaults},
+            today=settings.template_date,
+            **found,
+        )

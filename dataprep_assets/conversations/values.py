@@ -23,6 +23,7 @@ _SWITCHES = _ABSENT.union(
     ("minimal", "low", "medium", "high", "chat", "thinking"),
 )
 _ITEM_END = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?""")
+opens_json = re.compile(r"\s*[\[{]").match
 
 
 def pick(mapping: Mapping[str, Any], keys: Iterable[str]) -> Any:
@@ -91,7 +92,7 @@ def structured(value: Any, reason: Reason = Reason.INVALID_JSON) -> Any:
 
 def maybe_structured(value: Any) -> Any:
     """As `structured`, but text that spells no list or object stays as it is."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+    if not isinstance(value, str) or not opens_json(value):
         return value
     try:
         return structured(value)

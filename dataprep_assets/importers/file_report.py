@@ -176,7 +176,7 @@ def _add_unread(unread: Unread, source: Source, report: FileReport) -> None:
     unread.mask(source.screen.masked)
     if found := findings(unread, source):
         question = question_about(found, source)
-        report.problems += [f"Nothing reads this: {finding}." for finding in found[:_NAMES_SHOWN]]
+        report.problems += [f"Nothing reads this: {finding}" for finding in found[:_NAMES_SHOWN]]
         report.notes.append(str(question))
         report.suggestions += question.lines
     if harmless := sorted(unread.columns() - Unread(keys=[f.key for f in found]).columns()):

@@ -41,8 +41,21 @@ def test_the_advised_mapping_reads_the_rows_as_it_shows(row):
     assert read(row, **settings).said == [["user: Hi", "assistant: Yo"]]
 
 
-def test_prompts_alone_are_advised_as_such():
-    assert advised({"prompt": "Make 7.", "ground_truth": "3+4"})[1] == [{"format": "prompt"}]
+@pytest.mark.parametrize("prompt", ["Make 7.", [user("Make 7.")]])
+def test_prompts_alone_are_advised_as_such(prompt):
+    row = {"prompt": prompt, "reward_model": {"ground_truth": "3+4"}}
+    assert advised(row)[1] == [{"format": "prompt"}]
+
+
+def test_a_long_text_beside_tags_is_a_document():
+    row = {"content": "The mill is old. " * 20, "author": "Ann", "city": "Oslo"}
+    assert advised(row)[1] == [{"columns": {"text": "content"}}]
+
+
+def test_a_customer_is_the_user_whoever_speaks_first():
+    turns = [("rep", "Hello."), ("customer", "Hi"), ("rep", "Yo")]
+    (settings,) = advised({"dialog": [{"who": who, "says": says} for who, says in turns]})[1]
+    assert settings["roles"] == {"customer": "user", "rep": "assistant"}
 
 
 @pytest.mark.parametrize(
@@ -60,6 +73,14 @@ def test_prompts_alone_are_advised_as_such():
         [{"text": "A fine film.", "label": 1}],
         [{"premise": "It rains.", "hypothesis": "It is wet.", "label": 2}],
         [{"said": f"Where is parcel {n}?", "zorp": ("late", "lost")[n % 2]} for n in range(6)],
+        [{"subject": "Late.", "body": "Where is it?", "resolution": "Sent.", "notes": "Angry."}],
+        [
+            {
+                "question": "Who won?",
+                "table": {"header": ["Year", "Winner"]},
+                "sql": "SELECT a FROM b",
+            }
+        ],
         [{"first": "user", "second": "assistant"}],
     ],
 )

@@ -39,6 +39,8 @@ def test_a_row_masks_its_answers(row, settings):
         ({"src": ["Be brief.", "b"], "tgt": ["", "c"]}, "is blank"),
         ({"messages": None, "id": 1}, "its `messages` is null"),
         ({"messages": [user(None), assistant("Yo")]}, "message 1: its content is null"),
+        ({"query": "When?", "answers": ["1820"]}, "as `answers.0` does"),
+        ({"context": ["A.", "B."], "question": "Q?", "answer": "A"}, "The converter `json`"),
         ({"conversations": None}, "its `conversations` is null"),
         (chat("Picture 1: <img>1.jpg</img>\nWhat is it?", "A cat."), "`<img>` is not supported"),
         ({"query": "<audio>https://a.example/7</audio>", "response": "Rain."}, "`<audio>`"),
@@ -71,7 +73,8 @@ def test_a_document_may_stand_as_one_message(row):
     [
         ('{"sum": ', "4}", '{"sum": 4}'),
         ("Sure.", [assistant(" It is 4.")], "Sure. It is 4."),
-        ("It is", "It is 4.", "It is 4."),
+        ("[", "[0, 2], [3]]", "[[0, 2], [3]]"),
+        ("3.", "14", "3.14"),
     ],
 )
 def test_a_completion_continues_a_prefill(prefill, completion, whole):
@@ -81,8 +84,21 @@ def test_a_completion_continues_a_prefill(prefill, completion, whole):
     assert [(m.content, m.untrained) for m in found.messages[1:]] == [(whole, [[0, len(prefill)]])]
 
 
-def test_two_whole_answers_are_no_prefill():
-    (found,) = read({"prompt": [user("2+2?"), assistant("Five.")], "completion": "Four."}).results
+def test_a_prefill_may_open_the_reasoning():
+    row = {"prompt": [user("2+2?"), assistant("<think>\n")], "completion": "Hm.</think>4"}
+    assert read(row).said == [["user: 2+2?", "assistant: Hm. | 4"]]
+
+
+def test_a_result_after_a_prefill_is_masked_too():
+    rest = " Look.\nAction: f\nObservation: 4\nAnswer: 4"
+    (found,) = read({"prompt": [user("2+2?"), assistant("Thought:")], "completion": rest}).results
+    answer = found.messages[1]
+    assert [answer.content[a:b] for a, b in answer.untrained] == ["Thought:", "Observation: 4\n"]
+
+
+@pytest.mark.parametrize(("first", "second"), [("Five.", "Four."), ("It is", "It is 4.")])
+def test_two_answers_are_no_prefill(first, second):
+    (found,) = read({"prompt": [user("2+2?"), assistant(first)], "completion": second}).results
     assert "keep them from being joined" in found.detail
 
 
@@ -110,6 +126,9 @@ def test_a_system_message_may_carry_the_tools(key, tools):
             "<tool_response>1</tool_response>\n<tool_response>2</tool_response>",
             "",
         ),
+        ("Action: add(2, 2)\n", "Observation: 4", ""),
+        ("**Thought:** Hm.\n**Action:** add\n", "**Observation:** 4\n", "**Answer:** 4"),
+        ("<llm-code>2+2</llm-code>\n", "<llm-code-output>4</llm-code-output>", " So 4."),
         ("```python\nprint(4)\n```\n", "```output\n4\n```", "\nIt is 4."),
     ],
 )
@@ -125,6 +144,7 @@ def test_a_result_inside_an_answer_is_masked(pieces):
     [
         assistant("Action: heat the water\nObservation: it boils"),
         assistant("Action: stock\nAction Input: {}\nObservation:"),
+        assistant("<step><action>click</action><result>It opens.</result></step>"),
         assistant("Put it in <result>4</result>."),
         assistant("<search>a</search><information>b</information>", train=True),
     ],
@@ -133,8 +153,15 @@ def test_what_is_no_result_or_is_asked_for_stays_trained(answer):
     assert read({"messages": [user("Go."), answer]}).results[0].messages[1].untrained is None
 
 
-def test_a_result_inside_reasoning_costs_the_row():
-    thought = "<think><code>2+2</code><interpreter>4</interpreter></think>4"
+@pytest.mark.parametrize(
+    "thought",
+    [
+        "<think><code>2+2</code><interpreter>4</interpreter></think>4",
+        "<think>Thought: Hm.\nAction: add\nObservation: 4\nThought: So.</think>4",
+        "Thought: Hm.\nAction: add\nObservation: 4\nIt is four.",
+    ],
+)
+def test_a_result_that_cannot_be_masked_exactly_costs_the_row(thought):
     assert read(chat("2+2?", thought)).said == ["unsupported_content"]
 
 

@@ -6,9 +6,9 @@ from statistics import median
 from typing import Any
 
 from dataprep_assets.conversations.detection.setting_lines import Guess
-from dataprep_assets.conversations.messages.roles import ROLES
+from dataprep_assets.conversations.messages.roles import ROLES, SPEAKER_KEYS
 from dataprep_assets.conversations.messages.transcripts import is_transcript
-from dataprep_assets.conversations.unread.failure_marks import VOTES, outcome_named
+from dataprep_assets.conversations.unread.failure_marks import VOTES, OutcomeKind, outcome_named
 from dataprep_assets.conversations.unread.findings import Finding
 from dataprep_assets.conversations.unread.key_names import (
     CHAT_PARTS,
@@ -30,7 +30,8 @@ Columns = dict[str, list[Any]]
 _MAX_DEPTH, _MAX_PATHS = 4, 200
 _DOCUMENT = 200
 """The characters from which a text beside tags is a document, and not what they classify."""
-_SPEAKERS = ("role", "from", "speaker", "who", "author", "sender")
+_ASKERS = ("customer", "client", "caller", "visitor", "guest", "patient", "student", "buyer")
+_ANSWERERS = ("agent", "support", "operator", "tutor", "teacher", "doctor")
 
 
 def _values(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -65,7 +66,7 @@ def guesses(sample: Sequence[Record]) -> Iterator[Guess]:
     )
     columns = {path: values for path, values in columns.items() if not path.startswith(several)}
     leaves = [p for p in columns if not any(other.startswith(f"{p}.") for other in columns)]
-    for guess in (*_chat_guesses(columns), *_text_guesses(columns)):
+    for guess in (*_chat_guesses(columns), *_text_guesses(columns), *_prompt_guesses(columns)):
         if guess.get("columns", {}).get("answer") not in rival_columns(leaves):
             yield guess
 
@@ -115,14 +116,19 @@ def _speaker_settings(lists: list[Any]) -> Guess:
     if len(texts) < 2:
         return {}
     usual = MessageKeys()
-    sizes = {key: sum(map(len, texts[key])) * (key not in _SPEAKERS) for key in texts}
+    sizes = {key: sum(map(len, texts[key])) * (key not in SPEAKER_KEYS) for key in texts}
     content = max(texts, key=lambda key: (key in usual.content, sizes[key]))
     variety = Counter({key: len(set(values)) for key, values in texts.items() if key != content})
-    role = min(variety, key=lambda key: (key not in _SPEAKERS, variety[key] < 2, variety[key]))
+    role = min(variety, key=lambda key: (key not in SPEAKER_KEYS, variety[key] < 2, variety[key]))
     speakers = [name for name in dict.fromkeys(map(fold, texts[role])) if name != "system"]
+    # Unless a name says otherwise, whoever speaks first asks.
+    speakers.sort(
+        key=lambda name: (
+            (name in _ANSWERERS or ROLES.get(name) == "assistant")
+            - (name in _ASKERS or ROLES.get(name) == "user")
+        )
+    )
     roles = dict(zip(speakers, ("user", "assistant"), strict=False)) if len(speakers) == 2 else {}
-    if speakers and speakers[0] in ("agent", "support", "operator", "tutor", "teacher"):
-        roles = dict(zip(roles, ("assistant", "user"), strict=False))
     keys = {"role": role, "content": content}
     settings = {
         "message_keys": {
@@ -133,28 +139,40 @@ def _speaker_settings(lists: list[Any]) -> Guess:
     return {key: value for key, value in settings.items() if value}
 
 
+def _is_judged(columns: Columns) -> bool:
+    """A class or a score may be what such rows teach, or may say that an answer is bad."""
+    return any(named(path) is Named.CLASS or outcome_named(path) for path in columns)
+
+
 def _text_guesses(columns: Columns) -> Iterator[Guess]:
     texts = {p: values for p, values in columns.items() if set(map(type, values)) == {str}}
     system = _first("system", [path for path in texts if named(path) is Named.SYSTEM])
     given = [path for path in texts if named(path) is Named.CONTEXT]
-    answers = [path for path in texts if named(path) is Named.ANSWER]
     others = [path for path, values in texts.items() if _says_something(path, values)]
     prose = [path for path in others if _mostly_prose(texts[path])]
-    # A class or a score may be what such rows teach, or may say that an answer is bad.
-    judged = any(named(p) in (Named.CLASS, Named.ANSWER) or outcome_named(p) for p in columns)
-    unnamed = [] if judged else prose if len(prose) + len(given) > 1 else others
-    if answer := answers[0] if answers else unnamed[-1] if unnamed else None:
-        wordy = [path for path in others if path != answer]
-        wordiest = max(wordy, key=lambda path: sum(map(len, texts[path])), default=None)
-        before = list(texts)[: list(texts).index(answer)]
-        for more in ([], [wordiest], [path for path in before if path in (*prose, wordiest)]):
+    if answer := next((path for path in texts if named(path) is Named.ANSWER), None):
+        wordiest = max(others, key=lambda path: sum(map(len, texts[path])), default=None)
+        before = [path for path in prose if list(texts).index(path) < list(texts).index(answer)]
+        for more in ([], [wordiest], [wordiest, *before]):
             if prompt := [path for path in texts if path in given or path in more]:
                 yield {"columns": {"prompt": prompt, "answer": answer} | system}
-    if not judged and given and not any(type(values[0]) is list for values in columns.values()):
-        yield {"format": "prompt"}
-    for path in prose if not judged and not given else ():
+    if _is_judged(columns) or any(named(path) is Named.ANSWER for path in columns):
+        return
+    for path in () if given else prose:
         if len(columns) == 1 or median(map(len, texts[path])) > _DOCUMENT:
             yield {"columns": {"text": path}}
+    # An answer that no name marks is guessed only where one column is left for it.
+    for unnamed in (prose, others):
+        if len(unnamed) == (1 if given else 2):
+            yield {"columns": {"prompt": given or unnamed[0], "answer": unnamed[-1]} | system}
+
+
+def _prompt_guesses(columns: Columns) -> Iterator[Guess]:
+    """Not beside what may be an answer, if only in a list."""
+    tops = {path: values[0] for path, values in columns.items() if "." not in path}
+    lists = any(type(value) is list and not structure_kind(value) for value in tops.values())
+    if not (lists or _is_judged(columns) or Named.ANSWER in map(named, tops)):
+        yield {"format": "prompt"}
 
 
 def _says_something(path: str, values: list[str]) -> bool:
@@ -174,20 +192,22 @@ def guesses_for_key(finding: Finding, prompt: list[str], shape: Shape) -> Iterat
     key, kind = finding.key, finding.kind
     name, path = named(key.path), key.path
     if key.place is not KeyLevel.ROW:
-        is_flag = key.flags or kind is ValueKind.MASK
-        part = ("mask" if masks_when_true(path) else "train") if is_flag else "reasoning"
+        marks = kind in (ValueKind.MASK, ValueKind.FAILED)
+        is_flag = key.flags or (marks and not key.count(ValueKind.NUMBER, ValueKind.TAG))
+        masks = masks_when_true(path) or outcome_named(path) is OutcomeKind.FAILURE
+        part = ("mask" if masks else "train") if is_flag else "reasoning"
         written = part in shape.message_keys.model_fields_set
         if is_flag or kind is ValueKind.PROSE:
             yield {"message_keys": {part: [path, *getattr(shape.message_keys, part) * written]}}
     elif kind is ValueKind.FAILED and path in VOTES:
         yield {"format": "labelled_completion"}
-    elif kind is ValueKind.BESIDE_TEXT:
+    elif kind is ValueKind.BESIDE_TEXT and name is not Named.CLASS:
         yield {"columns": {"prompt": "text", "answer": path}}
     elif name in _PART_NAMED and kind in (ValueKind.PROSE, ValueKind.MESSAGES):
         yield {"columns": {_PART_NAMED[name]: path}}
     elif kind is ValueKind.MESSAGES:
         yield {"columns": {"answer" if name is Named.ANSWER else "history": path}}
-    elif kind in _PART_HOLDING:
+    elif kind in _PART_HOLDING and (path == "mask" or not masks_when_true(path)):
         yield {"columns": {_PART_HOLDING[kind]: path}}
     elif kind is ValueKind.PROSE and name not in CHAT_PARTS - {Named.CONTEXT}:
         yield {"columns": {"prompt": [path, *prompt]} if prompt else {"system": path}}

@@ -15,7 +15,7 @@ from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.findings import Finding, findings
 from dataprep_assets.conversations.unread.model import Unread
-from dataprep_assets.reasons import Rejected
+from dataprep_assets.reasons import Rejected, Repair
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.model import Record
@@ -61,8 +61,8 @@ def _try(settings: Guess, sample: Sequence[Record], source: Source) -> Trial | N
     sample = [with_paths(record, tried.column_paths()) for record in sample]
     if len(names := voted_formats(sample, tried)) != 1:
         return None
-    collector, sensible = collector_for(source, names[0], tried), []
-    convert = Converter(names[0], tried, Counter(), collector)
+    collector, repairs, sensible = collector_for(source, names[0], tried), Counter[str](), []
+    convert = Converter(names[0], tried, repairs, collector)
     for row, record in enumerate(sample, 1):
         try:
             conversation: Conversation | None = convert(record)
@@ -71,7 +71,10 @@ def _try(settings: Guess, sample: Sequence[Record], source: Source) -> Trial | N
         collector.settle(row, record, conversation)
         if conversation and _is_sensible(conversation, convert.format.kind):
             sensible.append(conversation)
-    if not sensible or len(sensible) < _SENSIBLE_SHARE * len(sample):
+    if (
+        len(sensible) < max(_SENSIBLE_SHARE * len(sample), 1)
+        or repairs[Repair.SYSTEM_COLUMN_UNUSED]
+    ):
         return None
     return Trial(settings, sensible[0], collector.unread())
 

@@ -8,7 +8,7 @@ from dataprep_assets.conversations.detection.setting_lines import setting_lines
 from dataprep_assets.conversations.detection.trials import advised_mapping
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.unread.key_names import Named, named
-from dataprep_assets.conversations.unread.value_kinds import ValueKind, scalar_kind, structure_kind
+from dataprep_assets.conversations.unread.value_kinds import structure_kind
 from dataprep_assets.conversations.values import filled, maybe_structured
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.source import Source
@@ -37,6 +37,7 @@ def advice_for(sample: Sequence[Record], source: Source) -> tuple[list[str], lis
         hint, parts = f"{several[0]} holds several answers or steps, and not one to train.", _PLAIN
     else:
         hint, parts = "Where a column holds a part as it is, name it under `columns`.", _PLAIN
+        hint += " Prompts for RL need `format: prompt`." * ("prompt" in firsts)
     return [
         f"No mapping that was tried gives sensible chats. They hold: {seen or 'nothing'}.",
         f"{hint} To reshape the rows, give the source `transform: reshaping:reshape`, and "
@@ -48,8 +49,7 @@ def advice_for(sample: Sequence[Record], source: Source) -> tuple[list[str], lis
 def _held(value: Any) -> str:
     if isinstance(value, list | dict):
         return structure_kind(value) or ("a list" if isinstance(value, list) else "an object")
-    kind = ValueKind.NUMBER if type(value) in (int, float) else scalar_kind(value)
-    return ValueKind.TAG if kind in (ValueKind.HELD_OUT, ValueKind.TRAINING) else kind
+    return "text" if isinstance(value, str) else "a flag" if type(value) is bool else "a number"
 
 
 def _is_several(value: Any) -> bool:

@@ -55,7 +55,8 @@ def question_about(found: Sequence[Finding], source: Source) -> Question:
     ]
     if rest:
         question.sentences.append(
-            f"No setting reads {names(rest)} as it is, but a `transform` can reshape the rows."
+            f"No mapping that was tried uses {names(rest)}: name a part under `columns`, or "
+            "reshape the rows with a `transform`."
         )
     if any(f.kind is ValueKind.TRANSCRIPT for f in found):
         question.offer("If raw text is meant", "format: text")
@@ -65,7 +66,7 @@ def question_about(found: Sequence[Finding], source: Source) -> Question:
 
 
 def names(keys: Iterable[UnreadKey]) -> str:
-    labels = [f"`{label}`" for label in dict.fromkeys(key.label for key in keys)]
+    labels = list(dict.fromkeys(f"`{key.path}`{key.where}" for key in keys))
     more = len(labels) - _NAMES_SHOWN
     return ", ".join(labels[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
 
@@ -106,7 +107,7 @@ def _condition(mapped: list[UnreadKey], settings: Guess) -> str:
         return f"If {names(mapped)} is true on what is trained"
     if "mask" in parts:
         return f"If {names(mapped)} is true on what is masked"
-    return f"If {names(mapped)} belongs in the conversation"
+    return f"To put {names(mapped)} into the conversation"
 
 
 def _filter_line(keys: Sequence[UnreadKey], source: Source) -> str:

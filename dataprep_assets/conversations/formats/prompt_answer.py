@@ -57,11 +57,16 @@ def _continue(prefill: Message, rest: Message) -> bool:
     """Put the start of an answer, with which a prompt ends, before its rest, and mask it."""
     if prefill.role != "assistant" or rest.role != "assistant" or prefill.tool_calls:
         return False
-    whole = prefill.content.endswith((".", "!", "?")) and not rest.content[:1].isspace()
-    if whole or prefill.reasoning is not None or rest.reasoning is not None or rest.untrained:
+    start = prefill.content
+    if start.strip() == "<think>" and rest.think_opening == "":
+        rest.think_opening = start
+        return True
+    finished = start.endswith((".", "!", "?")) and rest.content[:1].isupper()
+    repeated = " " in start.strip() and rest.content.startswith(start)
+    if finished or repeated or prefill.reasoning or rest.reasoning is not None or rest.untrained:
         return False
-    rest.content = prefill.content + rest.content.removeprefix(prefill.content)
-    rest.untrained = [[0, len(prefill.content)]] if prefill.content else None
+    rest.content = start + rest.content
+    rest.untrained = [[0, len(start)]] if start else None
     return True
 
 

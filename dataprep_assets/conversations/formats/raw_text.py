@@ -3,7 +3,7 @@
 from typing import Any
 
 from dataprep_assets.conversations.formats.row_parser import MESSAGE_LISTS, Format, RowParser
-from dataprep_assets.conversations.messages.roles import ROLES
+from dataprep_assets.conversations.messages.roles import ROLES, SPEAKER_KEYS
 from dataprep_assets.conversations.messages.transcripts import is_transcript
 from dataprep_assets.conversations.model import Conversation, Kind, Message
 from dataprep_assets.conversations.unread.key_names import Named, named
@@ -15,7 +15,8 @@ from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import Record
 
-_SPEAKERS = ("role", "from", "speaker", "sender")
+_TAUGHT = ("code", "labels", "class", "sentiment", "intent", "emotion")
+"""Beside `text`, these are what its row teaches, and no tags."""
 
 
 def _text(parse: RowParser, record: Record) -> Conversation:
@@ -24,8 +25,9 @@ def _text(parse: RowParser, record: Record) -> Conversation:
         if is_transcript(text) and not text.lstrip().startswith("<"):  # Else `already_templated`.
             parse.unread.suspect(KeyLevel.ROW, "text", text, ValueKind.TRANSCRIPT)
         for key, value in record.items():
-            answers = (named(key) is Named.ANSWER or key == "code") and filled(value)
-            if answers or (key in _SPEAKERS and fold(str(value)) in ROLES):
+            answers = (named(key) is Named.ANSWER or key in _TAUGHT) and filled(value)
+            # A corpus may give `human` or `ai` as the author.
+            if answers or (key in SPEAKER_KEYS and key != "author" and fold(str(value)) in ROLES):
                 parse.unread.suspect(KeyLevel.ROW, key, value, ValueKind.BESIDE_TEXT)
     return Conversation([Message("text", text, train=True)])
 
@@ -35,7 +37,7 @@ def _document_in(listed: Any) -> tuple[dict[str, Any], str] | None:
     listed = maybe_structured(listed)
     if not isinstance(listed, list) or len(listed) != 1 or not isinstance(only := listed[0], dict):
         return None
-    role = fold(str(pick(only, _SPEAKERS) or ""))
+    role = fold(str(pick(only, SPEAKER_KEYS) or ""))
     if role:
         alone = role == "pretrain" or ROLES.get(role) == "assistant"
     else:
@@ -51,7 +53,7 @@ def _document_message(parse: RowParser, record: Record) -> Conversation:
         detail = "it is a chat, among rows that are each one document. Give each sort its own file"
         raise Rejected(Reason.WRONG_TYPE, detail)
     message, key = found
-    parse.unread.note(KeyLevel.MESSAGE, message, (*_SPEAKERS, key))
+    parse.unread.note(KeyLevel.MESSAGE, message, (*SPEAKER_KEYS, key))
     return Conversation([Message("text", message[key], train=True)])
 
 

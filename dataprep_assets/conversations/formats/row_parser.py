@@ -21,6 +21,7 @@ from dataprep_assets.conversations.values import (
     is_prose,
     is_switch,
     maybe_structured,
+    opens_json,
     structured,
     take,
     truth,
@@ -40,7 +41,6 @@ CHAT_COLUMNS: dict[str, Names] = {
 }
 MESSAGE_LISTS = ("messages", "conversations", "conversation")
 ANSWERS = ("output", "completion", "answer", "response")
-_OPENS_LIST = re.compile(r"\s*[\[{]").match
 _PYTHON_CHAT = re.compile(r"\s*\[\s*\{\s*'(role|from|content)': ")
 _TEXT_PARTS = re.compile(r"""\[\s*\{\s*["'](type["']: ?["'])?text["']""")
 _TEMPLATE_SWITCHES = ("reasoning_effort", "enable_thinking")
@@ -139,8 +139,10 @@ class RowParser:
             if not listed or not all(map(self.messages.role_of, listed)):
                 continue
             # A prompt may quote a finished chat, and an answer may be asked to write one.
-            roles = [self.messages.role_of(listed[end]) == "assistant" for end in (0, -1)]
-            quoted = roles[1] if part == "prompt" else part == "answer" and not roles[0]
+            first, last = (self.messages.role_of(listed[end]) for end in (0, -1))
+            quoted = (part, last) == ("prompt", "assistant") or (
+                part == "answer" and first != "assistant"
+            )
             if isinstance(record[name], str):
                 if quoted or (part != "messages" and not self._is_chat(value, part)):
                     continue
@@ -168,6 +170,10 @@ class RowParser:
         lists = [record[name] for name in names if isinstance(record[name], list)]
         if len(lists) == 1 and sum(filled(record[name]) for name in names) <= 1:
             return self.messages.parse_all(lists[0])
+        if nested := next((n for n in names if isinstance(record[n], list | dict)), None):
+            detail = f"`{nested}` should be text, not {excerpt(record[nested])}"
+            advice = "The converter `json` writes it as JSON, and a `transform` in any other way"
+            raise Rejected(Reason.WRONG_TYPE, f"{detail}. {advice}")
         texts = [self.messages.text(record[name], f"`{name}`") for name in names]
         said = [text for text in texts if text.strip()]
         joined = self.shape.separator.join(texts if self.shape.join_blank and said else said)
@@ -194,7 +200,8 @@ class RowParser:
                 raise Rejected(
                     Reason.WRONG_TYPE,
                     f"the answer {excerpt(value)} is neither text nor messages with a role. To "
-                    "train it as JSON, give its column the converter `json`",
+                    "train a part of it, name that in `columns.answer`, as `answers.0` does. To "
+                    "train all of it as JSON, give its column the converter `json`",
                 )
             return self.messages.parse_all(messages)
         return [self.messages.answer(self.messages.text(value, "the answer"))]
@@ -261,4 +268,4 @@ class RowParser:
 
 
 def _may_hold_messages(text: str) -> bool:
-    return bool(_OPENS_LIST(text)) and text.rstrip().endswith(("]", "}"))
+    return bool(opens_json(text)) and text.rstrip().endswith(("]", "}"))

@@ -2,6 +2,7 @@
 
 _RESULTS = ("function_response", "function_result", "tool_response", "tool_result")
 
+SPEAKER_KEYS = ("role", "from", "speaker", "author", "sender", "who")
 ROLES = {
     "system": "system",
     "developer": "developer",

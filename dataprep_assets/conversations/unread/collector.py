@@ -1,6 +1,5 @@
 """The collector of unread keys, which sees each row as it is read."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -14,7 +13,7 @@ from dataprep_assets.conversations.unread.model import KeyLevel, Sighting, Unrea
 from dataprep_assets.conversations.unread.repeated_content import ChatText
 from dataprep_assets.conversations.unread.unread_value import UnreadValue
 from dataprep_assets.conversations.unread.value_kinds import ValueKind, flag_in, scalar_kind
-from dataprep_assets.conversations.values import filled, maybe_structured
+from dataprep_assets.conversations.values import filled, maybe_structured, opens_json
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.sources.model import Record
@@ -29,7 +28,6 @@ _MARKS = (ValueKind.FAILED, ValueKind.HELD_OUT, ValueKind.MASK, ValueKind.COUNTE
 _PLAIN = frozenset({ValueKind.TAG, ValueKind.NUMBER, ValueKind.FLAG})
 _WATCHED = CHAT_PARTS | {Named.MASK, Named.HELD_OUT}
 """Under these names, even a tag or a number may matter."""
-_OPENS_JSON = re.compile(r"\s*[\[{]").match
 
 
 class Collector:
@@ -71,7 +69,7 @@ class Collector:
         if value is None or (place, path) not in self._tags:
             return value is None
         if type(value) is str:
-            return scalar_kind(value) in _PLAIN and not _OPENS_JSON(value)
+            return scalar_kind(value) in _PLAIN and not opens_json(value)
         return isinstance(value, int | float)
 
     def suspect(self, place: KeyLevel, key: str, value: Any, kind: ValueKind) -> None:
@@ -126,7 +124,7 @@ class Collector:
             self._see(place, path, "…", ValueKind.PROSE)
         elif not isinstance(value, list | dict):
             self._scalar(unread)
-        elif not entered and (kind := unread.structure_kind()):
+        elif not entered and (kind := unread.kind_of_structure()):
             self._see(place, path, value, kind)
         elif isinstance(value, dict):
             if len(self._objects) < MAX_KEYS:
@@ -149,7 +147,7 @@ class Collector:
 
     def _scalar(self, unread: UnreadValue) -> None:
         place, path, value, role = unread[:4]
-        key = self._see(place, path, value, kind := unread.scalar_kind(), unread.in_list)
+        key = self._see(place, path, value, kind := unread.kind_of_scalar(), unread.in_list)
         if kind is ValueKind.FLAG and place is not KeyLevel.ROW:
             key.flags[f"{role}:{flag_in(value)}"] += 1
         elif kind in _PLAIN and key.path == path and named(path) not in _WATCHED:

@@ -30,8 +30,9 @@ _NAMES = {
     OutcomeKind.FAILURE: """fail failed failure incorrect wrong bad invalid undesirable disliked
         error errored hallucinated unsuccessful unsolved unresolved deleted rejected truncated
         thumbsdown""",
-    OutcomeKind.VERDICT: "score grade verdict outcome result judgement judgment feedback eval",
-    OutcomeKind.STATUS: "status state rating finish stop done",
+    OutcomeKind.VERDICT: """score grade verdict outcome result judgement judgment feedback eval
+        rating vote""",
+    OutcomeKind.STATUS: "status state finish stop done",
 }
 _OUTCOMES = {word: outcome for outcome, words in _NAMES.items() for word in words.split()}
 _AFTER_A_NAME = ("value", "flag", "label", "reason", "up", "test", "tests", "answer")
@@ -45,9 +46,10 @@ _LOOKALIKES = (["correct", "answer"], ["is", "resolved"])
 """A question's key, and the state of a help desk's ticket."""
 _FAILED = re.compile(
     r"(?i)fail(ed|ure)?|error(ed)?|incorrect|wrong([ _]answer)?|bad|rejected|invalid|timed?[ _]?out"
-    r"|un(successful|r?e?solved)|thumbs[ _]down|downvote|dislike"
+    r"|un(successful|r?e?solved)|(thumbs[ _]?)?down|downvote|dislike|negative"
     r"|length|max_(output_)?tokens|content_filter"
 )
+_ERROR_TEXT = re.compile(r"(?<!no_)error([_.]?(message|msg|type|code))?$")
 _NO_ERROR = ("none", "null", "nan", "n/a", "ok", "-")
 VOTES = ("label", "kto_tag")
 """The columns by which `labelled_completion` tells good answers from bad ones."""
@@ -58,6 +60,8 @@ def outcome_named(path: str) -> OutcomeKind | None:
     """The last word that says something decides: `is_correct`, `reward.value`, `tests_passed`."""
     if path in (*VOTES, "labels"):
         return OutcomeKind.VERDICT
+    if _ERROR_TEXT.search(path):
+        return OutcomeKind.FAILURE
     words, name = _words(path), _words(path.rpartition(".")[2])
     if name[0] in _COUNTS or name[-2:] in _LOOKALIKES:
         return None
@@ -87,8 +91,8 @@ def marks_failure(path: str, value: Any) -> bool:
     if _FAILED.fullmatch(text):
         return True
     if outcome is OutcomeKind.FAILURE:
-        says = path.endswith("error") and flag is None and isinstance(value, str)
-        return bool(flag) or (says and text.lower() not in _NO_ERROR)
+        says = _ERROR_TEXT.search(path) and flag is None and isinstance(value, str)
+        return bool(flag or (says and text.lower() not in _NO_ERROR))
     if outcome is OutcomeKind.SUCCESS and flag is None:
         with suppress(ValueError):
             return float(text) <= 0

@@ -27,9 +27,8 @@ class Finding:
         return self.key.seen[self.kind]
 
     def __str__(self) -> str:
-        where = "" if self.key.place is KeyLevel.ROW else f" in {self.key.place}"
         holds = f"{self.kind}{' that varies' * (self.kind is ValueKind.FLAG)}"
-        return f"`{self.key.path}`{where} holds {holds}: {self.sighting.sample}"
+        return f"`{self.key.path}`{self.key.where} holds {holds}: {self.sighting.sample}"
 
 
 def findings(unread: Unread, source: Source) -> list[Finding]:

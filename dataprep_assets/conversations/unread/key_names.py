@@ -16,6 +16,8 @@ class Named(Enum):
     CLASS = auto()
     """A class or a score, which may be what the row teaches or may judge its answer."""
     REJECTED = auto()
+    CORRECTION = auto()
+    """Another version of the answer, which is meant to take its place."""
     SYSTEM = auto()
     REASONING = auto()
     CHOICES = auto()
@@ -25,12 +27,14 @@ class Named(Enum):
 
 _PARTS = {
     Named.REJECTED: "rejected dispreferred negative worse loser losing",
+    Named.CORRECTION: "correction",
     Named.SYSTEM: "system sys developer preamble",
     Named.REASONING: """reasoning thinking think thought thoughts cot rationale explanation analysis
         scratchpad solution""",
     Named.CHOICES: "choices options option candidates endings alternatives distractor",
     Named.ANSWER: """answer answers response responses output outputs completion completions reply
-        replies target tgt chosen sql translation generation generations prediction predictions""",
+        replies target tgt chosen sql translation generation generations prediction predictions
+        summary""",
     Named.CONTEXT: """context contexts passage passages paragraph paragraphs document documents docs
         article story background evidence facts premise hypothesis schema table input inputs prompt
         prompts instruction instructions question questions query history src""",
@@ -40,15 +44,17 @@ _OTHERS = {
     Named.ID: """id ids index idx indices number num no n count counts total length len size
         tokens words chars turn round step position order seq sequence offset start end depth
         version ms seconds latency duration time timestamp date headers name title author url
-        source""",
+        source times costs retries likes""",
     Named.SPLIT: "split subset set fold partition phase",
     Named.CLASS: """label labels class sentiment score scores rating ratings rank ranking preference
         winner helpfulness quality stars votes category intent emotion""",
 }
 _LAST_WORDS = {word: name for name, some in (_PARTS | _OTHERS).items() for word in some.split()}
+_CORRECTED = ("corrected", "edited", "revised", "rewritten", "improved", "fixed", "ideal")
 _FILLERS = frozenset({"text", "txt", "content", "message", "msg", "value", "v", "a", "b", "c", "d"})
 _MASK = re.compile(
-    r"(is|do|should|use_?for|use_?in)?_?(train(ed|able|ing)?|supervised?)"
+    r"(is|should|(do_?)?(not?|nt)?|(used?|not|skip|excluded?)_?(for|in|from)?)_?"
+    r"(train(ed|able|ing)?|supervised?)|(is_?)?(skip(ped)?|excluded?|ignored?)"
     r"|(\w+_|is|compute|calc|label|loss|train|turn)?(loss|mask(ed|s)?)"
     r"|(sample|example|row|turn|message|loss|train)?_?weights?"
     r"|(train(ed|able)?|loss|mask(ed)?)_?"
@@ -80,8 +86,10 @@ def named(path: str) -> Named:
         return named(above) if above else Named.UNKNOWN
     name = _LAST_WORDS.get(words[-1], Named.UNKNOWN)
     if name in CHAT_PARTS:  # `system_prompt` is no context, and `rejected_response` no answer.
-        first = _LAST_WORDS.get(words[0])
-        return first if first in (Named.SYSTEM, Named.REJECTED) and first else name
+        first = _LAST_WORDS.get(words[0], name)
+        if name is Named.ANSWER and words[0] in _CORRECTED:
+            return Named.CORRECTION
+        return first if first in (Named.SYSTEM, Named.REJECTED) else name
     return name
 
 
@@ -91,8 +99,7 @@ def stem(path: str) -> str:
 
 
 def masks_when_true(path: str) -> bool:
-    """Whether a flag is named for what is left out, as `masked` and `skip` are."""
+    """Whether a flag is named for what is left out, as `masked` and `no_loss` are."""
     words = words_of(path.rpartition(".")[2])
-    if words[0] == "mask":
-        return True
-    return not {"masked", "skip", "exclude", "excluded", "ignore", "ignored"}.isdisjoint(words)
+    left_out = words[0] == "mask" or any(re.match("masked|skip|exclude|ignore", w) for w in words)
+    return left_out == {"no", "not", "dont"}.isdisjoint(words)

@@ -48,6 +48,10 @@ class UnreadKey(BaseModel):
     def label(self) -> str:
         return self.path if self.place is KeyLevel.ROW else f"{self.path} (in {self.place})"
 
+    @property
+    def where(self) -> str:
+        return "" if self.place is KeyLevel.ROW else f" in {self.place}"
+
     def count(self, *kinds: ValueKind) -> int:
         return sum(self.seen[kind].count for kind in kinds if kind in self.seen)
 

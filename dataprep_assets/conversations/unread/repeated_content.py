@@ -30,7 +30,7 @@ class ChatText:
         return _bare(self._text)
 
     @cached_property
-    def _answer(self) -> str:
+    def answer(self) -> str:
         messages = reversed(self._conversation.messages)
         return next((m.content.strip() for m in messages if m.role == "assistant"), "")
 
@@ -64,12 +64,12 @@ class ChatText:
 
     def answers_with(self, word: Any) -> bool:
         """Whether the answer is this word, or begins with it."""
-        first = re.match(r"[^\W\d]+", self._answer)
+        first = re.match(r"[^\W\d]+", self.answer)
         return bool(first and isinstance(word, str) and first[0].lower() == word.lower())
 
     def chooses_among(self, count: int) -> bool:
         """Whether the answer is only an index or a letter."""
-        return self._answer in (*map(str, range(count + 1)), *map(chr, range(65, 65 + count)))
+        return self.answer in (*map(str, range(count + 1)), *map(chr, range(65, 65 + count)))
 
 
 def _bare(text: str) -> str:

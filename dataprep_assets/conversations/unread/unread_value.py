@@ -11,7 +11,9 @@ from dataprep_assets.conversations.unread.repeated_content import ChatText
 from dataprep_assets.conversations.unread.value_kinds import (
     ValueKind,
     flag_in,
+    has_several_words,
     scalar_kind,
+    strings_in,
     structure_kind,
 )
 
@@ -31,7 +33,7 @@ class UnreadValue(NamedTuple):
     rows: Kind
     in_list: bool = False
 
-    def scalar_kind(self) -> ValueKind:
+    def kind_of_scalar(self) -> ValueKind:
         kind, name = scalar_kind(self.value), named(self.path)
         if self._marks_failure():
             return ValueKind.FAILED
@@ -39,6 +41,8 @@ class UnreadValue(NamedTuple):
             return ValueKind.MASK
         if name is Named.HELD_OUT and flag_in(self.value):
             return ValueKind.HELD_OUT
+        if name is Named.CORRECTION and isinstance(self.value, str) and kind is not ValueKind.FLAG:
+            return ValueKind.TAG if self.value.strip() == self.said.answer else ValueKind.PROSE
         if name is Named.CHOICES and self.said.chooses_among(26):  # As `option1` and `option2`.
             return ValueKind.TAG if self._is_repeated() else ValueKind.CHOICES
         of_a_call = self.role == "tool" or self.place is KeyLevel.CALL
@@ -49,22 +53,23 @@ class UnreadValue(NamedTuple):
                 return ValueKind.NUMBER
             case ValueKind.MEDIA if self.rows is Kind.TEXT or self._is_ornament():
                 return ValueKind.TAG
-            case ValueKind.TAG if name in CHAT_PARTS and len(self.value.split()) > 1:
-                proper_name = self.value.istitle()
-                return kind if proper_name or self._is_repeated() else ValueKind.PROSE
+            case ValueKind.PROSE if self.rows is Kind.TEXT and self.path == "title":
+                return ValueKind.TAG
+            case ValueKind.TAG if name in CHAT_PARTS and has_several_words(self.value):
+                return kind if self._is_repeated() else ValueKind.PROSE
             case ValueKind.PROSE if self._is_repeated():
                 return ValueKind.TAG
         return kind
 
-    def structure_kind(self) -> ValueKind | None:
+    def kind_of_structure(self) -> ValueKind | None:
         """Of a list or an object; `None` if only its items can tell."""
         name = named(self.path)
         items = list(self.value.values()) if isinstance(self.value, dict) else self.value
         kind = structure_kind(self.value)
         if kind or name is Named.ID:
             return ValueKind.TAG if kind and self._is_repeated() else kind
-        if all(type(item) is list and list(map(type, item)) == [str, str] for item in items):
-            return ValueKind.TAG if self._is_repeated() else ValueKind.MESSAGES
+        if self._is_table(name) and not self._is_repeated():
+            return ValueKind.MESSAGES if "history" in self.path else ValueKind.PROSE
         if isinstance(self.value, list) and self._weighs_turns(name):
             return ValueKind.MASK if name is Named.MASK else ValueKind.FLAG_LIST
         if len(items) > 1 and all(isinstance(item, str) for item in items):
@@ -72,6 +77,14 @@ class UnreadValue(NamedTuple):
             if by_answer or name is Named.CHOICES:
                 return ValueKind.TAG if self._is_repeated() else ValueKind.CHOICES
         return None
+
+    def _is_table(self, name: Named) -> bool:
+        """Rows of cells, or any structure that is given as context, say much in single words."""
+        if isinstance(self.value, list) and set(map(type, self.value)) == {list}:
+            return str in map(type, self.value[0])
+        if name is not Named.CONTEXT or self.place is not KeyLevel.ROW:
+            return False
+        return ValueKind.PROSE not in map(scalar_kind, strings_in(self.value))
 
     def _marks_failure(self) -> bool:
         if self.rows not in _IMITATED or not (
@@ -95,7 +108,9 @@ class UnreadValue(NamedTuple):
             return False
         flags = [flag_in(item) for item in self.value[:1000]]
         weights = (type(item) is float and abs(item) < 1 for item in self.value)
-        if all(flags) or not all(f is not None or w for f, w in zip(flags, weights, strict=False)):
+        if set(flags) in ({True}, {None}) or not all(
+            f is not None or w for f, w in zip(flags, weights, strict=False)
+        ):
             return False
         return name is Named.MASK or self.said.has_turns(len(self.value))
 

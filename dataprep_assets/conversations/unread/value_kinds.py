@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from dataprep_assets.conversations.messages.media import is_media
-from dataprep_assets.conversations.messages.roles import ROLES
+from dataprep_assets.conversations.messages.roles import ROLES, SPEAKER_KEYS
 
 
 class ValueKind(StrEnum):
@@ -49,10 +49,12 @@ _WORDS = {
 }
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
-_SENTENCE_ENDS = tuple(".?!:\u3002\uff1f\uff01")
-_NAME = re.compile(r"([A-Z][\w&'-]*,? )+[A-Z]\w{0,3}\.|(\w{1,3}\.){2,}|Mozilla/.*")
-"""`Acme Inc.`, `U.S.` and a browser's name for itself."""
-_SPEAKERS = ("role", "from", "speaker", "author", "sender")
+_SENTENCE_ENDS = tuple(".?!:\u3002\uff1f\uff01\u0964\u061f\u06d4")
+_NAME = re.compile(
+    r"([A-Z][\w&'-]*,? )+[A-Z][\w.]{0,3}\.|(\w{1,3}\.){2,}|Mozilla/.*"
+    r"|[\d. ]+|(?=.*\d{4})(?=.*\d:\d\d).{,44}"
+)
+"""`Acme Inc.`, `U.S.`, a browser's name for itself, and dates."""
 _ARGUMENTS = frozenset({"arguments", "args", "input"})
 _SCHEMAS = frozenset({"parameters", "input_schema", "inputSchema"})
 
@@ -75,15 +77,21 @@ def scalar_kind(value: Any) -> ValueKind:
 
 
 def _is_prose(text: str) -> bool:
-    """A sentence, several lines, or five words between commas that are no proper name."""
+    """A sentence, several lines, or five words between commas that are no name and no date."""
     if text.endswith(_SENTENCE_ENDS) or "\n" in text:
         return not _NAME.fullmatch(text)
     if not text.isascii() and len(_UNSPACED.findall(text)) > 12:
         return True
     if text.count(" ") < 4 or _NAME.fullmatch(text):
         return False
-    clauses = ([w for w in part.split() if not w[0].isdigit()] for part in re.split("[,;|]", text))
+    clauses = ([w for w in part.split() if not w[0].isdigit()] for part in re.split("[,;|>]", text))
     return len(text) > _LONG or any(len(c) > 4 and sum(map(_is_common, c)) > 2 for c in clauses)
+
+
+def has_several_words(text: str) -> bool:
+    """As `be terse` and `users(id,name)` have, and `Ann Lee` and `gpt-4o` have not."""
+    spaced = re.search(r"\S[\s,;|(]+\S", text.strip()) and not text.istitle()
+    return bool(spaced) or len(_UNSPACED.findall(text)) > 3
 
 
 def _is_common(word: str) -> bool:
@@ -95,8 +103,8 @@ def structure_kind(value: list[Any] | dict[str, Any]) -> ValueKind | None:
     first = value[0] if isinstance(value, list) else value
     if not isinstance(first, dict):
         return None
-    if len(first) > 1 and any(str(first.get(key)).lower() in ROLES for key in _SPEAKERS):
-        said = (item for key, item in first.items() if key not in _SPEAKERS)
+    if len(first) > 1 and any(str(first.get(key)).lower() in ROLES for key in SPEAKER_KEYS):
+        said = (item for key, item in first.items() if key not in SPEAKER_KEYS)
         if first.keys() & {"content", "value", "text", "parts", "tool_calls"} or any(
             isinstance(item, str) and " " in item for item in said
         ):
@@ -119,4 +127,4 @@ def strings_in(value: Any) -> Iterator[str]:
         elif isinstance(value, list):
             waiting += value
         elif isinstance(value, dict):
-            waiting += (v for key, v in value.items() if key not in (*_SPEAKERS, "type", "id"))
+            waiting += (v for key, v in value.items() if key not in (*SPEAKER_KEYS, "type", "id"))

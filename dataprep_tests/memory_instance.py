@@ -5,7 +5,8 @@ each asset on disk counts as recorded, so a second run launches only what the pl
 The tests of what is recorded, in `orchestration/`, use the instance on disk that users get.
 """
 
-from contextlib import nullcontext
+import threading
+from contextlib import contextmanager, nullcontext
 
 import dagster as dg
 
@@ -21,6 +22,17 @@ _events.fetch_observations = lambda *_, **__: dg.EventRecordsResult([], "", Fals
 run_in_process.unrecorded_assets = lambda recipe, instance: (
     set() if instance is _INSTANCE else unrecorded_assets(recipe, instance)
 )
+_connect, _lock = _INSTANCE.run_storage.connect, threading.RLock()
+
+
+@contextmanager
+def _one_thread_at_a_time():
+    """SQLite in memory does not wait for a lock, and a thread polls each run's status."""
+    with _lock, _connect() as connection:
+        yield connection
+
+
+_INSTANCE.run_storage.connect = _one_thread_at_a_time
 
 
 def open_in_memory(recipe):

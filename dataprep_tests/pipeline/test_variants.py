@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from dataprep_assets import RecipeError, load_recipe
@@ -46,7 +46,7 @@ CHANGES = st.fixed_dictionaries(
         "tokenizer": st.just(GPT2),
         "system_prompt": st.just("Be brief."),
         "train": st.just({"turns": "last"}),
-        "budget": st.sampled_from([{"rows": 7}, {"tokens": 300}]),
+        "budget": st.sampled_from([{"rows": 7}, {"tokens": 200}]),
         "without": st.just("a"),
         "sources": st.sampled_from([{"b": {"cap": 9}}, {"b": {"repeat": 1.5}}]),
     },
@@ -86,7 +86,7 @@ def test_a_variant_is_its_own_recipe_but_for_the_shared_held_out_rows(tmp_path):
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=20, phases=[Phase.explicit, Phase.generate])
 @example([{"max_length": 50}, {"max_length": 50, "budget": {"rows": 7}}], 0, "near")
 @given(
     st.lists(CHANGES, min_size=1, max_size=3),

@@ -48,7 +48,7 @@ def candidates(
         if file in prepared.conversations.formats
     ]
     kind, contents = choose_kind(recipe, formats)
-    shards = inputs.token_shards(runner.store)
+    shards = [runner.store.folder / g.tokens.name for g in inputs.groups() if g.tokens]
     schema = kind.schema(recipe, contents, [TokenShard(path) for path in shards])
     check_exports(recipe.exports, kind, formats)
 

@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from dataprep_assets.annotations.record import AnnotationsRecord, EvaluationRecord
 from dataprep_assets.builds.manifest import Amount, FileHash, SourceCounts
-from dataprep_assets.cache.store import Store
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.recipe.source import Source
@@ -67,9 +65,6 @@ class Inputs:
 
     def groups(self) -> list[ShardGroup]:
         return [group for prepared in self.sources for group in prepared.groups()]
-
-    def token_shards(self, store: Store) -> tuple[Path, ...]:
-        return tuple(store.folder / group.tokens.name for group in self.groups() if group.tokens)
 
     def evaluation_files(self) -> list[str]:
         return [file.label for record in self.evaluations.values() for file in record.files]

@@ -35,7 +35,7 @@ class Pipeline:
         self, recipe: Recipe, workers: int | None = None, progress: Progress | None = None
     ) -> None:
         """Given a variant, it plans and reports on that one alone."""
-        self.asked, self.recipe = recipe, (recipe := recipe.base)
+        self.asked, self.recipe = recipe, recipe.base
         check_export_names([name for each in recipe.family for name in each.exports])
         self.state = State(recipe)
         scheduler = recipe.dask_scheduler and recipe.dask_scheduler.get_secret_value()

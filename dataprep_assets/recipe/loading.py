@@ -55,6 +55,19 @@ def parse_recipe(written: Any, file: Path, **defaults: object) -> Recipe:
         recipe = Recipe.model_validate(settings)
     except ValidationError as error:
         raise RecipeError("\n".join([f"{file} is not valid:", *_explained(error)])) from None
+    family, first = _family(recipe, settings, file), dict[str, str]()
+    for each in family:
+        each._file, each._secret_variables, each._family = file, secrets, recipe._family
+    for each in family if recipe.variants else ():
+        recipe._family.members[each.variant] = each
+        for source in each.sources:
+            owner = first.setdefault(tokenizing(each, source), each.variant)
+            recipe._family.tokenized_by[each.variant, source.name] = owner
+    return recipe
+
+
+def _family(recipe: Recipe, settings: dict[str, Any], file: Path) -> list[Recipe]:
+    """The recipe, and each of its variants validated as one."""
     family, problems = [recipe], list[str]()
     for name in recipe.variants:
         try:
@@ -68,14 +81,7 @@ def parse_recipe(written: Any, file: Path, **defaults: object) -> Recipe:
             problems.append(f"  variants.{name}: {error}")
     if problems:
         raise RecipeError("\n".join([f"{file} is not valid:", *problems]))
-    shared, first = recipe._family, dict[str, str]()
-    for each in family:
-        each._file, each._secret_variables, each._family = file, secrets, shared
-        for source in each.sources if recipe.variants else ():
-            shared.members[each.variant] = each
-            owner = first.setdefault(tokenizing(each, source), each.variant)
-            shared.tokenized_by[each.variant, source.name] = owner
-    return recipe
+    return family
 
 
 def _of_variant(name: str, line: str, sources: list[Any]) -> str:

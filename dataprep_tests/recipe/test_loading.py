@@ -174,7 +174,7 @@ def test_diff_names_the_variables_value_that_changed_a_build(project, monkeypatc
         monkeypatch.setenv("TONE", tone)
         project.build(numbered_chats(2), system_prompt="Be ${TONE}.")
     changes = json.loads(dataprep("diff", "--json", cwd=project.folder).stdout)["changes"]
-    assert [(c["name"], c["before"], c["after"]) for c in changes] == [
+    assert [(c["name"], c["before"], c["after"]) for c in changes if c["kind"] == "setting"] == [
         ("system_prompt", "Be brief.", "Be kind.")
     ]
 

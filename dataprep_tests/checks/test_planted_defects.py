@@ -49,10 +49,6 @@ SETUPS = {
     "cut": ([chat("Go on.", "and on, " * 20)], CUT | {"max_length": 30}),
     "cut_japanese": ([chat("Go on.", "𩸽" * 20)], CUT | {"max_length": 30}),
     "windows": (TEXTS, {"max_length": 16}),
-    "fits_exactly": (
-        [chat("Hi", "Hello"), chat("Hi", "Hello there")],
-        {"chat_template": "chatml", "max_length": 14, "checks": LENIENT},
-    ),
     "validation": (CHATS * 2, {"validation": 0.3, "dedup": "none"}),
     "dedup": (CHATS + CHATS[:2], {"dedup": "exact"}),
     "row_arguments": (

@@ -22,7 +22,6 @@ from dataprep_tests.support import (
 
 CASES = Path(__file__).with_name("cases")
 END = "<|im_end|>"
-NO_THOUGHT = "<think>\n\n</think>\n\n"
 
 
 def call(name="stock", **arguments):
@@ -60,23 +59,23 @@ TRAINED = {
     "row_loss_scale_last": [["Four."]],
     "tools_on_system_message": [[call()]],
     "anthropic_blocks": [
-        [f"{NO_THOUGHT}Hello"],
-        [f"Checking.\n{call()}", f"{NO_THOUGHT}Ten."],
+        ["Hello"],
+        [f"Checking.\n{call()}", "Ten."],
         ["<think>\nGreet.\n</think>\n\nHello"],
     ],
     "assistant_opens": [["Hello"]],
-    "call_args_dropped": [[NO_THOUGHT + call("get_order", order_id=n)] for n in (7, 8, 9)],
-    "closing_tag_mentioned": [[f"{NO_THOUGHT}Write </think> to close the block."]],
+    "call_args_dropped": [[call("get_order", order_id=n)] for n in (7, 8, 9)],
+    "closing_tag_mentioned": [["Write </think> to close the block."]],
     "double_encoded_arguments": [[call()]],
-    "exact_dedup_call_ids": [[f"{NO_THOUGHT}Shipped."], [f"{NO_THOUGHT}good"]],
+    "exact_dedup_call_ids": [["Shipped."], ["good"]],
     "excluded_row_still_blocks": [[f"a{n}"] for n in range(4, 11)],
     "gemini_contents": [["Hello"]],
     "gemini_thought_trained": [["<think>\nPRIVATE THOUGHT. \n</think>\n\nIt shipped."]],
     "hermes_double_wrap": [[call(), "Ten."]],
-    "json_text_trained": [[f"{NO_THOUGHT}It shipped."]] * 2,
+    "json_text_trained": [["It shipped."]] * 2,
     "message_loss_flags": [["4"], ["4"]],
     "mmlu_choices": [["B"]],
-    "nemotron_reasoning_flag": [["<think>\nEasy.\n</think>\n\n4"], [f"{NO_THOUGHT}5"]],
+    "nemotron_reasoning_flag": [["<think>\nEasy.\n</think>\n\n4"], ["5"]],
     "oasst_as_raw_text": [["Simmer it for eight minutes."]],
     "paired_turns": [["Hello", "4"]],
     "python_repr_cell": [["Hello"]],
@@ -85,7 +84,7 @@ TRAINED = {
     "tokenizer_variable_crash": [["a"]],
     "tool_response_role": [[f"One moment.\n{call()}", "Ten."]],
     "toolace_inline_calls": [['[stock(item="nails")]', "Ten."]],
-    "wrapped_function_call": [[f"Checking.\n{call()}", f"{NO_THOUGHT}Ten."]],
+    "wrapped_function_call": [[f"Checking.\n{call()}", "Ten."]],
     "xlam_calls_as_text": [[call()]],
 }
 ONCE = {

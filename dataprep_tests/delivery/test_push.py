@@ -101,6 +101,7 @@ def test_no_file_of_a_copy_names_a_local_folder_or_a_filtered_value(built, tmp_p
         chat_template=template,
         system_prompt="/no_think /brief",
         decontaminate=f"file://{held_out}",
+        screen={"personal_data": "flag"},
         dedup="exact",
         filters={"exclude": {"customer": "customer-3"}, "drop_matching": "Ann Lee"},
         output=data.folder / "output",

@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 
 from dataprep_assets.tokenization import truncation
 from dataprep_assets.tokenization.checksums import UNPROVEN
-from dataprep_tests.support import LENIENT, SMOLLM2, chat, trl_template, verdict
+from dataprep_tests.support import (
+    LENIENT,
+    SMOLLM2,
+    chat,
+    reference_tokenizer,
+    trl_template,
+    verdict,
+)
 from dataprep_tests.tokenization.labelling import label, mask_of, template_file
 
 COUNTING = "one two three four five six seven eight"
@@ -152,3 +159,9 @@ def test_text_integrity_passes_the_same_row_cut_between_characters(project):
     build = project.build([chat("Q", "𩸽𩸽𩸽")], **CUT, max_length=15, checks=LENIENT)
     assert verdict(build.result, "data_tokens", "text_integrity").status == "pass"
     assert build.trained() == [["𩸽"]]
+
+
+def test_a_row_of_exactly_max_length_is_kept(project):
+    rows = [chat("Hi", "Hello"), chat("Hi", "Hello there")]
+    fits = len(reference_tokenizer(SMOLLM2).apply_chat_template(rows[0]["messages"])["input_ids"])
+    assert project.build(rows, max_length=fits, checks=LENIENT).reasons() == {2: "overlength"}

@@ -188,11 +188,6 @@ def a_window_is_lost(ranges):
     return ranges[:1] + ranges[2:]
 
 
-@planted(labeller.Labeller, "__init__", "row_accounting", "fits_exactly")
-def row_of_exactly_max_length_is_dropped(real, self, plan, encoder):
-    real(self, plan.model_copy(update={"max_length": plan.max_length - 1}), encoder)
-
-
 @planted(overlength.OverlengthPolicy, "_without_old_turns", "second_opinion", "drop_turns")
 def system_message_goes_with_the_old_turns(real, policy, chat, length):
     return real(policy, replace(chat, messages=chat.messages[1:]), length)

@@ -179,4 +179,4 @@ def test_another_batchs_results_are_told_by_their_prompt_tokens(system, same):
         assert found == {row: ("out", row) for row in range(1, 101)}
     else:
         assert {fate.reason for fate in found.values()} == {UNMATCHED}
-        assert "out seem to be another batch's" in found[1].detail
+        assert "out seem to be another batch's" in found[1].cause

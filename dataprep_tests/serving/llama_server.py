@@ -15,7 +15,7 @@ PROGRAM = Path(sys.prefix) / "llama.cpp" / "bin" / "llama-server"
 
 
 def write_model(folder, path):
-    """A GGUF file with the vocabulary of SmolLM2 or SmolLM3, and a folder's templates."""
+    """A GGUF file with the vocabulary of SmolLM2, SmolLM3 or Mistral, and a folder's templates."""
     import gguf
 
     pipeline = json.loads((folder / "tokenizer.json").read_bytes())
@@ -30,13 +30,17 @@ def write_model(folder, path):
     writer.add_block_count(1)
     writer.add_head_count(1)
     writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("llama-bpe" if len(words) > 128_000 else "smollm")
+    if pieces := pipeline["model"]["byte_fallback"]:
+        writer.add_tokenizer_model("llama")
+        writer.add_token_scores([-float(n) for n in range(len(words))])
+    else:
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre("smaug-bpe" if len(words) > 128_000 else "smollm")
     writer.add_token_list([words[n] for n in range(len(words))])
-    writer.add_token_types(
-        [kinds[added[n]["special"]] if n in added else 1 for n in range(len(words))]
-    )
-    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+    types = {n: gguf.TokenType.BYTE for n in words if pieces and words[n].startswith("<0x")}
+    types |= {n: kinds[token["special"]] for n, token in added.items()}
+    writer.add_token_types([types.get(n, gguf.TokenType.NORMAL) for n in range(len(words))])
+    gguf.SpecialVocab(folder, load_merges=not pieces).add_to_gguf(writer, quiet=True)
     shapes = {"token_embd": (len(words), width), "output_norm": width}
     shapes |= {f"blk.0.{name}_norm": width for name in ("attn", "ffn")}
     square = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")

@@ -83,6 +83,18 @@ def test_calls_modes_and_columns_reach_it(project, rows, settings):
     assert status == 0, output
 
 
+@pytest.mark.parametrize("layout", ["alpaca", "vicuna"])
+def test_the_space_of_its_sentencepiece_is_named_with_the_remedy(project, sentencepiece, layout):
+    build = project.build(CHATS, tokenizer=sentencepiece, layout=layout)
+    with serving(build.folder / "tokenizer", project.folder) as url:
+        status, output = verify(build, "--server", url)
+    assert status == 1
+    remedy = re.search(r"a space after special tokens: .* `(.*)`", output)[1].split()
+    with serving(build.folder / "tokenizer", project.folder, *remedy) as url:
+        assert [asked(url, request) for request in questions(CHATS)] == trained_prompts(build)
+        assert verify(build, "--server", url)[0] == 0
+
+
 def test_its_date_is_a_remark(project):
     template = project.write("own.jinja", reference_tokenizer(SMOLLM3).chat_template)
     build = project.build(CHATS, chat_template=template, template_date="2020-02-29")

@@ -142,6 +142,21 @@ def test_columns_are_sent_beside_the_messages(project):
     assert '`{"columns": {"input": "…", "instruction": "…"}}`' in card(build)
 
 
+def test_columns_are_written_for_the_system_message_and_the_last_exchange(project):
+    layout = PIECES | {"system": "{shop}: {content}\n"}
+    layout["user"] = [{"text": "({topic})\n", "when": "topic"}, *PIECES["user"]]
+    columns = {"shop": "Spokes", "topic": 7}
+    row = chat("Oil?", "Monthly.", "Sure?", "Yes.", system="Hello") | columns
+    build = project.build([row], layout=layout)
+    assert asked(saved(build), [row], columns=columns)[-1] == trained_prompts(build)[-1]
+    assert verdict(build.result, "training_set", "prompt_parity").status == "pass"
+
+
+def test_a_tokenizer_with_only_a_template_for_tools_is_served(project):
+    only = probing.named(tool_use=probing.chatml(probing.CALLS, probing.DEMANDING))
+    assert_parity(project.build([CALLS], tokenizer=only, system_prompt="Call."), [CALLS])
+
+
 def test_a_layout_without_system_pieces_refuses_a_system_message(project):
     build = project.build(CHATS[:1], layout=PIECES | {"system": []})
     with pytest.raises(Exception, match="trained without system messages"):

@@ -5,6 +5,7 @@ import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 from transformers import AutoTokenizer
@@ -13,7 +14,7 @@ from dataprep_assets import RecipeError
 from dataprep_tests.serving.asking import CALLS, CHATS, checkpoint_of, verify
 from dataprep_tests.serving.test_prompt_parity import LAST_ONLY
 from dataprep_tests.serving.test_saved_templates import SWITCH
-from dataprep_tests.support import SMOLLM2, Project, chat, reference_tokenizer
+from dataprep_tests.support import ROOT, SMOLLM2, Project, chat, reference_tokenizer
 from dataprep_tests.tokenization.labelling import template_file
 from dataprep_tests.tokenization.template import test_probing as probing
 
@@ -122,6 +123,9 @@ def test_what_cannot_be_compared_is_an_error(build, project):
     text = project.build([{"text": "Oil the chain."}])
     with pytest.raises(RecipeError, match="has no whole prompt"):
         verify(text, "--model", text.folder / "tokenizer")
+    old = SimpleNamespace(folder=ROOT / "dataprep_tests/release/projects/format_1/published")
+    with pytest.raises(RecipeError, match="an earlier release made it"):
+        verify(old, "--model", build.folder / "tokenizer")
 
 
 @contextmanager

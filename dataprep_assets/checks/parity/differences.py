@@ -10,6 +10,7 @@ from dataprep_assets.quoting import excerpt
 from dataprep_assets.screening.sensitive_values import mask_pieces
 from dataprep_assets.tokenization.serving.trained_prompts import TrainedPrompt
 
+WHITESPACE = "whitespace that the template or the tokenizer adds or drops"
 _SHOWN = 8
 _THINKING = re.compile(r"[<\[][^\s>\]]*>?(?:think|thought|reason)", re.IGNORECASE)
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
@@ -86,13 +87,13 @@ def likely_cause(
     trained, at = prompt.ids, len(commonprefix([prompt.ids, asked]))
     if at == 1 and asked[1:3] == trained[:2]:
         return "a doubled start token"
-    if at == 0 and asked[1:5] == trained[:4] and asked[0] in own.added:
+    if at == 0 and asked[1:5] == trained[:4] and other.text(asked[:1]).strip():
         return "a start token that the build does not train"
     if at == 0 and trained[1:5] == asked[:4] and trained[0] in own.added:
         return "a missing start token"
     token = own.added.get(trained[at]) if at < len(trained) else None
-    # The token before it may have taken in its first characters.
-    if token and token in other.text(asked[max(at - 1, 0) : at + len(token.encode())]):
+    near = asked[max(at - 1, 0) : at + len((token or "").encode())]
+    if token and trained[at] not in near and token in other.text(near):
         return f"a missing added token: {excerpt(token)} is not the token {trained[at]}"
     ours, theirs = own.text(trained), other.text(asked)
     if ours.strip() == theirs.strip() and own.text(asked) != theirs:
@@ -100,7 +101,7 @@ def likely_cause(
     if ours == theirs:
         return "the same text is cut into other tokens"
     if _squeezed(ours) == _squeezed(theirs):
-        return "whitespace that the template or the tokenizer adds or drops"
+        return WHITESPACE
     first = prompt.messages[0]
     content = first.get("content") or ""
     question = (content if isinstance(content, str) else content[0].get("text", "")).strip()

@@ -14,6 +14,7 @@ from dataprep_assets.builds.serving import read_prompts
 from dataprep_assets.checks.parity.asker import Refused
 from dataprep_assets.checks.parity.checkpoint import Checkpoint
 from dataprep_assets.checks.parity.differences import (
+    WHITESPACE,
     Gap,
     differs_only_in_dates,
     first_difference,
@@ -33,6 +34,7 @@ from dataprep_assets.tokenization.serving.trained_prompts import TrainedPrompt
 
 Target = Checkpoint | LlamaCpp | Vllm
 
+_NO_SPACE = "--override-kv tokenizer.ggml.add_space_prefix=bool:false"
 _DATE = "they have another date"
 _UNAVOIDABLE = (Gap.EARLIER, Gap.HISTORY, Gap.BOUNDARY)
 """No template or server can mend these, so there it is enough to ask as the build's tokenizer."""
@@ -138,7 +140,11 @@ class _Comparison:
             self.allowed[why] += 1
             return None
         prompt = prompt.model_copy(update={"ids": saved})
-        return self._thinking(prompt, asked) or likely_cause(prompt, asked, self.own, self.target)
+        cause = self._thinking(prompt, asked) or likely_cause(prompt, asked, self.own, self.target)
+        spaced = self.own.encode("a") == self.own.encode(" a")
+        if cause == WHITESPACE and spaced and isinstance(self.target, LlamaCpp):
+            return f"a space after special tokens: start llama-server with `{_NO_SPACE}`"
+        return cause
 
     def _thinking(self, prompt: TrainedPrompt, asked: list[int]) -> str | None:
         """The thinking mode is the cause only if sending it mends the prompt."""

@@ -90,15 +90,7 @@ class PromptFinder:
             if encode_examples([example], self.labeller.encoder, None).ids.tolist() == chosen.ids:
                 yield self._prompt(chosen, chat, len(messages), ids=chosen.ids)
             return
-        trained = trained_turns(messages, self.plan.settings.train, Counter())
-        roles = [message.role for message in messages]
-        answers = [
-            n
-            for n, role in enumerate(roles)
-            if role == "assistant" and trained[n] and "user" in roles[:n]
-        ]
-        after_result = [n for n in answers if roles[n - 1] == "tool"]
-        for n in sorted({*answers[:1], *after_result[:1], *answers[-1:]}):
+        for n in self._answers(chat):
             try:
                 ids, start, answer = self._answer(chat, n)
             except Rejected:  # It has no bounds of its own, where all text is trained.
@@ -114,6 +106,20 @@ class PromptFinder:
                     stop=None if earlier else self._stop(answer),
                     earlier=earlier,
                 )
+
+    def _answers(self, chat: Conversation) -> list[int]:
+        roles = [message.role for message in chat.messages]
+        trained = trained_turns(chat.messages, self.plan.settings.train, Counter())
+        questions = [n for n, role in enumerate(roles) if role == "user"] or [len(roles)]
+        # A row's columns belong to its last exchange, and a caller has no others to send.
+        first = questions[-1 if self._columns(chat) else 0]
+        answers = [n for n in range(first, len(roles)) if roles[n] == "assistant" and trained[n]]
+        after_result = [n for n in answers if roles[n - 1] == "tool"]
+        return sorted({*answers[:1], *after_result[:1], *answers[-1:]})
+
+    def _columns(self, chat: Conversation) -> dict[str, str]:
+        layout = self.plan.settings.layout
+        return prompt_columns(layout, chat.fields or {}) if layout else {}
 
     def _answer(self, chat: Conversation, n: int) -> tuple[list[int], int, list[int]]:
         """The chat's ids, the place at which one answer starts, and that answer's ids."""
@@ -139,9 +145,7 @@ class PromptFinder:
         dialect = layout.dialect if isinstance(layout, TemplateLayout) else Dialect()
         arguments = settings.template_arguments | (chat.template_arguments or {})
         if settings.layout:
-            last_exchange = all(message.role != "user" for message in chat.messages[n:])
-            columns = prompt_columns(settings.layout, chat.fields or {}) if last_exchange else {}
-            arguments = {COLUMNS: columns} if columns else {}
+            arguments = {COLUMNS: columns} if (columns := self._columns(chat)) else {}
         defaults = list(self.defaults.arguments.items())
         supplied = chat.messages[0].role != chosen.conversation.messages[0].role
         return TrainedPrompt(

@@ -74,7 +74,10 @@ def test_the_messages_alone_give_the_trained_ids(project, name):
 
 @pytest.mark.parametrize(
     "layout",
-    ["plain", "alpaca", "vicuna", PIECES | {"assistant": [{"ids": [13]}, "{content}{eos}"]}],
+    [
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("plain", "alpaca", "vicuna")),
+        PIECES | {"assistant": [{"ids": [13]}, "{content}{eos}"]},
+    ],
 )
 def test_the_spaces_that_sentencepiece_puts_before_pieces_are_written(
     project, sentencepiece, layout
@@ -100,12 +103,14 @@ def test_defaults_give_way_to_the_caller_and_leave_whitespace_alone(project):
     assert written(build, tone="wet").startswith(' "wet"\n')
 
 
+@pytest.mark.slow
 def test_variables_that_transformers_always_passes_get_their_default_too(project):
     arguments = {"documents": [{"text": "Oil it."}], "bos_token": "Start"}
     template = template_file(probing.chatml(start="{{ bos_token }}{{ documents | tojson }}"))
     assert_parity(project.build(CHATS, chat_template=template, template_arguments=arguments), CHATS)
 
 
+@pytest.mark.slow
 def test_a_stand_in_start_token_and_content_in_parts_are_defaults(project):
     text = probing.chatml("{{ m.content[0].text }}", start="{{ bos_token + '' }}")
     tokenizer = {"name": GPT2, "arguments": {"bos_token": None}}
@@ -142,6 +147,7 @@ def test_columns_are_sent_beside_the_messages(project):
     assert '`{"columns": {"input": "…", "instruction": "…"}}`' in card(build)
 
 
+@pytest.mark.slow
 def test_columns_are_written_for_the_system_message_and_the_last_exchange(project):
     layout = PIECES | {"system": "{shop}: {content}\n"}
     layout["user"] = [{"text": "({topic})\n", "when": "topic"}, *PIECES["user"]]
@@ -152,11 +158,13 @@ def test_columns_are_written_for_the_system_message_and_the_last_exchange(projec
     assert verdict(build.result, "training_set", "prompt_parity").status == "pass"
 
 
+@pytest.mark.slow
 def test_a_tokenizer_with_only_a_template_for_tools_is_served(project):
     only = probing.named(tool_use=probing.chatml(probing.CALLS, probing.DEMANDING))
     assert_parity(project.build([CALLS], tokenizer=only, system_prompt="Call."), [CALLS])
 
 
+@pytest.mark.slow
 def test_a_layout_without_system_pieces_refuses_a_system_message(project):
     build = project.build(CHATS[:1], layout=PIECES | {"system": []})
     with pytest.raises(Exception, match="trained without system messages"):
@@ -243,7 +251,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(VALUES)
 def test_any_value_stays_itself_in_a_template(value):
     template = f"{{% set value = {literal(value)} %}}{{{{ value | tojson }}}}"

@@ -34,14 +34,15 @@ class Gap(StrEnum):
 def gap(prompt: TrainedPrompt, asked: list[int], own: TokenizerFolder) -> Gap:
     before, whole, text = map(own.text, (prompt.ids, prompt.ids + prompt.answer, asked))
     in_pieces = own.encode(whole)[: len(prompt.ids)] != prompt.ids
-    if in_pieces and _squeezed(text) == _squeezed(before):
-        return Gap.PIECES
     if whole.startswith(text) and text.startswith(before.rstrip("\ufffd")):
-        return Gap.BOUNDARY
+        return Gap.PIECES if in_pieces else Gap.BOUNDARY
     at = len(commonprefix([prompt.ids, asked]))
     # A generation prompt can change the last trained token or two, but nothing before them.
-    if at < len(prompt.ids) - 2 and _agrees_once_answered(prompt, own) > at:
+    inside = at < len(prompt.ids) - 2
+    if inside and _agrees_once_answered(prompt, own) > at:
         return Gap.HISTORY
+    if (inside or in_pieces) and _squeezed(text) == _squeezed(before):
+        return Gap.PIECES
     if prompt.earlier:
         return Gap.EARLIER
     return Gap.THINKING if _THINKING.match(own.text(asked[at:]).lstrip()) else Gap.TEMPLATE

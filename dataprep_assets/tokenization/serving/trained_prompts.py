@@ -22,7 +22,7 @@ from dataprep_assets.tokenization.token_batch import encode_examples
 _ANSWER_TOKENS = 8
 
 
-class TrainedPrompt(BaseModel, frozen=True):
+class TrainedPrompt(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     """A line of a build's `prompts.jsonl`."""
 
     example: int

@@ -20,9 +20,7 @@ _SELECTING = {
     *("format", "columns", "chain", "converters", "annotate", "filters", "screen", "overlength"),
     *("split", "cap", "cap_per", "repeat", "share"),
 }
-_SELECTING_IN_ALL = {
-    *("max_length", "dedup", "near_duplicates", "drop_prefixes", "decontaminate", "budget"),
-}
+_SELECTING_IN_ALL = {"max_length", "dedup", "near_duplicates", "drop_prefixes", "decontaminate"}
 
 
 class Baseline(BaseModel, frozen=True):

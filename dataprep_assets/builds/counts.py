@@ -32,7 +32,10 @@ def count_sources(
 ) -> dict[str, SourceCounts]:
     measure = "examples" if recipe.mix_by == "rows" else recipe.mix_by
     total = getattr(_amount(pool, splits["train"].examples), measure)
-    kept = np.bincount(pool.source[pool.first_of_rows(pool.kept)], minlength=len(sources))
+    kept, before_budget = (
+        np.bincount(pool.source[pool.first_of_rows(examples)], minlength=len(sources))
+        for examples in (pool.kept, pool.kept | pool.past_budget)
+    )
     counts = {}
     for number, prepared in enumerate(sources):
         amounts = {
@@ -41,6 +44,7 @@ def count_sources(
         }
         final = {
             "rows_kept": int(kept[number]),
+            "rows_past_budget": int(before_budget[number] - kept[number]),
             "rejected": dict(rejected[prepared.source.name].most_common()),
             "splits": amounts,
             "share_reached": getattr(amounts["train"], measure) / total,

@@ -46,6 +46,8 @@ class SourceCounts(BaseModel, frozen=True):
     rows_unread: int = 0
     rows_kept: int = 0
     """Source rows with at least one example in the build."""
+    rows_past_budget: int = 0
+    """Further rows that it would have without its `budget`."""
     rejected: dict[str, int] = {}
     """Lines of `rejected.jsonl` by reason."""
     repairs: dict[str, int] = {}
@@ -54,6 +56,10 @@ class SourceCounts(BaseModel, frozen=True):
     splits: dict[str, Amount] = {}
     share_asked: float | None = None
     share_reached: float | None = None
+
+    @property
+    def rows_before_budget(self) -> int:
+        return self.rows_kept + self.rows_past_budget
 
     @property
     def tokens(self) -> int:

@@ -49,12 +49,13 @@ def drift(evidence: BuildEvidence) -> Verdict:
     lost = {
         name: _rows_lost(before[name], now[name], then.get(name), asked[name]) for name in common
     }
+    rows = {n: (before[n].rows_before_budget, now[n].rows_before_budget) for n in common}
     # A deletion in one source moves the shares of all.
-    deleted = any(lost[name] < before[name].rows_kept - now[name].rows_kept for name in common)
+    deleted = any(lost[name] < old - new for name, (old, new) in rows.items())
     changes = []
-    for name in common:
-        source, old, new = recipe.source(name), before[name].rows_kept, now[name].rows_kept
-        own, fell = limits(source), f"kept rows fell from {old:,} to {new:,}"
+    for name, (old, new) in rows.items():
+        source, aside = recipe.source(name), ", before the budget" * bool(recipe.budget)
+        own, fell = limits(source), f"kept rows fell from {old:,} to {new:,}{aside}"
         shares = Thresholds(warn=own.warn) if deleted or source.checks.drift.fail is None else own
         sizes = [(own, lost[name] / max(old, 1), fell)]
         sizes += [(shares, *move) for move in _share_moves(name, before, now, common)]
@@ -82,6 +83,7 @@ def drift(evidence: BuildEvidence) -> Verdict:
 def _rows_lost(old: SourceCounts, new: SourceCounts, then: Baseline | None, now: Baseline) -> int:
     """The fall in a source's kept rows, of all splits, less what the user asked for.
 
+    They are counted before a budget, which hides a loss and takes rows when other sources grow.
     Where the previous build has no baseline, only the same files prove that an edit is the cause.
     """
     if old.files == new.files and not (then and then.recipe == now.recipe):
@@ -89,9 +91,10 @@ def _rows_lost(old: SourceCounts, new: SourceCounts, then: Baseline | None, now:
     if then and then.reading != now.reading:
         return 0
     excluded_before = then.excluded if then else old.rejected.get(Reason.FILTERED, 0)
-    lost = old.rows_kept - new.rows_kept - max(now.excluded - excluded_before, 0)
+    had = old.rows_before_budget
+    lost = had - new.rows_before_budget - max(now.excluded - excluded_before, 0)
     if then and then.selecting != now.selecting:  # No filter explains rows that the files lack.
-        lost = min(lost, old.rows_kept * (old.rows_read - new.rows_read) // max(old.rows_read, 1))
+        lost = min(lost, had * (old.rows_read - new.rows_read) // max(old.rows_read, 1))
     return max(lost, 0)
 
 

@@ -30,8 +30,8 @@ def cut_to_budget(pool: ExamplePool, copies: Ints, random_keys: Hashes, budget: 
     if spent[0] > limit:
         raise DataprepError(f"The {asked} holds no example. Raise it to at least {spent[0]:,}.")
     left = np.bincount(order[spent <= limit], minlength=len(copies))
-    cause = Cause(note=f"past the {asked}", key="budget")
-    pool.remove((copies > 0) & (left == 0), Reason.CAPPED, cause)
+    pool.past_budget = (copies > 0) & (left == 0)
+    pool.remove(pool.past_budget, Reason.CAPPED, Cause(note=f"past the {asked}", key="budget"))
     return left
 
 

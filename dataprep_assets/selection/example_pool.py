@@ -85,6 +85,8 @@ class ExamplePool:
         self.removed_by = np.full(len(self.row), -1, np.int32)
         self.gave_way_to = np.full(len(self.row), -1, np.int32)
         """For a removed example, the one that it repeats or continues."""
+        self.past_budget = np.zeros(len(self.row), bool)
+        """The examples that only the budget removed."""
         self.pairs: dict[int, int] = {}
         """For an example that `rank` made a pair of, the one that is its rejected answer."""
 

@@ -36,6 +36,16 @@ def test_a_source_may_lose_half_of_its_rows(project, left, expected):
     assert [drift(project, ROWS[:left]), drift(project)] == [expected] * 2
 
 
+def test_a_budget_neither_hides_a_loss_nor_makes_one(project):
+    settings = {"sources": ["data.jsonl", "other.jsonl"], "budget": {"rows": 12}}
+    project.write("other.jsonl", numbered_chats(10, 100))
+    drift(project, ROWS, **settings)
+    project.write("other.jsonl", numbered_chats(200, 100))
+    assert drift(project, **settings) == "warn"  # Of the shares: `data` has 2 rows, and had 10.
+    project.write("other.jsonl", numbered_chats(80, 100))
+    assert drift(project, **settings) == "fail"  # Although it has 8 rows, and had 10.
+
+
 def test_accepting_publishes_once(project):
     drift(project, ROWS)
     assert drift(project, ROWS[:10]) == "fail"

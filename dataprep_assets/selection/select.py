@@ -139,12 +139,7 @@ def require_rows(recipe: Recipe, splits: dict[str, Arrangement], pool: ExamplePo
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in (+removed).most_common())
     advice = "Loosen the settings that removed its rows."
     drawn = [name for name in ("validation", "test") if getattr(recipe, name)]
-    if removed[Reason.NOT_COMMON] and empty[0] != "train":
-        advice = (
-            "Variants hold out only rows that all can hold, and so none of a source that one is "
-            f"`without`. Give them a source with `split: {empty[0]}`, or hold out more."
-        )
-    elif left and (empty[0] in drawn or (drawn and empty[0] == "train")):
+    if left and (empty[0] in drawn or (drawn and empty[0] == "train")):
         remedy = f"Raise `{empty[0]}`" if empty[0] in drawn else f"Lower `{drawn[0]}`"
         advice = (
             f"{remedy}, or give a source `split: {empty[0]}`. Rows with the same first user "

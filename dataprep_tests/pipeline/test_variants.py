@@ -139,6 +139,15 @@ def test_ablations_that_leave_no_common_row_say_what_to_do(project):
     assert "none of a source that one is `without`" in result.errors[0]
 
 
+def test_an_ablation_cannot_take_away_a_split_that_a_file_names(project):
+    project.write("a/train.jsonl", numbered_chats(4))
+    project.write("a/test.jsonl", numbered_chats(2, 10))
+    project.write("b.jsonl", numbered_chats(4, 11))
+    result = project.configure(sources=["a/", "b.jsonl"], variants={"no_a": {"without": "a"}}).run()
+    assert not list(project.output.glob("**/latest"))
+    assert "no test row in common: the variant `no_a` lacks each" in result.errors[0]
+
+
 def test_budgets_share_all_earlier_assets_and_nest(project):
     first = project.build(numbered_chats(30), validation=0.2).result
     variants = {size: {"budget": {"rows": size}} for size in (4, 12)}

@@ -63,13 +63,14 @@ class CommonRowsStage(Stage[CommonRecord, None]):
                 with naming_variant(each.variant):
                     inputs = inputs_of(run.shared.of(each.variant))
                     lacking.add(number, *candidates(each, inputs, scratch, run.runner)[2:])
+        lacking.require_held_out(names := [each.variant for each in variants])
         tables = lacking.tables()
         key = digest(
             self.of().settings_hash(run.recipe),
             [run.current(asset).version for asset in self.upstream(run.recipe, name)],
         )
         shards = {name: store.write(key, tables[name], n) for n, name in enumerate(tables)}
-        return CommonRecord(variants=[v.variant for v in variants], shards=shards, cache_keys=[key])
+        return CommonRecord(variants=names, shards=shards, cache_keys=[key])
 
     def checks(self, recipe: Recipe, name: str) -> Sequence[Check[None]]:
         return []

@@ -99,6 +99,7 @@ def _explained(error: ValidationError) -> list[str]:
 
 def _line(problem: ErrorDetails) -> str:
     place = "".join(f"[{part}]" if type(part) is int else f".{part}" for part in problem["loc"])
+    place = place.removesuffix(".[key]")
     message = {
         "missing": "this key is required",
         "tuple_type": "should be a list",

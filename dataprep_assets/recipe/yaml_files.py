@@ -34,6 +34,9 @@ class _StrictLoader(yaml.SafeLoader):
             if any(key.value == earlier.value for earlier in keys[:index]):
                 problem = f"the key `{key.value}` is given twice"
                 raise _Refusal(problem=problem, problem_mark=key.start_mark)
+            # A key is a name. As numbers, `025` would be 21 and `1.10` would replace `1.1`.
+            if key.tag.endswith((":int", ":float")) and not re.fullmatch(r"0|[1-9]\d*", key.value):
+                key.tag = self.DEFAULT_SCALAR_TAG
         return super().construct_mapping(node, deep)
 
     def construct_scalar(self, node: Any) -> Any:

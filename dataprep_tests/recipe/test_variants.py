@@ -92,6 +92,13 @@ def test_names_have_to_make_distinct_folders_and_keys(project, variants, error):
         load_recipe(project.configure(variants=variants).recipe)
 
 
+def test_a_name_that_looks_like_a_number_stays_as_written(project):
+    names = ["025", "50", "1.1", "1.10", "1_000"]
+    text = project.configure().recipe.read_text() + "variants:\n"
+    project.write("recipe.yaml", text + "".join(f"  {name}:\n" for name in names))
+    assert [each.variant for each in load_recipe(project.recipe).family[1:]] == names
+
+
 def test_an_unknown_variant_is_refused(project):
     with pytest.raises(RecipeError, match="Its variants are: a, 1000"):
         load_recipe(project.configure(variants={"a": None, 1000: {}}).recipe, "b")

@@ -14,12 +14,14 @@ from dataprep_assets.recipe.base import Settings
 
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)(\d+|\d{1,3}([. ]\d{3})+),\d+")
 _THOUSANDS = re.compile(r"[+-]?\d{1,3}(,\d{3})+(\.\d+|,\d{3})")
-_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_MONTH = rf"({'|'.join(_MONTHS)})[A-Z]*\.?"
+_NAMES = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
+_MONTHS = {name[:end]: n for n, name in enumerate(_NAMES.split(), 1) for end in (3, 4, None)}
+_MONTH = rf"({'|'.join(_MONTHS)})\.?"
 _BY_NAME = re.compile(rf"(?:[A-Z]+, )?(?:(\d\d?)[ -]{_MONTH}|{_MONTH} (\d\d?))(?:,? |-)(\d{{4}})")
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)(?:(?:T|\s+)(\d\d?)(:.+))?")
 _COMPACT = re.compile(r"(19|20)\d{6}(T.+)?")
 _ZONE = re.compile(r"\s*(?:UTC|GMT|Z)?([+-][\d:]+)(?: UTC)?$|\s*(?:UTC|GMT|Z)$")
+_SHORT_OFFSET = re.compile(r"(?<=[+-])(?=\d(:?\d\d)?$)")
 _CLOCK = re.compile(r"[\d:.,]+([+-][\d:]+)?")
 
 
@@ -44,7 +46,7 @@ def date_in(value: Any) -> date | None:
     """
     text = unicodedata.normalize("NFKC", str(value)).strip().upper()
     if named := _BY_NAME.match(text):
-        month = str(_MONTHS.index(named[2] or named[3]) + 1)
+        month = str(_MONTHS[named[2] or named[3]])
         text = f"{named[5]}-{month}-{named[1] or named[4]}{text[named.end() :]}"
     if match := _YEAR_FIRST.fullmatch(text):
         year, _, month, day, hour, rest = match.groups()
@@ -54,7 +56,7 @@ def date_in(value: Any) -> date | None:
     day, timed, clock = text.partition("T")
     if not timed:
         return date.fromisoformat(day)
-    clock = _ZONE.sub(lambda zone: zone[1] or "", clock)
+    clock = _SHORT_OFFSET.sub("0", _ZONE.sub(lambda zone: zone[1] or "", clock))
     return datetime.fromisoformat(f"{day}T{clock}") if _CLOCK.fullmatch(clock) else None
 
 

@@ -53,6 +53,9 @@ def test_each_spelling_has_its_fate(project):
         "2026-10-31 23:30:00-01": "filtered",
         "2026-11-01 00:30:00 +0100": "kept",
         "2026-11-01 00:30:00 GMT+01:00": "kept",
+        "2026-11-01 01:30:00 GMT+2": "kept",
+        "2026-11-01T05:29+5:30": "kept",
+        "Sept. 30, 2026": "filtered",
         "2026-10-01 00:00:00 +0000 UTC": "kept",
         "0001-01-01T00:00:00+01:00": "filtered",
         "1-Oct-2026": "kept",
@@ -72,7 +75,7 @@ def test_each_spelling_has_its_fate(project):
     "value",
     [
         *("05/10/2026", "25.10.2026", "26-10-05", "2026-10", "5-Oct-26", 1791192600, "46300.5"),
-        *("2026-10-05 9:30 PM", "2026-10-05 09:30 CST"),
+        *("2026-10-05 9:30 PM", "2026-10-05 09:30 CST", "5 marraskuuta 2026"),
     ],
 )
 def test_an_ambiguous_spelling_is_not_guessed(project, value):

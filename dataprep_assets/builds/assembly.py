@@ -70,8 +70,10 @@ def assemble(
     kind, schema, pool, sides = candidates(recipe, inputs, folder, runner)
     if common:
         remove_uncommon(pool, sides, common)
-    splits = arrange(pool, sides)
-    rejected = write_rejects(folder / REJECTS, rejects(store, groups, pool))
+    try:
+        splits = arrange(pool, sides)
+    finally:  # They tell why a share or a budget cannot be filled.
+        rejected = write_rejects(folder / REJECTS, rejects(store, groups, pool))
     write_findings(folder / FINDINGS, store, groups)
     require_rows(recipe, splits, pool)
     require_sources(recipe, pool)

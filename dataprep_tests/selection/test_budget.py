@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dataprep_assets import RecipeError, load_recipe
 from dataprep_assets.recipe.model import Budget
 from dataprep_assets.selection.budget import cut_to_budget
-from dataprep_tests.support import chat, numbered_chats
+from dataprep_tests.support import chat, numbered_chats, read_lines
 
 EXAMPLES = st.lists(
     st.tuples(st.integers(0, 3), st.integers(1, 3), st.integers(1, 40), st.integers(0, 40)),
@@ -84,9 +84,11 @@ def test_a_budget_may_end_inside_a_long_document(project):
     [({"rows": 11}, "most that is possible is 10."), ({"tokens": 3}, "holds no example")],
 )
 def test_a_budget_that_cannot_be_met_stops_the_run(project, budget, error):
-    result = project.configure(numbered_chats(10), budget=budget).run()
+    rows = numbered_chats(10) + numbered_chats(1)
+    result = project.configure(rows, budget=budget, dedup="exact").run()
     assert not result.published
     assert error in result.errors[0]
+    assert [r["reason"] for r in read_lines(result.report / "rejected.jsonl")] == ["duplicate"]
 
 
 @pytest.mark.parametrize("budget", [{}, {"rows": 1, "tokens": 9}, {"rows": 0}, 500, {"row": 1}])

@@ -31,13 +31,10 @@ def unused_cache_files(recipe: Recipe) -> Iterator[Path]:
     keys = {state.path(asset.key).stem for asset in assets_of(recipe)}
     needed = set[str]()
     for folder in sorted(state.folder.parent.iterdir()):
+        is_own = folder == state.folder
         for path in _files(folder / RECORDS):
             held = _held_by(path)
-            if (
-                path.stem in keys
-                if folder == state.folder
-                else _has_recipe(folder, recipe.work_path)
-            ):
+            if path.stem in keys if is_own else _has_recipe(folder, recipe.work_path):
                 needed.update(held or ())
             elif held is not None:
                 yield path

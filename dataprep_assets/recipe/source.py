@@ -34,8 +34,11 @@ def _codec(name: str) -> str:
 
 
 def _asset_key(key: str) -> str:
-    if not all(part.strip() for part in key.split("/")):
-        raise ValueError("write an asset's key with `/` between its parts, as in warehouse/tickets")
+    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", key, re.ASCII):
+        raise ValueError(
+            "write an asset's key as in warehouse/tickets, with ASCII letters, digits, `_`, `-` "
+            "and `.` in its parts"
+        )
     return key
 
 

@@ -140,20 +140,20 @@ def test_deps_put_a_source_below_other_assets_and_change_no_build(project):
     def tickets():
         project.write("data.jsonl", numbered_chats(2))
 
-    project.configure(source={"deps": ["warehouse/tickets", "lake"]})
+    project.configure(source={"deps": ["warehouse/tickets", "lake-1.raw"]})
     whole = dg.Definitions(
         assets=[tickets], jobs=[dg.define_asset_job("all")], executor=dg.in_process_executor
     )
     definitions = dg.Definitions.merge(build_definitions(project.recipe), whole)
     parents = definitions.resolve_asset_graph().get(key("data_source")).parent_keys
-    assert parents == {dg.AssetKey(["warehouse", "tickets"]), dg.AssetKey("lake")}
+    assert parents == {dg.AssetKey(["warehouse", "tickets"]), dg.AssetKey("lake-1.raw")}
     assert definitions.resolve_job_def("all").execute_in_process().success
     assert project.run().unchanged
     result = project.configure().run()
     assert result.unchanged and not result.notes
 
 
-@pytest.mark.parametrize("deps", ["", "warehouse//tickets", "test/training_set", [["a", "b"]]])
+@pytest.mark.parametrize("deps", ["", "a//b", "raw tickets", "test/training_set", [["a", "b"]]])
 def test_deps_have_to_be_keys_of_other_assets(project, deps):
     with pytest.raises(RecipeError, match="deps"):
         build_definitions(project.configure(source={"deps": deps}).recipe)

@@ -45,7 +45,8 @@ def gap(prompt: TrainedPrompt, asked: list[int], own: TokenizerFolder) -> Gap:
         return Gap.PIECES
     if prompt.earlier:
         return Gap.EARLIER
-    return Gap.THINKING if _THINKING.match(own.text(asked[at:]).lstrip()) else Gap.TEMPLATE
+    start = max(len(commonprefix([before, text])) - 1, 0)  # Both may open some tag.
+    return Gap.THINKING if _THINKING.search(text, start, start + 24) else Gap.TEMPLATE
 
 
 def _agrees_once_answered(prompt: TrainedPrompt, own: TokenizerFolder) -> int:

@@ -138,7 +138,7 @@ def rejects_are_not_written(real, *arguments):
     return iter(())
 
 
-@planted(assembly, "write_tokenizer", "second_opinion")
+@planted(assembly, "write_tokenizer", "prompt_parity")
 def another_template_is_shipped(real, folder, *more):
     facts = real(folder, *more)
     template = folder / "chat_template.jinja"

@@ -57,11 +57,9 @@ def test_an_edit_that_keeps_size_and_time_is_seen(project):
 
 def test_an_edit_of_a_template_that_only_the_build_holds_is_seen(project):
     chatml = (ROOT / "dataprep_assets/tokenization/template/built_in/chatml.jinja").read_text()
-    project.write("data.jsonl", GOOD)
-    sources = [{"name": n, "path": "data.jsonl", "chat_template": f"{n}.jinja"} for n in "ab"]
-    for name in ("a", "b", "own"):
+    for name in ("a", "own"):
         project.write(f"{name}.jinja", chatml)
-    project.build(sources=sources, chat_template="own.jinja")
+    project.build([{"text": "No chat."}], {"chat_template": "a.jinja"}, chat_template="own.jinja")
     project.write("own.jinja", f"Hi{chatml}")
     assert (project.build().folder / "tokenizer/chat_template.jinja").read_text() == f"Hi{chatml}"
 

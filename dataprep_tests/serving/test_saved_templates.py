@@ -244,6 +244,23 @@ def test_what_was_cut_from_a_row_is_not_in_the_sample(project):
     assert [p["messages"] for p in read_lines(build.folder / "prompts.jsonl")] == [[user("Oil?")]]
 
 
+def test_a_name_or_a_column_that_is_not_written_is_not_in_the_sample(project):
+    def row(name):
+        return {"messages": [user("Oil?") | {"name": name}, CHATS[0]["messages"][1]]}
+
+    layout = PIECES | {"user": [{"text": "(known)\n", "when": "notes"}, *PIECES["user"]]}
+    sources = [
+        {"path": project.write("a.jsonl", [row("Unsaid") | {"notes": "Owes"}]), "layout": layout},
+        {"path": project.write("b.jsonl", [row("Said")])},
+    ]
+    template = template_file(probing.chatml("{{ m.name }}{{ m.content }}"))
+    build = project.build(sources=sources, chat_template=template)
+    sample = (build.folder / "prompts.jsonl").read_text()
+    assert [word for word in ("Unsaid", "Owes", "Said") if word in sample] == ["Said"]
+    parity = verdict(build.result, "training_set", "prompt_parity")
+    assert (parity.status, parity.total) == ("pass", 2)
+
+
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30)
 TEXTS = st.text() | st.text("{}%#'\"\\\r\n -")
 VALUES = st.recursive(

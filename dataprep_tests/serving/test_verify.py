@@ -11,10 +11,12 @@ import pytest
 from transformers import AutoTokenizer
 
 from dataprep_assets import RecipeError
+from dataprep_assets.checks.parity.differences import differs_only_in_dates
+from dataprep_assets.checks.parity.tokenizer_folder import TokenizerFolder
 from dataprep_tests.serving.asking import CALLS, CHATS, checkpoint_of, verify
 from dataprep_tests.serving.test_prompt_parity import LAST_ONLY
 from dataprep_tests.serving.test_saved_templates import SWITCH
-from dataprep_tests.support import ROOT, SMOLLM2, Project, chat, reference_tokenizer
+from dataprep_tests.support import ROOT, SMOLLM2, Project, chat, reference_tokenizer, trl_template
 from dataprep_tests.tokenization.labelling import template_file
 from dataprep_tests.tokenization.template import test_probing as probing
 
@@ -92,6 +94,38 @@ def test_stop_tokens_count_where_they_can_be_read(build, tmp_path, generation, s
     folder = checkpoint_of(build, tmp_path / "m", {"generation_config.json": generation})
     found, output = verify(build, "--model", folder)
     assert (found, said in output, "'<|im_end|>' (id 2)" in output) == (status, True, True)
+
+
+def test_a_build_of_prompts_has_stop_tokens_too(project):
+    build = project.build([{"question": "6 x 7?"}], {"format": "prompt"})
+    assert verify(build, "--model", build.folder / "tokenizer")[0] == 0
+    files = {"generation_config.json": {"eos_token_id": 0}}
+    status, output = verify(build, "--model", checkpoint_of(build, project.folder / "m", files))
+    assert (status, "answers end with '<|im_end|>'" in output) == (1, True)
+
+
+def test_the_token_that_ends_a_call_has_to_stop_generation(project):
+    markers = ["<|end|>", "<|return|>", "<|call|>"]
+    tokenizer = {"name": SMOLLM2, "special_tokens": {"additional_special_tokens": markers}}
+    build = project.build([CALLS], tokenizer=tokenizer, chat_template=trl_template("gptoss"))
+    files = {"generation_config.json": {"eos_token_id": build.tokenizer.token_to_id("<|return|>")}}
+    status, output = verify(build, "--model", checkpoint_of(build, project.folder / "m", files))
+    assert (status, "answers end with '<|call|>'" in output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_date"),
+    [
+        ("2024-02-29", "2026-12-31", True),
+        ("26 Jul 2024", "01 May 2026", True),
+        ("29.02.2024", "1.3.2026", True),
+        ("ShopBot 1.2.0", "ShopBot 3.0.1", False),
+        ("Market 2024", "Decline 2024", False),
+    ],
+)
+def test_only_a_date_passes_for_one(ours, theirs, is_date):
+    own = TokenizerFolder(reference_tokenizer(SMOLLM2))
+    assert differs_only_in_dates(own.encode(ours), own.encode(theirs), own) == is_date
 
 
 def test_a_lost_thinking_default_is_named(project):

@@ -13,10 +13,12 @@ from dataprep_assets.tokenization.serving.trained_prompts import TrainedPrompt
 WHITESPACE = "whitespace that the template or the tokenizer adds or drops"
 _SHOWN = 8
 _THINKING = re.compile(r"[<\[][^\s>\]]*>?(?:think|thought|reason)", re.IGNORECASE)
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_MONTHS = "January February March April May June July August September October November December"
+_MONTH = "|".join(f"{name}|{name[:3]}" for name in _MONTHS.split())
 _DATE = re.compile(
-    r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?(?:\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}"
-    rf"|(?:\d\d? )?{_MONTH},? (?:\d\d?,? )?\d{{4}})(?:[ T]\d\d:\d\d(?::\d\d)?)?"
+    r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?(?:20\d\d[-/.年]\d\d?[-/.月]\d\d?"
+    r"|\d\d?[-/.]\d\d?[-/.]20\d\d|\d\d/\d\d/\d\d"
+    rf"|(?:\d\d? )?(?:{_MONTH}),? (?:\d\d?,? )?\d{{4}})(?:[ T]\d\d:\d\d(?::\d\d)?)?"
 )
 
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from pydantic import BaseModel
 
-from dataprep_assets.builds.manifest import PROMPTS
+from dataprep_assets.builds.manifest import PROMPTS, TokenizerFacts
 from dataprep_assets.builds.reading.reader import BuildFiles
 from dataprep_assets.builds.serving import read_prompts
 from dataprep_assets.checks.parity.asker import Refused
@@ -77,7 +77,7 @@ def compare(build: BuildFiles, target: Target) -> Parity:
     with enforced(DEFAULT_SECONDS, target.label):
         differences = comparison.differences(prompts)
     remarks += [f"{n:,} prompts differ only as {why}." for why, n in comparison.allowed.items()]
-    for token in sorted({prompt.stop for prompt in prompts if prompt.stop is not None}):
+    for token in sorted(_stop_tokens(manifest.tokenizer, prompts)):
         named = f"{excerpt(comparison.own.text([token]))} (id {token})"
         if (stops := target.stops_at(token)) is None:
             remarks.append(f"Its stop tokens cannot be read. It has to stop at {named}.")
@@ -173,6 +173,12 @@ def _prompts(build: BuildFiles) -> list[TrainedPrompt]:
             "`dataprep run` makes one that has."
         )
     return read_prompts(build.location)
+
+
+def _stop_tokens(facts: TokenizerFacts, prompts: list[TrainedPrompt]) -> set[int]:
+    """Those of the sampled answers, or the template's where there are none, as for GRPO."""
+    words = {ids[0] for ids in facts.stop_words.values() if len(ids) == 1} & set(facts.stop_ids)
+    return {prompt.stop for prompt in prompts if prompt.stop is not None} or words
 
 
 def _own_tokenizer(build: BuildFiles) -> TokenizerFolder:

@@ -42,10 +42,15 @@ def prompt_pieces(layout: PiecewiseSettings) -> tuple[Piece, ...]:
 
 
 def prompt_columns(layout: PiecewiseSettings, fields: dict[str, Any]) -> dict[str, str]:
-    """What a caller has to send of a row's columns. It is nothing if the messages will do."""
+    """What a caller has to send of a row's columns. It is nothing if the messages will do.
+
+    Of a column that only chooses a piece, no more is told than that it is filled.
+    """
     values = {name: column_text(value) for name, value in fields.items()}
     used = [piece for piece in prompt_pieces(layout) if piece.applies(values) or piece.applies({})]
-    return {name: values[name] for name in sorted(columns_of(used)) if values.get(name)}
+    written = columns_of([Piece(text=piece.text) for piece in used if piece.applies(values)])
+    sent = {k: v if k in written else "yes" * bool(v.strip()) for k, v in values.items()}
+    return {name: sent[name] for name in sorted(columns_of(used)) if sent.get(name)}
 
 
 def layout_template(layout: PiecewiseSettings, encoder: Encoder) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from dataprep_assets.conversations.model import Conversation, Kind
+from dataprep_assets.conversations.model import Conversation, Kind, Message
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.shared import Train
 from dataprep_assets.tokenization.examples import trained_turns
@@ -38,7 +38,7 @@ class TrainedPrompt(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     answer: list[int] = []
     """The first ids that follow."""
     stop: int | None = None
-    """The token that ends the answer, if it is the example's last and one does."""
+    """The token that ends the answer, if one does and it is a call or the example's last."""
     earlier: bool = False
     """Whether the example goes on after the answer."""
 
@@ -103,7 +103,7 @@ class PromptFinder:
                     n,
                     ids=ids[:start],
                     answer=chosen.ids[start : start + _ANSWER_TOKENS],
-                    stop=None if earlier else self._stop(answer),
+                    stop=None if earlier and not messages[n].tool_calls else self._stop(answer),
                     earlier=earlier,
                 )
 
@@ -140,6 +140,18 @@ class PromptFinder:
         stops = [token for token in answer[-_ANSWER_TOKENS:] if token in singles]
         return stops[-1] if stops and self.plan.settings.train.terminators != "none" else None
 
+    def _without_unwritten_names(self, chat: Conversation) -> list[Message]:
+        """Who spoke is nowhere else in a build, unless its template writes that."""
+        unnamed = [m if m.role == "tool" else replace(m, name=None) for m in chat.messages]
+        if unnamed == chat.messages:
+            return unnamed
+        layout, chats = self.labeller.layout_for(chat), (chat, replace(chat, messages=unnamed))
+        try:
+            named, bare = ([e.text for e in layout.examples(one, Counter())] for one in chats)
+        except Rejected:
+            return chat.messages
+        return unnamed if named == bare else chat.messages
+
     def _prompt(self, chosen: Chosen, chat: Conversation, n: int, **found: Any) -> TrainedPrompt:
         settings, layout = self.plan.settings, self.labeller.layout_for(chat)
         dialect = layout.dialect if isinstance(layout, TemplateLayout) else Dialect()
@@ -151,7 +163,7 @@ class PromptFinder:
         return TrainedPrompt(
             example=chosen.example,
             template=self.template,
-            messages=dialect.shape(chat.messages)[
+            messages=dialect.shape(self._without_unwritten_names(chat))[
                 supplied and bool(self.defaults.system_prompt) : n
             ],
             tools=chat.tools,

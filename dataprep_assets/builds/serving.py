@@ -21,6 +21,7 @@ from dataprep_assets.conversations.model import Kind, from_table
 from dataprep_assets.conversations.numbering import positions_of_parts
 from dataprep_assets.recipe.layouts import columns_of
 from dataprep_assets.recipe.source import Source
+from dataprep_assets.screening.sensitive_values import mask_all
 from dataprep_assets.selection.arrangement import Arrangement
 from dataprep_assets.selection.example_pool import ExamplePool
 from dataprep_assets.tokenization.labeller import Plan
@@ -138,6 +139,7 @@ def _serve(
     labeller, relabeller = (labeller_for(store, p, tokenizer) for p in (plan, answers_only(plan)))
     finder = PromptFinder(plan, labeller, relabeller, name, defaults)
     prompts = [prompt for chosen in chats.sample for prompt in finder.prompts(chosen)]
+    prompts = [prompt for prompt in prompts if not _holds_a_secret(prompt, source)]
     texts = saved_templates(plan, labeller, defaults)
     rows = [] if source.layout else [source.template_arguments | row for row in chats.arguments]
     needs = {k for row in rows for k, v in row.items() if defaults.arguments.get(k, _UNSET) != v}
@@ -153,6 +155,12 @@ def _serve(
         names = {"default": name, "tool_use": f"{name}.tool_use"}
         texts = {names[use]: text for use, text in texts.items() if use in names}
     return Serving([saved], texts, prompts, after_reasoning(labeller))
+
+
+def _holds_a_secret(prompt: TrainedPrompt, source: Source) -> bool:
+    """One that is only flagged is trained, but it is not written out as text."""
+    written = prompt.model_dump(mode="json", exclude={"ids"})
+    return bool(mask_all(written, ["secrets"], source.screen.allowed) != written)
 
 
 def _chats(inputs: Inputs, pool: ExamplePool, splits: dict[str, Arrangement]) -> Iterator[_Chats]:

@@ -34,7 +34,7 @@ def files_with_traces(folder):
 def test_nothing_is_left_but_what_gc_names(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     theirs = [
-        chat(f"I am {WORD} of Oslo.", f"Hello {WORD}.") | {"notes": f"We rang {WORD} twice today."},
+        chat(f"I am {WORD} of Oslo.", f"Hello {WORD}.") | {"notes": f"rang {WORD}"},
         {"messages": [{"role": f"agent {WORD}", "content": "Hi"}]},
     ]
     rows = [row | {"customer": CUSTOMER} for row in theirs]

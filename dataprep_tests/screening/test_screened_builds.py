@@ -155,15 +155,19 @@ def test_a_redacted_value_is_in_no_file_of_the_project(project):
         chat("Hello", "Hi") | {"comment": f"Written by {EMAIL}, who pays with {CARD} as usual."},
         *(row | {"owner": f"user{n}@acme.org"} for n, row in enumerate(numbered_chats(20))),
     ]
-    project.configure(
-        rows,
-        {"keep_columns": ["owner"], "split_by": "owner"},
-        chat_template=template(project),
-        screen={"secrets": "redact", "personal_data": "redact"},
-        validation=0.3,
-        exports=["messages", "parquet"],
-        checks=LENIENT,
+    source = {"keep_columns": ["owner"], "split_by": "owner"}
+    settings = {
+        "chat_template": template(project),
+        "screen": {"secrets": "redact", "personal_data": "redact"},
+        "validation": 0.3,
+        "exports": ["messages", "parquet"],
+        "checks": LENIENT,
+    }
+    asked = verdict(
+        project.configure(rows, source, **settings).run(), "data_conversations", "unread_data"
     )
+    assert '`ignore: ["notes.*", comment]`' in asked.advice
+    project.configure(rows, source | {"ignore": ["notes.*", "comment"]}, **settings)
     run = dataprep("run", "--workers", 1, cwd=project.folder)
     assert run.returncode == 0, run.stdout + run.stderr
     assert "1 secrets redacted, " in run.stdout

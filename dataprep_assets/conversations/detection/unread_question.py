@@ -1,5 +1,6 @@
 """The question that `unread_data` and `init` ask about unread keys: use them, or ignore them?"""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -80,7 +81,8 @@ def ignore_line(keys: Iterable[UnreadKey], source: Source) -> str:
         else key.path
         for key in keys
     ]
-    return list_line("ignore", [*source.ignore, *paths])
+    # A key that is itself a sensitive value is known only by its placeholder.
+    return list_line("ignore", [*source.ignore, *(re.sub(r"\[[A-Z_]+]", "*", p) for p in paths)])
 
 
 def _merge(settings: Guess, more: Guess) -> bool:

@@ -116,6 +116,7 @@ def test_the_best_of_ranked_answers_stands_against_each_worse_one():
 def test_answers_that_count_from_1_stop_the_whole_file():
     rows = [{"question": "Metal?", "choices": ["oak", "tin"], "answer": n} for n in (1, 1, 2)]
     assert read(*rows).asked == ["answer"]
+    assert "If it counts from 0" in str(read(*rows).question)
     assert not any(line.startswith("ignore") for line in read(*rows).lines)
 
 
@@ -331,3 +332,16 @@ def test_a_widely_used_set_reads_as_it_is(name):
 @pytest.mark.parametrize("name", STOPPED)
 def test_a_widely_used_set_that_does_not_is_stopped(name):
     assert read(STOPPED[name]).stopped
+
+
+def test_calls_that_stand_on_their_own_join_the_answer_in_order():
+    calls = [{"from": "function_call", "value": f'{{"name": "{name}"}}'} for name in "fg"]
+    turns = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Wait."}, *calls]
+    (found,) = read({"conversations": turns}).results
+    assert [call["name"] for call in found.messages[-1].tool_calls] == ["f", "g"]
+
+
+def test_langchains_reasoning_is_read_from_its_providers_fields():
+    thought = {"additional_kwargs": {"reasoning_content": "Greet."}}
+    turns = [{"type": "human", "content": "Hi"}, {"type": "ai", "content": "Yo"} | thought]
+    assert read({"messages": turns}).said == [["user: Hi", "assistant: Greet. | Yo"]]

@@ -40,7 +40,7 @@ def calling(**call):
         ),
         *(
             (QA | {name: text}, name, f"columns: {{prompt: [{name}, question]}}")
-            for name in ("zorp", "passage_en", "source", "product_info", "reviewer_notes", "id")
+            for name in ("zorp", "passage_en", "source", "product_info", "reviewer_notes", "title")
             for text in (PASSAGE, "CREATE TABLE MILL (BUILT INT)")
         ),
         (
@@ -431,3 +431,10 @@ def test_a_flag_on_every_message_of_a_chain_does_not_vary():
         for n in (1, 2)
     ]
     assert read(*rows, chain={}).findings == []
+
+
+def test_what_is_nested_too_deeply_to_be_seen_is_asked_about():
+    value = PASSAGE
+    for _ in range(20):
+        value = {"a": value}
+    assert read(QA | {"zorp": value}).stopped

@@ -230,3 +230,12 @@ def test_recall_on_labelled_text_is_at_least_presidios():
             labelled[kind] += 1
             hidden[kind] += whole and kind in kinds
     assert [kind for kind, share in least.values() if hidden[kind] < share * labelled[kind]] == []
+
+
+@pytest.mark.parametrize("before", ["Order ", "tracking: ", "7 * 3 = 1/"])
+def test_a_number_of_another_kind_is_no_card_though_it_could_be(before):
+    number = card()
+    assert (mask(f"Pay with {number}."), mask(before + number)) == (
+        "Pay with [CARD].",
+        before + number,
+    )

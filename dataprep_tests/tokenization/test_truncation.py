@@ -165,3 +165,9 @@ def test_a_row_of_exactly_max_length_is_kept(project):
     rows = [chat("Hi", "Hello"), chat("Hi", "Hello there")]
     fits = len(reference_tokenizer(SMOLLM2).apply_chat_template(rows[0]["messages"])["input_ids"])
     assert project.build(rows, max_length=fits, checks=LENIENT).reasons() == {2: "overlength"}
+
+
+def test_a_document_of_which_no_character_fits_a_window_is_rejected(project):
+    rows = [{"text": "\U00013000" * 3}, {"text": "Oak is hard"}]
+    build = project.build(rows, max_length=3, checks=LENIENT)
+    assert build.reasons() == {1: "overlength"}

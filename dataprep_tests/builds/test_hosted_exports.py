@@ -17,6 +17,8 @@ from dataprep_tests.support import (
     verdict,
 )
 
+pytestmark = pytest.mark.slow
+
 QWEN = {"chat_template": trl_template("qwen3")}
 TWO_CALLS = calls(town="Bodø")
 TWO_CALLS["tool_calls"] += calls(town="Oslo", step=0.3)["tool_calls"]

@@ -9,6 +9,8 @@ from dataprep_assets import build_definitions, run
 from dataprep_assets.recipe.review import REVIEW_FILE, Decision, as_yaml, decision_key
 from dataprep_tests.support import Build, dataprep, numbered_chats, verdict
 
+pytestmark = pytest.mark.slow
+
 ROWS = [row | {"user": f"u{n}", "score": n} for n, row in enumerate(numbered_chats(40))]
 MORE = [row | {"user": "new", "score": 99} for row in numbered_chats(1, start=99)]
 SOURCE = {"keep_columns": ["user", "score"]}
@@ -66,7 +68,6 @@ def test_the_run_config_accepts(project):
             assert job.execute_in_process(config, instance, raise_on_error=False).success == accept
 
 
-@pytest.mark.slow
 def test_the_command_accepts(project):
     drift(project, ROWS)
     project.write("data.jsonl", ROWS[:2])

@@ -7,6 +7,8 @@ from dataprep_assets.pipeline.graph import assets_of
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_tests.support import LENIENT, chat, dataprep, numbered_chats, read_lines, verdict
 
+pytestmark = pytest.mark.slow
+
 GOOD, LONG, BLANK = numbered_chats(20), chat("Why? " * 99, "So."), chat("Why?", "")
 
 
@@ -83,7 +85,6 @@ def test_only_what_changed_is_tokenized(project, tmp_path_factory):
     assert grown.build_id == clean.build().result.build_id
 
 
-@pytest.mark.slow
 def test_a_blocked_command_exits_with_1(project):
     build = project.build(GOOD)
     assert dataprep("run", cwd=project.configure(max_length=8).folder).returncode == 1

@@ -20,6 +20,8 @@ from dataprep_tests.support import (
     verdict,
 )
 
+pytestmark = pytest.mark.slow
+
 CASES = Path(__file__).with_name("cases")
 END = "<|im_end|>"
 
@@ -106,7 +108,6 @@ ONCE = {
 """What stands exactly once in a case's first example."""
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", TRAINED)
 def test_what_is_trained(case, name):
     build = case(name).build()
@@ -114,7 +115,6 @@ def test_what_is_trained(case, name):
     assert [text for text in ONCE.get(name, ()) if build.texts()[0].count(text) != 1] == []
 
 
-@pytest.mark.slow
 def test_anthropics_blocks_become_a_system_text_a_tool_and_its_result(case):
     _, with_tools, with_thought = case("anthropic_blocks").build().texts()
     schema = {"type": "object", "properties": {"item": {"type": "string"}}}

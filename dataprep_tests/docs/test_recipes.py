@@ -13,6 +13,8 @@ from dataprep_assets.reasons import ON_PURPOSE
 from dataprep_tests.docs.pages import PAGES, blocks
 from dataprep_tests.docs.stand_ins import supply
 
+pytestmark = pytest.mark.slow
+
 RECIPES = {
     f"{page.name}:{block.map[0] + 1}": block.content
     for page in PAGES

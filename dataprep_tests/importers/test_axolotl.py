@@ -5,6 +5,8 @@ from dataprep_assets import RecipeError
 from dataprep_tests.importers.support import built, ignoring, imported, settings
 from dataprep_tests.support import SMOLLM2, chat, reference_tokenizer
 
+pytestmark = pytest.mark.slow
+
 FIVE_TYPES = f"""
 base_model: {SMOLLM2}
 sequence_len: 256

@@ -7,6 +7,8 @@ from dataprep_assets import RecipeError
 from dataprep_tests.importers.support import built, imported
 from dataprep_tests.support import GPT2, public_data, reference_tokenizer
 
+pytestmark = pytest.mark.slow
+
 DATA, TEXT, PAD, EOS = range(50257, 50261)
 
 
@@ -20,7 +22,6 @@ def task(*more, **settings):
     return {"name": "e2e", "data_shape": [*shape, *more]} | settings
 
 
-@pytest.mark.slow
 def test_the_e2e_data_builds_on_gpt2(project):
     file = public_data("e2e_dev.csv")
     imported(project, task(), "task.json", tokenizer=GPT2, data=str(file))

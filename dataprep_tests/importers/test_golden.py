@@ -13,6 +13,8 @@ import pytest
 
 from dataprep_tests.importers.support import built, imported
 
+pytestmark = pytest.mark.slow
+
 GOLDEN = {
     p.stem: json.loads(p.read_bytes()) for p in sorted(Path(__file__).parent.glob("golden/*.json"))
 }

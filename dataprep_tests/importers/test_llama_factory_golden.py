@@ -8,6 +8,8 @@ from dataprep_tests.importers.support import built, imported, recorded, settings
 from dataprep_tests.sources.support import conversations
 from dataprep_tests.support import reference_tokenizer
 
+pytestmark = pytest.mark.slow
+
 IDENTICAL = "default alpaca_mask_history vicuna_train_on_prompt special_tokens text_lines"
 
 

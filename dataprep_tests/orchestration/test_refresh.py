@@ -12,6 +12,8 @@ from dataprep_assets.pipeline.state import State
 from dataprep_assets.sources import stamps
 from dataprep_tests.support import ROOT, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 WATCH = {"watch": True, "settle_seconds": 0}
 SETTINGS = {
     "sources": ["a.jsonl", {"name": "b", "path": "b"}],

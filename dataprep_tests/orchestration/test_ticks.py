@@ -17,6 +17,8 @@ from dataprep_tests.orchestration.launching import Ticker, as_served, follow, ke
 from dataprep_tests.orchestration.servers import eventually
 from dataprep_tests.support import Build, chat, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 WATCH = {"watch": True, "settle_seconds": 0}
 CRON = {"cron": "0 3 * * *", "settle_seconds": 0}
 BAD = [*numbered_chats(3), chat("Hello?", "")]
@@ -44,7 +46,6 @@ def later(monkeypatch):
     return move
 
 
-@pytest.mark.slow
 def test_the_sensor_builds_each_change_and_leaves_data_that_failed_a_check(project, instance):
     project.configure(numbered_chats(3), refresh=WATCH)
     daemon = Ticker(project, instance)
@@ -65,7 +66,6 @@ def test_the_sensor_builds_each_change_and_leaves_data_that_failed_a_check(proje
     assert "under way" in daemon.tick("changes")
 
 
-@pytest.mark.slow
 def test_killed_runs_are_retried_and_alert_once_for_each_data(project, instance, webhook, later):
     def kill_a_run(asker="changes"):
         instance.report_run_failed(begin(project, instance, daemon.tick(asker)))
@@ -86,7 +86,6 @@ def test_killed_runs_are_retried_and_alert_once_for_each_data(project, instance,
     assert kill_a_run() == 2
 
 
-@pytest.mark.slow
 def test_a_failed_push_alerts_and_is_retried(project, instance, webhook):
     obstacle = project.write("remote", "A file stands where the folder should be.")
     settings = {"refresh": WATCH, "alerts": {"urls": webhook.url}, "push": obstacle.as_uri()}
@@ -247,7 +246,6 @@ def test_a_broken_recipe_is_reported_and_so_is_its_repair(
     assert message in webhook.alerts[0] and shown().passed
 
 
-@pytest.mark.slow
 def test_assets_that_a_dead_run_left_red_are_made_again(project, instance):
     project.configure(numbered_chats(3), refresh=WATCH)
     daemon = Ticker(project, instance)

@@ -12,6 +12,8 @@ from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.stages import CONVERSATIONS, SOURCE, TRAINING_SET
 from dataprep_tests.support import ROOT, chat, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 GOOD = numbered_chats(20)
 
 

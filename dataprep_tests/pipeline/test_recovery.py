@@ -8,6 +8,8 @@ from dataprep_assets import RecipeError, run
 from dataprep_tests.release.stored import STORED
 from dataprep_tests.support import Project, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 BYTES = STORED / "format_1" / "bytes"
 DAMAGE = {
     "emptied": lambda whole: b"",
@@ -57,7 +59,6 @@ def test_the_card_of_a_moved_project_names_its_new_folder(tmp_path, move):
     assert build.result.unchanged and str(build.folder) in card and str(old.folder) not in card
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "damage"),
     [

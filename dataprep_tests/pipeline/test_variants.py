@@ -12,6 +12,8 @@ from dataprep_assets.pipeline.graph import assets_of
 from dataprep_tests.memory_instance import open_in_memory
 from dataprep_tests.support import GPT2, LENIENT, Build, Project, chat, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 SOURCES = ["a.jsonl", "b.jsonl"]
 
 
@@ -46,7 +48,7 @@ CHANGES = st.fixed_dictionaries(
         "tokenizer": st.just(GPT2),
         "system_prompt": st.just("Be brief."),
         "train": st.just({"turns": "last"}),
-        "budget": st.sampled_from([{"rows": 7}, {"tokens": 200}]),
+        "budget": st.sampled_from([{"rows": 7}, {"tokens": 150}]),
         "without": st.just("a"),
         "sources": st.sampled_from([{"b": {"cap": 9}}, {"b": {"repeat": 1.5}}]),
     },
@@ -85,7 +87,6 @@ def test_a_variant_is_its_own_recipe_but_for_the_shared_held_out_rows(tmp_path):
     compare_with_recipes_of_their_own(tmp_path, changes, 0, "exact")
 
 
-@pytest.mark.slow
 @settings(max_examples=20, phases=[Phase.explicit, Phase.generate])
 @example([{"max_length": 50}, {"max_length": 50, "budget": {"rows": 7}}], 0, "near")
 @given(

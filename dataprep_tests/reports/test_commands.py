@@ -11,6 +11,8 @@ from dataprep_assets.cli import app
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_tests.support import LENIENT, SMOLLM2, chat, numbered_chats, reference_tokenizer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ask(project, monkeypatch):

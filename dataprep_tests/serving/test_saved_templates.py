@@ -32,6 +32,8 @@ from dataprep_tests.support import (
 from dataprep_tests.tokenization.labelling import template_file, user
 from dataprep_tests.tokenization.template import test_probing as probing
 
+pytestmark = pytest.mark.slow
+
 SWITCH = probing.chatml(prompt="{{ '<think></think>' if enable_thinking is false }}").replace(
     "{{ m.content }}",
     "{% if m.role == 'assistant' %}<think>{{ m.reasoning_content }}</think>{% endif %}"
@@ -103,14 +105,12 @@ def test_defaults_give_way_to_the_caller_and_leave_whitespace_alone(project):
     assert written(build, tone="wet").startswith(' "wet"\n')
 
 
-@pytest.mark.slow
 def test_variables_that_transformers_always_passes_get_their_default_too(project):
     arguments = {"documents": [{"text": "Oil it."}], "bos_token": "Start"}
     template = template_file(probing.chatml(start="{{ bos_token }}{{ documents | tojson }}"))
     assert_parity(project.build(CHATS, chat_template=template, template_arguments=arguments), CHATS)
 
 
-@pytest.mark.slow
 def test_a_stand_in_start_token_and_content_in_parts_are_defaults(project):
     text = probing.chatml("{{ m.content[0].text }}", start="{{ bos_token + '' }}")
     tokenizer = {"name": GPT2, "arguments": {"bos_token": None}}
@@ -147,7 +147,6 @@ def test_columns_are_sent_beside_the_messages(project):
     assert '`{"columns": {"input": "…", "instruction": "…"}}`' in card(build)
 
 
-@pytest.mark.slow
 def test_columns_are_written_for_the_system_message_and_the_last_exchange(project):
     layout = PIECES | {"system": "{shop}: {content}\n"}
     layout["user"] = [{"text": "({topic})\n", "when": "topic"}, *PIECES["user"]]
@@ -158,13 +157,11 @@ def test_columns_are_written_for_the_system_message_and_the_last_exchange(projec
     assert verdict(build.result, "training_set", "prompt_parity").status == "pass"
 
 
-@pytest.mark.slow
 def test_a_tokenizer_with_only_a_template_for_tools_is_served(project):
     only = probing.named(tool_use=probing.chatml(probing.CALLS, probing.DEMANDING))
     assert_parity(project.build([CALLS], tokenizer=only, system_prompt="Call."), [CALLS])
 
 
-@pytest.mark.slow
 def test_a_layout_without_system_pieces_refuses_a_system_message(project):
     build = project.build(CHATS[:1], layout=PIECES | {"system": []})
     with pytest.raises(Exception, match="trained without system messages"):
@@ -291,7 +288,6 @@ print(json.dumps([transformers.__version__, found]))
 """
 
 
-@pytest.mark.slow
 def test_transformers_4_and_5_give_the_trained_ids(tmp_path, sentencepiece):
     recipes = [*RECIPES.values(), (CHATS, {"tokenizer": sentencepiece, "layout": "alpaca"})]
     given, expected = [], []

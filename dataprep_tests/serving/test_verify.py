@@ -20,6 +20,8 @@ from dataprep_tests.support import ROOT, SMOLLM2, Project, chat, reference_token
 from dataprep_tests.tokenization.labelling import template_file
 from dataprep_tests.tokenization.template import test_probing as probing
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = "chat_template.jinja"
 OWN = probing.chatml(probing.CALLS, "<|endoftext|>{{ tools | tojson if tools }}")
 

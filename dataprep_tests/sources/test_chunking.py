@@ -13,6 +13,8 @@ from dataprep_assets.pipeline.state import State
 from dataprep_assets.sources import chunking
 from dataprep_tests.support import LENIENT, Project, chat, numbered_chats, verdict
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"checks": LENIENT, "dedup": "exact", "validation": 0.1}
 
 

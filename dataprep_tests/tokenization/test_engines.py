@@ -91,7 +91,7 @@ def test_the_public_data_gives_identical_builds(project, tokenizer, kind):
             {"path": PUBLIC_DATA / "kokoro_cp932.txt", "encoding": "cp932"},
         ]
     fast, reference = both_builds(
-        project, sources=sources, tokenizer=tokenizer, overlength="truncate"
+        project, sources=sources, tokenizer=tokenizer, overlength="truncate", screen="flag"
     )
     assert "tokenizers" not in fast.manifest["engines"]
     assert reference.manifest["engines"] == ["tokenizers", "transformers"]

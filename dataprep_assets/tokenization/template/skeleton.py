@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from dataprep_assets.conversations.model import Conversation
-from dataprep_assets.reasons import Rejected
+from dataprep_assets.reasons import Rejected, Repair
 from dataprep_assets.tokenization.examples import Example
 from dataprep_assets.tokenization.template.chat_template import ChatTemplate
 from dataprep_assets.tokenization.template.outline import (
@@ -54,6 +54,8 @@ class Skeleton:
     repairs: Counter[str]
     bare: bool
     """Whether the template takes its messages as nothing but `role` and `content`."""
+    closing: str = ""
+    """The terminator that is added to a last turn which the template leaves open."""
     fast: bool = True
     """Whether the fast engine writes the stand-in as the reference does."""
 
@@ -69,7 +71,7 @@ class Skeleton:
         fragments = self.text.filled(data)
         text = "".join(fragments)
         try:
-            if render(shaped, tools=chat.tools, add_generation_prompt=False) != text:
+            if render(shaped, tools=chat.tools, add_generation_prompt=False) + self.closing != text:
                 return None
             for size, prompt in self.prompts:
                 written = render(shaped[:size], tools=chat.tools, add_generation_prompt=True)
@@ -92,6 +94,9 @@ def learn_skeleton(
         if not (example := lay_out(chat, repairs, prompted)):
             return None
         prompts = [(n, _cut(render(messages[:n], chat.tools, True), data)) for n in prompted]
+        closing = ""
+        if repairs[Repair.LAST_TURN_CLOSED]:
+            closing = example.text.removeprefix(render(messages, chat.tools, False))
     except Rejected:
         return None
     text = _cut(example.text, data)
@@ -105,7 +110,7 @@ def learn_skeleton(
     bare = template.dialect.shape(messages) == [
         {"role": message.role, "content": message.content} for message in messages
     ]
-    skeleton = Skeleton(text, points, prompts, example.ending, +repairs, bare)
+    skeleton = Skeleton(text, points, prompts, example.ending, +repairs, bare, closing)
     either = skeleton, replace(skeleton, fast=False)
     return next((each for each in either if each.example(chat, data, template)), None)
 

@@ -8,6 +8,8 @@ from dataprep_assets.conversations.apis.batches import lines_of, plan
 from dataprep_tests.conversations.apis.samples import said, text
 from dataprep_tests.support import LENIENT, SMOLLM2, dataprep, reference_tokenizer, verdict
 
+pytestmark = pytest.mark.slow
+
 
 def request(own, question=None):
     body = {"model": "m", "messages": [said("user", question or f"Ask {own}")]}
@@ -162,7 +164,6 @@ def test_show_joins_too(project):
 
 @pytest.mark.parametrize("system", ["", "Keep to these rules. " * 200])
 @pytest.mark.parametrize("same", [True, False])
-@pytest.mark.slow
 def test_another_batchs_results_are_told_by_their_prompt_tokens(system, same):
     draw, tokenizer = random.Random(3), reference_tokenizer(SMOLLM2)
     words = ["a", "refund", "1234", "internationalization", "富士山", "x=f(y);"]

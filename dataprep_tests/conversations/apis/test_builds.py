@@ -19,6 +19,8 @@ from dataprep_tests.conversations.apis.samples import (
 from dataprep_tests.conversations.apis.support import QWEN3, changed, qwen3_text
 from dataprep_tests.support import chat, numbered_chats, verdict
 
+pytestmark = pytest.mark.slow
+
 CALL = {"function": {"name": "stock", "arguments": {"item": "nails"}}}
 MESSAGES = [
     said("system", "Be brief."),

@@ -47,6 +47,12 @@ def test_prompts_alone_are_advised_as_such(prompt):
     assert advised(row)[1] == [{"format": "prompt"}]
 
 
+def test_a_prompt_with_many_answers_is_no_class():
+    facts = "name[The Mill], area[riverside], eatType[pub]"
+    rows = [{"mr": facts, "ref": f"It is pub {n} by the river."} for n in range(6)]
+    assert advised(*rows)[1] == [{"columns": {"prompt": "mr", "answer": "ref"}}]
+
+
 def test_a_long_text_beside_tags_is_a_document():
     row = {"content": "The mill is old. " * 20, "author": "Ann", "city": "Oslo"}
     assert advised(row)[1] == [{"columns": {"text": "content"}}]

@@ -28,6 +28,7 @@ Columns = dict[str, list[Any]]
 """The sampled values under each dotted path."""
 
 _MAX_DEPTH, _MAX_PATHS = 4, 200
+_CLASS_NAME = 30
 _DOCUMENT = 200
 """The characters from which a text beside tags is a document, and not what they classify."""
 _ASKERS = ("customer", "client", "caller", "visitor", "guest", "patient", "student", "buyer")
@@ -176,11 +177,12 @@ def _prompt_guesses(columns: Columns) -> Iterator[Guess]:
 
 
 def _says_something(path: str, values: list[str]) -> bool:
-    """Whether a column of unknown meaning holds words that differ from row to row."""
+    """Whether a column of unknown meaning holds words, and no codes or classes."""
     if named(path) is not Named.UNKNOWN:
         return named(path) is Named.ID and _mostly_prose(values)
     coded = all(" " not in value and not value.isalpha() for value in values)
-    return _mostly_prose(values) or (not coded and len(set(values)) * 2 > len(values))
+    a_class = len(set(values)) * 2 <= len(values) and median(map(len, values)) < _CLASS_NAME
+    return _mostly_prose(values) or not (coded or a_class)
 
 
 def _mostly_prose(values: list[str]) -> bool:

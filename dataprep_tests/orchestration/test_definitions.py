@@ -140,13 +140,13 @@ def test_deps_put_a_source_below_other_assets_and_change_no_build(project):
     def tickets():
         project.write("data.jsonl", numbered_chats(2))
 
-    project.configure(source={"deps": ["warehouse/tickets", "lake-1.raw"]})
+    project.configure(source={"deps": ["warehouse/tickets", "raw_lake"]})
     whole = dg.Definitions(
         assets=[tickets], jobs=[dg.define_asset_job("all")], executor=dg.in_process_executor
     )
     definitions = dg.Definitions.merge(build_definitions(project.recipe), whole)
     parents = definitions.resolve_asset_graph().get(key("data_source")).parent_keys
-    assert parents == {dg.AssetKey(["warehouse", "tickets"]), dg.AssetKey("lake-1.raw")}
+    assert parents == {dg.AssetKey(["warehouse", "tickets"]), dg.AssetKey("raw_lake")}
     assert definitions.resolve_job_def("all").execute_in_process().success
     assert project.run().unchanged
     result = project.configure().run()

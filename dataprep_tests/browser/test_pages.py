@@ -18,6 +18,8 @@ from dataprep_tests.support import (
     reference_tokenizer,
 )
 
+pytestmark = pytest.mark.slow
+
 LONG = " ".join(f"Step {n}." for n in range(40))
 MARKUP = '<img src=x onerror="alert(1)"> &amp; {{ 7 * 7 }}\x1b[31m'
 ROWS = [

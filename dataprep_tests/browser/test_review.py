@@ -10,6 +10,8 @@ from dataprep_assets.recipe.review import decision_key
 from dataprep_tests.browser.visiting import browsing
 from dataprep_tests.support import chat, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 FILE = "dataprep-review.yaml"
 NOTE = 'Wrong: "価格" #1, {see} 🗻'
 

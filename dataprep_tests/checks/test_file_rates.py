@@ -4,6 +4,8 @@ import pytest
 
 from dataprep_tests.support import chat, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 WORDS = " ".join(f"word{n}" for n in range(20))
 BAD = {
     "rejected_rows": {"messages": 1},

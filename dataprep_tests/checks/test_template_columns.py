@@ -10,6 +10,8 @@ from dataprep_tests.support import (
     verdict,
 )
 
+pytestmark = pytest.mark.slow
+
 ROW = chat("2+2?", "4")
 BUDGETED = (
     "{% if thinking_budget is defined %}Think for {{ thinking_budget | int }} tokens.\n{% endif %}"

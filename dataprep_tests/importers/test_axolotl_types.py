@@ -6,6 +6,8 @@ from dataprep_tests.importers.support import built, imported, recorded, settings
 from dataprep_tests.sources.support import conversations
 from dataprep_tests.support import chat, reference_tokenizer
 
+pytestmark = pytest.mark.slow
+
 GOLDEN = recorded("axolotl/types")
 
 

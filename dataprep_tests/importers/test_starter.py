@@ -9,6 +9,8 @@ from dataprep_assets.recipe.loading import parse_recipe
 from dataprep_tests.support import GPT2, chat, trl_template
 from dataprep_tests.tokenization.labelling import TOOLS
 
+pytestmark = pytest.mark.slow
+
 
 def test_without_files_the_example_is_copied_and_builds(project, cli):
     assert cli("init").endswith("Next: dataprep run\n")

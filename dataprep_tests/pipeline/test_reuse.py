@@ -4,6 +4,8 @@ import pytest
 
 from dataprep_tests.support import numbered_chats
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_file_added_to_a_folder_is_the_only_one_tokenized(project):
     project.write("data/b.jsonl", numbered_chats(5))

@@ -20,6 +20,8 @@ from dataprep_assets.pipeline.stages.base import ShardedStage
 from dataprep_assets.reports.gc import collect
 from dataprep_tests.support import ROOT, chat, numbered_chats, verdict
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = ROOT / "dataprep_assets"
 
 

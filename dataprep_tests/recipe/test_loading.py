@@ -8,6 +8,8 @@ from dataprep_assets import Recipe, RecipeError, load_recipe
 from dataprep_assets.recipe.schema import recipe_schema
 from dataprep_tests.support import ROOT, dataprep, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 MINIMAL = "tokenizer: some/model\nsources:\n  - path: data/chats.jsonl\n"
 
 

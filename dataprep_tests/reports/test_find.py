@@ -9,6 +9,8 @@ from dataprep_assets import RecipeError, open_build
 from dataprep_tests.reports.asking import ask, say
 from dataprep_tests.support import GPT2, LENIENT, chat, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 FORMULAS = ["=1+1", "+1", "-2+3", "@SUM(A1)", " =A1", "\t=A1", "＝A1", "#N/A"]
 
 

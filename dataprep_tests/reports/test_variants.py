@@ -12,6 +12,8 @@ from dataprep_tests.memory_instance import open_in_memory
 from dataprep_tests.reports.asking import ask, say
 from dataprep_tests.support import LENIENT, Build, Project, chat, numbered_chats
 
+pytestmark = pytest.mark.slow
+
 VARIANTS = {"short": {"max_length": 64}, "small": {"budget": {"rows": 2}}}
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from dataprep_tests.support import LENIENT, SMOLLM2, chat, reference_tokenizer
 
+pytestmark = pytest.mark.slow
+
 EXAM = "Which moon of Jupiter is the largest"
 QUESTIONS = [f"{word} {n}" for word in ("Add", "Halve", "Name") for n in range(12)]
 QUESTIONS += [f"Tell me: {EXAM}?", "Count " + "on and " * 40]

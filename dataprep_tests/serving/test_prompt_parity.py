@@ -10,6 +10,8 @@ from dataprep_tests.support import chat, verdict
 from dataprep_tests.tokenization.labelling import template_file
 from dataprep_tests.tokenization.template import test_probing as probing
 
+pytestmark = pytest.mark.slow
+
 AFTER_RESULT = "{{ 'Found:' if messages[-1].role == 'tool' }}"
 NEWEST_MARKED = "{{ 'New:' if m.role == 'assistant' and loop.revindex == 2 }}{{ m.content }}"
 LAST_ONLY = SWITCH.replace("m.role == 'assistant'", "m.role == 'assistant' and loop.last")

@@ -121,3 +121,9 @@ def test_both_lines_of_the_advice_work(project, name, values):
     assert leave_out["filters"]["drop_matching"] == "secret"
     assert project.build(rows, leave_out).reasons() == {2: "filtered", 4: "filtered"}
     assert len(project.build(rows, ignore).provenance) == 4
+
+
+def test_the_advised_filter_leaves_out_every_one_of_many_negative_rewards():
+    rows = rows_with("reward", 1, *(-n / 100 for n in range(1, 21)))
+    kept, *others = read(*rows, **yaml.safe_load(read(*rows).lines[0])).said
+    assert (kept[-1], others) == ("assistant: 1.", ["filtered"] * 20)

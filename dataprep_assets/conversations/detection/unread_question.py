@@ -117,7 +117,9 @@ def _filter_line(keys: Sequence[UnreadKey], source: Source) -> str:
     filters = source.filters.model_dump(mode="json", exclude_defaults=True)
     for key in keys:
         marks = key.marks or []
-        if any((number_in(mark) or 0) < 0 for mark in marks) and ValueKind.NUMBER in key.seen:
+        below = {number for mark in marks if (number := number_in(mark) or 0) < 0}
+        # Of many numbers only a few are kept. A lone -1 is a flag, as beside 1.
+        if below - {-1} or (below and ValueKind.NUMBER in key.seen):
             filters.setdefault("where", {})[fold(key.path)] = {"min": 0.001}
         else:
             listed = filters.setdefault("exclude", {}).setdefault(fold(key.path), [])

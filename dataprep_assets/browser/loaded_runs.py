@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.errors import DataprepError, RecipeError
@@ -12,6 +12,7 @@ from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.loading import load_recipe
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.reports.rows.changes import RowChanges, row_changes
+from dataprep_assets.reports.rows.row_filter import matching_rows
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.run_lookup import build_ids, last_run, run_of_build
 from dataprep_assets.reports.rows.search import Search
@@ -22,7 +23,8 @@ class Opened:
     """A run, with what has been worked out about it."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.search = run, Search(run)
+        self.run = run
+        self.matching = lru_cache(maxsize=4)(partial(matching_rows, run, Search(run)))
 
     @cached_property
     def summary(self) -> Summary:

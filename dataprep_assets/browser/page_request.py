@@ -79,6 +79,10 @@ class Visit:
         own |= {"texts": [text] * bool(text), "columns": [(column, value)] * bool(value)}
         return RowFilter.parse(own)
 
+    def count(self, **filters: object) -> int:
+        """How many rows the list with these filters has. No page counts rows in another way."""
+        return self.opened.matching(RowFilter.parse(filters)).rows
+
     def number(self, name: str, default: int) -> int:
         if not re.fullmatch("[0-9]{1,18}", text := self.query.get(name, str(default))):
             raise RecipeError(f"`{name}` has to be a whole number.")

@@ -18,7 +18,7 @@ from dataprep_assets.reports.rows import review as decisions
 from dataprep_assets.reports.rows.detail import copies_of, pack_of, row_detail, twin_of
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.listing import listed_rows
-from dataprep_assets.reports.rows.row_filter import Selected, matching_rows, verdict_named
+from dataprep_assets.reports.rows.row_filter import Selected, verdict_named
 from dataprep_assets.reports.rows.spreadsheet import write_rows
 
 PAGE_ROWS = 50
@@ -50,7 +50,7 @@ def overview(visit: Visit) -> Response:
 
 def _selected(visit: Visit) -> tuple[Selected, Ints]:
     """What the URL chooses, and the entries to show: all of them, or a random page."""
-    selected = matching_rows(visit.opened.run, visit.opened.search, visit.row_filter())
+    selected = visit.opened.matching(visit.row_filter())
     if "random" not in visit.query:
         return selected, selected.places
     draw, places = np.random.default_rng(visit.number("random", 0)), selected.places
@@ -72,7 +72,7 @@ def rows(visit: Visit) -> Response:
         run=run,
         selected=selected,
         rows=shown,
-        excluded=decisions.excluded_among(run, [row.origin for row in shown]),
+        excluded=decisions.decisions_on(run, [row.origin for row in shown]),
         verdict=check and verdict_named(run, visit.query.get("asset"), check),
         screens=sorted(run.findings["screen"].unique().to_pylist()),
         seed=visit.number("random", 0) + 1,
@@ -102,7 +102,7 @@ def row(visit: Visit) -> Response:
         run=run,
         detail=detail,
         key=key,
-        decision=read_decisions(run.recipe.folder).get(key or ""),
+        decision=decisions.decisions_on(run, [origin]).get(origin),
         twin=twin and row_detail(run, twin),
         copies=listed_rows(run, copies[:10]),
         copy_count=len(copies),
@@ -159,8 +159,7 @@ def diff(visit: Visit) -> Response:
 
 def review(visit: Visit) -> Response:
     made = list(read_decisions(visit.workspace.recipe.folder).values())
-    applied = decisions.rows_excluded(visit.opened.run) if made else {}
-    return visit.render("review.html", file=REVIEW_FILE, decisions=made[::-1], applied=applied)
+    return visit.render("review.html", file=REVIEW_FILE, decisions=made[::-1])
 
 
 def exclude(visit: Visit) -> Response:

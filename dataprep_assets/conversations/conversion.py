@@ -13,13 +13,14 @@ from dataprep_assets.conversations.linking.message_threads import Converted, fol
 from dataprep_assets.conversations.linking.parent_chains import Link, follow_chains
 from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.rules.column_filters import AmbiguousDate, reviewed
+from dataprep_assets.conversations.rules.reviewed import without_reviewed
 from dataprep_assets.conversations.rules.row_rules import Rules
 from dataprep_assets.conversations.rules.transform import transformed
 from dataprep_assets.conversations.split_names import COLUMNS, PATHS, split_of_row
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.functions import load_function
-from dataprep_assets.recipe.review import decision_key, read_decisions
+from dataprep_assets.recipe.review import decision_key, excluded_hashes
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.recipe.time_limit import Overdue
 from dataprep_assets.sources.ids import id_text
@@ -78,7 +79,7 @@ def conversations_of(
     rules = Rules(source, folder, repairs)
     records_of, paths = record_maker(source, folder, convert.format), source.column_paths()
     reshapes = source.transform or convert.format.split or paths
-    linked, excluded = needs_whole_file(source, name), read_decisions(folder)
+    linked, excluded = needs_whole_file(source, name), excluded_hashes(folder)
 
     def one(row: int, record: Record, inherited: Record | None = None) -> Converted:
         columns, conversation = inherited | record if inherited else record, None
@@ -111,7 +112,7 @@ def conversations_of(
             if isinstance(record, Rejected):
                 legible = with_paths(record.columns or {}, paths)
                 yield row, legible, rules.reason_for_broken(record, legible)
-            elif excluded and (key := decision_key(record)) in excluded:
+            elif excluded and (key := excluded.get(decision_key(record))):
                 yield row, with_paths(record, paths), reviewed(key)
             elif not reshapes:
                 yield one(row, record)
@@ -131,7 +132,8 @@ def conversations_of(
                 else:
                     yield from (one(row, part, inherited) for part in records)
 
-    return _linked(converted(), source, convert.format, rules, repairs) if linked else converted()
+    made = _linked(converted(), source, convert.format, rules, repairs) if linked else converted()
+    return without_reviewed(made, source, excluded) if excluded else made
 
 
 def _may_be_read(source: Source, format: Format, column: str) -> bool:

@@ -34,7 +34,7 @@ from dataprep_assets.conversations.unread.model import Unread
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.reasons import Rejected
-from dataprep_assets.recipe.review import read_decisions
+from dataprep_assets.recipe.review import excluded_hashes
 from dataprep_assets.recipe.source import Reading, Shape, Source, settings_of
 from dataprep_assets.sources.chunking import CHUNK_BYTES, row_ranges
 from dataprep_assets.sources.fingerprint import unchanged
@@ -71,7 +71,7 @@ class _Converted(Receipt, frozen=True):
 def conversation_settings(source: Source, folder: Path) -> object:
     """All that decides a file's conversations. The source's name and tokenizer are not in it."""
     filters = source.filters.model_dump(mode="json", exclude={"tokens", "trained_tokens"})
-    filters["review"] = sorted(read_decisions(folder))
+    filters["review"] = sorted(excluded_hashes(folder).items())
     filters |= {"lists": exclusion_hashes(source.filters, folder), "waits": bool(source.annotate)}
     shape = settings_of(source, Reading) | settings_of(source, Shape)
     shape["redaction"] = redaction_settings(source)

@@ -1,9 +1,9 @@
 """The rows that a person has excluded from the recipes of a folder, one decision on each line.
 
-    - {exclude: 9f2c41d07be35a68, note: Wrong price, seen_at: 'data/faq.csv:12'}
+    - {exclude: 9f2c41d07be35a68, note: Wrong price, seen_at: 'data/faq.csv:12', also: [51d0…]}
 
-It is stored data. A row is named by a hash of its record, so a decision follows the row when it
-moves, holds for its copies, and lapses when the row is edited. The file holds none of its text.
+It is stored data. Rows are named by hashes of their records and of what they say. So a decision
+follows its row, and lapses when that is corrected. The file holds none of its text.
 """
 
 import json
@@ -26,13 +26,17 @@ _HEADER = (
     "# Rows excluded in `dataprep browse`, which rewrites this file. Deleting a line undoes it.\n"
 )
 _CANONICAL = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
+_Hash = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 
 
 class Decision(BaseModel, frozen=True, extra="forbid"):
-    exclude: Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
+    exclude: _Hash
+    """The `decision_key` of the row's record. It also names the decision."""
     note: str = ""
     seen_at: str = ""
     """Where the row stood at the time. It is for people, and decides nothing."""
+    also: list[_Hash] = []
+    """Hashes of what the row says, and of the rows that would take its place."""
 
 
 def decision_key(record: dict[str, Any]) -> str:
@@ -52,6 +56,13 @@ def read_decisions(folder: Path) -> dict[str, Decision]:
         raise RecipeError(f"Cannot read {REVIEW_FILE}: {error.strerror}") from None
 
 
+def excluded_hashes(folder: Path) -> dict[str, str]:
+    """Each hash that is excluded, with the key of a decision that names it."""
+    decisions = read_decisions(folder)
+    others = {own: key for key in sorted(decisions) for own in decisions[key].also}
+    return others | {key: key for key in decisions}
+
+
 @lru_cache(maxsize=2)
 def _parsed(content: bytes) -> dict[str, Decision]:
     try:
@@ -68,6 +79,8 @@ def _parsed(content: bytes) -> dict[str, Decision]:
 
 
 def as_yaml(decisions: Iterable[Decision]) -> str:
-    listed = [decision.model_dump(exclude_defaults=True) for decision in decisions]
-    options: dict[str, Any] = {"default_flow_style": None, "sort_keys": False, "width": 2**30}
-    return _HEADER + str(yaml.safe_dump(listed, allow_unicode=True, **options))
+    options: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "width": 2**30}
+    listed = (decision.model_dump(exclude_defaults=True) for decision in decisions)
+    return _HEADER + "".join(
+        f"- {yaml.safe_dump(d, allow_unicode=True, **options)}" for d in listed
+    )

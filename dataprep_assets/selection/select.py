@@ -57,7 +57,7 @@ def select(
         pool.annotate(SplitKeys)
         splits = draw(recipe, pool, assigned)
     remove_outranked(pool, splits)
-    _remove_repeats(pool, records, assigned, splits, scratch)
+    remove_repeats(pool, records, assigned, splits, scratch)
     return keep_apart(recipe, pool, assigned, splits) if holds_out else splits
 
 
@@ -77,7 +77,7 @@ def arrange(pool: ExamplePool, splits: Ints) -> dict[str, Arrangement]:
     }
 
 
-def _remove_repeats(
+def remove_repeats(
     pool: ExamplePool,
     records: Mapping[str, ConversationsRecord],
     assigned: Ints,

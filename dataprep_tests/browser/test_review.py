@@ -5,10 +5,12 @@ import xxhash
 import yaml
 
 from dataprep_assets import RecipeError, load_recipe
+from dataprep_assets.conversations.model import Conversation, Message
+from dataprep_assets.conversations.rules.reviewed import chat_keys
 from dataprep_assets.pipeline.planner import Planner
 from dataprep_assets.recipe.review import decision_key
 from dataprep_tests.browser.visiting import browsing
-from dataprep_tests.support import chat, numbered_chats
+from dataprep_tests.support import LENIENT, chat, numbered_chats
 
 pytestmark = pytest.mark.slow
 
@@ -39,14 +41,103 @@ def test_an_excluded_row_is_gone_wherever_it_moves_until_that_is_undone(project)
         assert len(project.build().rows()) == 4 and not (project.folder / FILE).exists()
 
 
-def test_no_duplicate_or_prefix_takes_the_place_of_an_excluded_row(project):
-    wrong, right = chat("Price?", "40 euros.", "Sure?", "Yes."), chat("Open?", "At nine.")
-    chats = [wrong, right, wrong, right, chat("Price?", "40 euros.")]
-    rows = [row | {"id": n} for n, row in enumerate(chats)]
-    project.build(rows, dedup="exact", drop_prefixes=True, packing=True)
+WRONG = chat("What does a new chain cost, fitted?", f"{' '.join(map(str, range(40)))} euros.")
+NEARLY = chat("What does a new chain cost, fitted?", f"{' '.join(map(str, range(41)))} euros.")
+GOES_ON = {"messages": WRONG["messages"] + chat("Sure?", "Yes.")["messages"]}
+BLANK = chat("Is anyone there?", "")
+
+
+def with_ids(rows):
+    return [row | {"id": n} for n, row in enumerate(rows)]
+
+
+def kept(build):
+    return sorted(entry["row"] for entry in build.provenance)
+
+
+@pytest.mark.parametrize("blocked", [False, True])
+@pytest.mark.parametrize(
+    ("row", "repeat", "settings"),
+    [
+        (WRONG, WRONG, {"dedup": "exact", "packing": True}),
+        (WRONG, NEARLY, {"dedup": "near"}),
+        (GOES_ON, WRONG, {"drop_prefixes": True}),
+    ],
+    ids=["exact", "near", "prefix"],
+)
+def test_no_repeat_takes_an_excluded_rows_place_and_undo_brings_all_back(
+    project, row, repeat, settings, blocked
+):
+    rows = with_ids([row, *numbered_chats(2), repeat, repeat, BLANK])
+    checks = {"empty_labels": {"fail": 0 if blocked else 1}}
+    assert project.configure(rows, checks=checks, **settings).run().published != blocked
+    with browsing(project) as site:
+        page = site.row(1)
+        assert "exact" not in page.text and ("Exclude, with 2 repeats" in page.text) != blocked
+        site.submit(page, "/exclude")
+        assert len((project.folder / FILE).read_text().splitlines()) == 2
+        build = project.build(checks=LENIENT, **settings)
+        assert kept(build) == [2, 3] and {build.reasons()[n] for n in (1, 4, 5)} == {"filtered"}
+        assert "Left out 3 rows" in site.get("/review").text
+        assert "Excluded, with data.jsonl:1" in site.row(5).text
+        site.submit(site.row(5), "/undo")
+    assert not (project.folder / FILE).exists()
+
+
+def test_a_decision_holds_for_later_copies_in_any_format_but_not_for_a_correction(project):
+    mailed = "Write to kari@sykkelbod.no or ola@sykkelbod.no."
+    settings = {"dedup": "none", "screen": {"personal_data": "redact"}}
+    project.build([chat("Who?", mailed), WRONG, *numbered_chats(1)], **settings)
+    with browsing(project) as site:
+        for number in (1, 2):
+            site.submit(site.row(number), "/exclude")
+    said = [[m["content"] for m in row["messages"]] for row in (WRONG, NEARLY)]
+    said += [["Who?", mailed], ["Who else?", mailed]]
+    rows = with_ids({"question": question, "answer": answer} for question, answer in said)
+    assert kept(project.build(rows, **settings)) == [2, 4]
+
+
+@pytest.mark.parametrize("blocked", [False, True])
+def test_of_another_row_only_the_parts_that_repeat_go(project, blocked):
+    code = "def split(row):\n    return [{'question': 'Who?', 'answer': a} for a in row['all']]\n"
+    project.write("cleaning.py", code)
+    rows = [{"all": names} for names in (["Ada", "Bo"], ["Cy", "Bo"], ["Cy"], ["Di", ""])]
+    source, checks = {"transform": "cleaning:split"}, {} if blocked else LENIENT
+    assert project.configure(rows, source, dedup="exact", checks=checks).run().published != blocked
     with browsing(project) as site:
         site.submit(site.row(1), "/exclude")
-    assert project.build().reasons() == dict.fromkeys((1, 3, 5), "filtered") | {4: "duplicate"}
+        assert site.row(2).links("/exclude")
+    build = project.build(source=source, dedup="exact", checks=LENIENT)
+    assert build.trained() == [["Cy<|im_end|>"], ["Di<|im_end|>"]]
+
+
+def test_a_decision_in_one_variant_holds_in_all(project):
+    project.write("more.jsonl", [NEARLY, *numbered_chats(1, 5)])
+    sources, variants = ["data.jsonl", "more.jsonl"], {"less": {"without": ["more"]}}
+    project.build([WRONG, *numbered_chats(1)], sources=sources, variants=variants, dedup="near")
+    with browsing(project) as site:
+        site.submit(site.row(1, variant="less"), "/exclude")
+    assert kept(project.build()) == [2, 2]
+
+
+def test_a_prompt_with_another_ground_truth_is_no_copy(project):
+    rows = with_ids({"prompt": "6 times 7?", "answer": n} for n in (41, 42, 41))
+    source = {"format": "prompt", "keep_columns": ["id", "answer"]}
+    project.build([rows[0], {"prompt": "Other?", "answer": 1, "id": 9}], source)
+    with browsing(project) as site:
+        site.submit(site.row(1), "/exclude")
+    assert kept(project.build(rows, source)) == [2]
+
+
+def test_a_list_of_the_last_release_holds_and_is_kept(project):
+    rows = numbered_chats(3)
+    line = f"- {{exclude: '{decision_key(rows[0])}', seen_at: 'data.jsonl:1'}}\n"
+    project.write(FILE, line)
+    assert kept(project.build(rows)) == [2, 3]
+    with browsing(project) as site:
+        site.submit(site.row(2), "/exclude")
+        site.submit(site.row(2), "/undo")
+    assert yaml.safe_load((project.folder / FILE).read_text()) == yaml.safe_load(line)
 
 
 def test_excluding_its_faulty_row_unblocks_a_run_but_a_stale_page_excludes_nothing(project):
@@ -79,8 +170,12 @@ def test_a_damaged_file_stops_the_run(project, text, said):
         project.run()
 
 
-def test_keys_stay_what_they_were():
+def test_keys_stay_what_they_were(project):
     """They are stored. The expected one is XXH3-64 of the record's sorted, compact JSON."""
     stored = xxhash.xxh3_64_hexdigest('{"a":[1,0.5,"é"],"b":{"x":null,"y":true}}'.encode())
     assert decision_key({"b": {"y": True, "x": None}, "c": None, "a": [1, 0.5, "é"]}) == stored
     assert decision_key({"a": 2**70}) != decision_key({"a": 2**70 + 1})
+    said = '{"messages": [{"content": "\\u00e9", "role": "user", "train": false}]}'
+    key = chat_keys(load_recipe(project.configure().recipe).sources[0])
+    asked = Conversation([Message("user", "é", train=False)], fields={"id": 1})
+    assert key(asked) == xxhash.xxh3_64_hexdigest(said.encode())

@@ -35,7 +35,7 @@ _ORIGIN = {"source": pa.string(), "file": pa.string(), "row": pa.int64()}
 _CAUSE = {f"related_{name}": kind for name, kind in (_ORIGIN | {"part": pa.int32()}).items()}
 _CAUSE |= {"similarity": pa.float64(), "length": pa.int64(), "least_length": pa.int64()}
 _CAUSE |= {"key": pa.string(), "decision": pa.string()}
-_REJECTS = pa.schema(
+REJECTS_SCHEMA = pa.schema(
     _ORIGIN | {"part": pa.int32(), "reason": pa.string(), "detail": pa.string()} | _CAUSE
 )
 NO_FINDINGS = findings.SCHEMA.empty_table()
@@ -44,9 +44,9 @@ NO_FINDINGS = findings.SCHEMA.empty_table()
 def rejects_in(location: Location) -> pa.Table:
     """The `rejected.jsonl` of a build or of a blocked run's report."""
     if not (content := location.buffer(REJECTS)).size:
-        return _REJECTS.empty_table()
+        return REJECTS_SCHEMA.empty_table()
     options = pyarrow.json.ParseOptions(
-        explicit_schema=_REJECTS, unexpected_field_behavior="ignore"
+        explicit_schema=REJECTS_SCHEMA, unexpected_field_behavior="ignore"
     )
     with location.reading(REJECTS):
         return pyarrow.json.read_json(pa.BufferReader(content), parse_options=options)
@@ -72,7 +72,7 @@ class BuildFiles:
 
     def rejects(self) -> pa.Table:
         """Empty for a copy that was pushed without them."""
-        return rejects_in(self.location) if self.lists(REJECTS) else _REJECTS.empty_table()
+        return rejects_in(self.location) if self.lists(REJECTS) else REJECTS_SCHEMA.empty_table()
 
     @cached_property
     def findings(self) -> pa.Table:

@@ -5,20 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from dataprep_assets.builds.reading.entries import Origin
 from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.conversations.model import Conversation, Message, as_json
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import ON_PURPOSE, Reason
+from dataprep_assets.reasons import ON_PURPOSE
 from dataprep_assets.reports.rows.listing import findings_of
 from dataprep_assets.reports.rows.records import Original
-from dataprep_assets.reports.rows.related_rows import giving_way_to, related_to
+from dataprep_assets.reports.rows.repeats import IS_COPY, repeats_of
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.tokens import ExampleTokens, tokens_of
-
-_IS_COPY = pc.field("reason").isin([Reason.DUPLICATE.value, Reason.NEAR_DUPLICATE.value])
 
 
 @dataclass(frozen=True)
@@ -119,13 +116,19 @@ def _labelled(label: bool) -> str:
 
 def twin_of(run: Run, origin: Origin) -> Origin | None:
     """The row that a duplicate repeats."""
-    return related_to(run.causes.filter(_IS_COPY), origin)
+    named = run.rejects_of(origin).filter(IS_COPY).select([f"related_{n}" for n in Origin._fields])
+    return Origin(*named.to_pylist()[0].values()) if len(named) else None
 
 
 def copies_of(run: Run, origin: Origin) -> Ints:
-    """An entry for each row that was left out because it repeats a row."""
-    copies = giving_way_to(run.causes, origin).filter(_IS_COPY)
-    return run.entries.first_of_rows(run.entries.named_by(copies) & ~run.in_build)
+    """An entry for each row that was left out, in whole or in part, because it repeats a row."""
+    places = [
+        place
+        for own, parts in repeats_of(run, origin).items()
+        for place in run.entries.of_row(own)
+        if run.entries.parts[place] == min(parts)
+    ]
+    return np.array(sorted(places), np.int64)
 
 
 def pack_of(run: Run, entry: dict[str, Any]) -> Ints:

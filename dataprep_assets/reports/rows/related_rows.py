@@ -1,11 +1,15 @@
 """The rows that were left out in favour of another, found by the fields of their rejects."""
 
+from collections import defaultdict
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataprep_assets.builds.reading.entries import Origin
+from dataprep_assets.builds.reading.entries import Origin, origin_of
 
-_OWN = ["source", "file", "row"]
+Repeats = dict[Origin, set[int]]
+"""Rows, each with those of its parts that gave way."""
+_OWN = ["source", "file", "row", "part"]
 _RELATED = [f"related_{name}" for name in _OWN]
 _OLD_DETAIL = (
     r"(?s)^(?:(?:same as|\d+% like|continued by) (?P<related_file>.+?):(?P<related_row>\d+)"
@@ -26,21 +30,15 @@ def with_fields(rejects: pa.Table) -> pa.Table:
     return rejects
 
 
-def related_to(rejects: pa.Table, origin: Origin) -> Origin | None:
-    """The source row that one of a row's rejects names."""
-    own = rejects.join(_as_table(origin), _OWN, join_type="left semi").select(_RELATED).drop_null()
-    return Origin(*own.slice(0, 1).to_pylist()[0].values()) if len(own) else None
-
-
-def giving_way_to(rejects: pa.Table, origin: Origin) -> pa.Table:
-    """The rejects that name a row, those that name one of these, and so on."""
-    found, named = [], _as_table(origin)
+def giving_way_to(rejects: pa.Table, origin: Origin) -> Repeats:
+    """The rejects that name any part of a row, those that name one of these, and so on."""
+    at = rejects.column_names.index("related_part")
+    rejects = rejects.set_column(at, "related_part", rejects[at].fill_null(0))
+    named, found, width = pa.Table.from_pylist([origin._asdict()]), defaultdict(set), 3
     while len(named):
-        found.append(rejects.join(named, _RELATED, _OWN, join_type="left semi"))
-        rejects = rejects.join(named, _RELATED, _OWN, join_type="left anti")
-        named = found[-1].select(_OWN)
-    return pa.concat_tables(found)
-
-
-def _as_table(origin: Origin) -> pa.Table:
-    return pa.Table.from_pylist([origin._asdict()])
+        keys = _RELATED[:width], _OWN[:width]
+        own = rejects.join(named, *keys, join_type="left semi").select(_OWN)
+        rejects, named, width = rejects.join(named, *keys, join_type="left anti"), own, 4
+        for reject in own.to_pylist():
+            found[origin_of(reject)].add(reject["part"])
+    return found

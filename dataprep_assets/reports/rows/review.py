@@ -1,30 +1,30 @@
 """Making and undoing review decisions. The next run honours them."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from filelock import FileLock
 
-from dataprep_assets.builds.reading.entries import Origin, origin_of
+from dataprep_assets.builds.reading.entries import Origin
 from dataprep_assets.cache.durability import sync
 from dataprep_assets.cache.files import atomic
+from dataprep_assets.conversations.rules.reviewed import chat_keys
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.pipeline.state import State
-from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.review import (
     REVIEW_FILE,
     Decision,
     as_yaml,
     decision_key,
+    excluded_hashes,
     read_decisions,
 )
 from dataprep_assets.reports.rows.records import Unavailable
-from dataprep_assets.reports.rows.related_rows import giving_way_to
+from dataprep_assets.reports.rows.related_rows import Repeats
+from dataprep_assets.reports.rows.repeats import foreseen_repeats, repeats_of
 from dataprep_assets.reports.rows.run import Run
+from dataprep_assets.reports.rows.run_lookup import NeverRun, last_run
 
 
 @contextmanager
@@ -43,34 +43,25 @@ def _editing(recipe: Recipe) -> Iterator[dict[str, Decision]]:
 
 
 def exclude(run: Run, origin: Origin, shown_key: str, note: str) -> None:
-    """Exclude a row, with its duplicates and prefixes, which would otherwise take its place.
+    """One decision on a row and on all that would take its place, so that one `undo` ends it.
 
     `shown_key` is that of the row that the person saw, in case another stands there by now.
     """
-    origins, keys = [origin, *_repeats_of(run, origin)], dict[str, Origin]()
-    records = run.originals(origins)
-    for own in origins:
-        record = records[own]
-        if isinstance(record, Unavailable):
-            raise RecipeError(f"Nothing was excluded. {record.cause}")
-        if isinstance(record, str) or (own == origin and decision_key(record) != shown_key):
-            raise RecipeError(f"Nothing was excluded: {own} is no longer the row that was shown.")
-        keys.setdefault(decision_key(record), own)
+    if isinstance(record := run.originals([origin])[origin], Unavailable):
+        raise RecipeError(f"Nothing was excluded. {record.cause}")
+    if isinstance(record, str) or decision_key(record) != shown_key:
+        raise RecipeError(f"Nothing was excluded: {origin} is no longer the row that was shown.")
+    also = {*_said(run, origin).values(), *_hashes(run, repeats_of(run, origin))}
+    with suppress(NeverRun):
+        # A blocked run has compared no rows yet, and a variant or an old build may lack some.
+        last = last_run(run.recipe.base)
+        same = last.originals([origin])[origin] == record
+        if same and not (last.build and last.name == run.name):
+            also |= {*_said(last, origin).values(), *_hashes(last, foreseen_repeats(last, origin))}
+    note, others = " ".join(note.split()), sorted(also - {shown_key})
     with _editing(run.recipe) as decisions:
-        for key, own in keys.items():
-            decisions[key] = Decision(exclude=key, note=" ".join(note.split()), seen_at=str(own))
-
-
-def _repeats_of(run: Run, origin: Origin) -> list[Origin]:
-    """The rows that were left out only because this one holds all that they say.
-
-    A prefix in a `chain` is not among them, since other branches would go with it.
-    """
-    chained = pa.array([source.name for source in run.recipe.sources if source.chain], pa.string())
-    is_prefix = (pc.field("reason") == Reason.PREFIX.value) & ~pc.field("source").isin(chained)
-    exact = run.causes.filter((pc.field("reason") == Reason.DUPLICATE.value) | is_prefix)
-    parts = Counter(map(origin_of, giving_way_to(exact, origin).to_pylist()))
-    return sorted(own for own, count in parts.items() if count == len(run.entries.of_row(own)))
+        made = Decision(exclude=shown_key, note=note, seen_at=str(origin), also=others)
+        decisions[shown_key] = made
 
 
 def undo(recipe: Recipe, key: str) -> None:
@@ -78,16 +69,31 @@ def undo(recipe: Recipe, key: str) -> None:
         decisions.pop(key, None)
 
 
-def rows_excluded(run: Run) -> Counter[str]:
-    """By key, how many rows a run left out on review."""
-    return Counter(run.causes["decision"].drop_null().to_pylist())
+def _said(run: Run, origin: Origin) -> dict[int, str]:
+    """The hash of each of a row's conversations that the cache has, by its record's number."""
+    key = [chat_keys(source) for source in run.recipe.sources if source.name == origin.source]
+    return {chat.record: key[0](chat) for chat in run.shards.conversations(origin) if key}
 
 
-def excluded_among(run: Run, origins: Sequence[Origin]) -> set[Origin]:
-    """Those of some rows that a decision was made on, and that are still the row that it names."""
-    decisions = read_decisions(run.recipe.folder)
-    seen = {decision.seen_at for decision in decisions.values()}
-    records = run.originals(origin for origin in origins if str(origin) in seen)
-    return {
-        o for o, own in records.items() if isinstance(own, dict) and decision_key(own) in decisions
-    }
+def _hashes(run: Run, repeats: Repeats) -> Iterator[str]:
+    """Without the cache, only whole rows can be named, and only by their source records."""
+    whole = []
+    for origin, parts in repeats.items():
+        if said := _said(run, origin):
+            yield from (said[part] for part in parts if part in said)
+        elif len(parts) == len(run.entries.of_row(origin)):
+            whole.append(origin)
+    yield from (decision_key(r) for r in run.originals(whole).values() if isinstance(r, dict))
+
+
+def decisions_on(run: Run, origins: Sequence[Origin]) -> dict[Origin, Decision]:
+    """Those of some rows of which today's decisions leave nothing, each with one that does so."""
+    decisions, found = read_decisions(run.recipe.folder), {}
+    excluded = excluded_hashes(run.recipe.folder)
+    for origin, record in run.originals(origins if decisions else ()).items():
+        named = excluded.get(decision_key(record)) if isinstance(record, dict) else None
+        parts = [excluded.get(key) for key in _said(run, origin).values()]
+        parts = parts or run.rejects_of(origin)["decision"].to_pylist()
+        if key := named or (parts and decisions.keys() >= set(parts) and parts[0]):
+            found[origin] = decisions[key]
+    return found

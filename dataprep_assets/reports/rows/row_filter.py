@@ -129,7 +129,8 @@ def _conditions(run: Run, search: Search, wanted: RowFilter) -> Iterator[Flags]:
     if (wanted.min_trained, wanted.max_trained) != (None, None):
         yield _within(run.trained_percent, wanted.min_trained, wanted.max_trained)
     if wanted.excluded:
-        yield entries.named_by(run.causes.filter(pc.field("decision") == wanted.excluded))
+        decided = run.causes.filter(pc.field("decision") == wanted.excluded)
+        yield entries.named_by(decided) & entries.among("reason", Reason.FILTERED)
     if wanted.lost:
         yield run.lost
     if wanted.to_fix:

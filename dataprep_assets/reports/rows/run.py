@@ -85,6 +85,11 @@ class Run:
         named = pc.field("related_source").is_valid() | pc.field("decision").is_valid()
         return with_fields(rejects).drop_columns("detail").filter(named)
 
+    def rejects_of(self, origin: Origin) -> pa.Table:
+        """A row's `causes`."""
+        source, file, row = (pc.field(name) == value for name, value in origin._asdict().items())
+        return self.causes.filter(row & source & file)
+
     @cached_property
     def in_build(self) -> Flags:
         return self.entries.among("fate", "kept")

@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from dataprep_assets.builds.reading.entries import origin_of
 from dataprep_assets.cache.arrow import Ints
+from dataprep_assets.conversations.rules.reviewed import NAMES_AN_ID
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.listing import findings_of
@@ -20,7 +21,6 @@ _WIDTHS = {
 }
 _BATCH = 10_000
 _SHEET_ROWS, _CELL_UNITS = 1_048_575, 32_767
-_NAMES_AN_ID = re.compile(r"(?:.*[_.-])?(?:id|uid|uuid)")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -45,7 +45,7 @@ def _lines(run: Run, places: Ints) -> Iterator[list[Any]]:
             ids = [
                 f"{name}: {value}"
                 for name, value in record.items()
-                if value is not None and (name in kept_columns or _NAMES_AN_ID.fullmatch(name))
+                if value is not None and (name in kept_columns or NAMES_AN_ID.fullmatch(name))
             ]
             found = dict.fromkeys(f"{f['screen']}: {f['kind']}" for f in findings[origin])
             cells = entry | {

@@ -1,0 +1,63 @@
+"""Review decisions, applied to what rows say. A copy is found whatever its id, file or format."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from dataprep_assets.conversations.linking.message_threads import Converted
+from dataprep_assets.conversations.model import Conversation, Message
+from dataprep_assets.conversations.rules.column_filters import reviewed
+from dataprep_assets.recipe.source import Source
+from dataprep_assets.screening.sensitive_values import mask_all, unnumbered
+
+NAMES_AN_ID = re.compile(r"(?:.*[_.-])?(?:id|uid|uuid)")
+_SAID = [f.name for f in fields(Message) if f.name not in ("tool_call_id", "think_opening")]
+
+
+def chat_keys(source: Source) -> Callable[[Conversation], str]:
+    """Hashes what a source's conversations say, alike before and after redaction.
+
+    Review files store these hashes. Empty parts are left out, so that a new field changes none.
+    """
+    columns = set(source.layout.columns() if source.layout else ())
+    if source.format == "prompt":  # Its kept columns hold the ground truth.
+        columns |= {name for name in source.keep_columns if not NAMES_AN_ID.fullmatch(name)}
+    redacted, allowed = source.screen.redacted, source.screen.allowed
+
+    def key(chat: Conversation) -> str:
+        said = _filled(
+            messages=list(map(_message, chat.messages)),
+            rejected=list(map(_message, chat.rejected or ())),
+            label=chat.label,
+            tools=chat.tools,
+            arguments=chat.template_arguments,
+            columns={name: v for name, v in (chat.fields or {}).items() if name in columns},
+        )
+        said = mask_all(said, redacted, allowed) if redacted else said
+        text = json.dumps(said, sort_keys=True, default=str)
+        return xxh3_64_hexdigest((unnumbered(text) if redacted else text).encode())
+
+    return key
+
+
+def _message(message: Message) -> dict[str, Any]:
+    calls = [(call["name"], call["arguments"]) for call in message.tool_calls or ()]
+    return _filled(**{name: getattr(message, name) for name in _SAID} | {"tool_calls": calls})
+
+
+def _filled(**parts: Any) -> dict[str, Any]:
+    return {name: part for name, part in parts.items() if part or part is False}
+
+
+def without_reviewed(
+    converted: Iterable[Converted], source: Source, excluded: Mapping[str, str]
+) -> Iterator[Converted]:
+    """`excluded` gives the decision for each hash."""
+    key = chat_keys(source)
+    for row, record, result in converted:
+        decision = isinstance(result, Conversation) and excluded.get(key(result))
+        yield row, record, reviewed(decision) if decision else result

@@ -1,11 +1,12 @@
-"""A whole project as release 0.1 left it, with its cache and its Dagster instance.
+"""A whole project as each earlier release left it, with its cache and its Dagster instance.
 
-That release made all of `release_0_1.tar.xz` from made-up rows, so its builds are the oracle:
+A release made all of its archive from made-up rows, so its builds are the oracle:
 
     curated   Built, pinned, and built again with another `cap`. It uses every step of curation.
     packed    Alpaca's layout and raw text, mixed by trained tokens.
     pairs     Preference pairs.
     votes     Labelled completions. Then line 9 was added, which is cut off and blocked a run.
+    support   Since 0.2: logs, a flagged phone, `annotate`, `exclude_from`, review and `push`.
 """
 
 import tarfile
@@ -16,16 +17,17 @@ from dataprep_assets import open_build
 from dataprep_tests.browser.visiting import browsing
 from dataprep_tests.release.stored import STORED
 from dataprep_tests.reports.asking import ask, say
-from dataprep_tests.support import Build, dataprep, read_lines
+from dataprep_tests.support import ROOT, Build, dataprep, read_lines
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(autouse=True)
-def _unpacked(project, monkeypatch):
-    with tarfile.open(STORED / "release_0_1.tar.xz") as archive:
+@pytest.fixture(autouse=True, params=["0_1", "0_2"])
+def release(request, project, monkeypatch):
+    with tarfile.open(STORED / f"release_{request.param}.tar.xz") as archive:
         archive.extractall(project.folder, filter="data")
     monkeypatch.chdir(project.folder)
+    return request.param
 
 
 def builds_of(project, name):
@@ -64,12 +66,29 @@ def test_reports_read_it_before_any_new_run(project):
         assert site.get("/rows", reason="duplicate").rows == [31]
 
 
-def test_its_blocked_run_still_explains_its_rejects():
+def test_its_blocked_run_still_explains_its_rejects(release):
     assert "rejected as invalid_json" in say("why", "votes.jsonl:9", "-r", "votes.yaml")
-    assert "`dataprep run` brings back" in say("why", "votes.jsonl:1", "-r", "votes.yaml")
+    fate = {"0_1": "`dataprep run` brings back", "0_2": "held: nothing rejected it"}[release]
+    assert fate in say("why", "votes.jsonl:1", "-r", "votes.yaml")
 
 
-def test_a_run_adds_to_its_dagster_history_and_gc_frees_only_what_is_old(project):
+@pytest.mark.parametrize("release", ["0_2"], indirect=True)
+def test_a_recipe_that_leaked_stops_and_the_changelogs_steps_give_its_rows(project):
+    (old,), scored = builds_of(project, "support"), (project.folder / "scored.txt").read_text()
+    assert "is whole" in say("verify", "pushed")
+    assert [v.check for v in project.run().verdicts if v.status == "fail"] == ["personal_data"]
+
+    steps = "screen: {personal_data: flag}", "drop_prefixes: false"
+    assert all(f"`{step}`" in (ROOT / "CHANGELOG.md").read_text() for step in steps)
+    project.write("support.yaml", project.recipe.read_text() + "\n".join(steps))
+    new = project.build()
+    assert (new.rows(), new.provenance) == (old.rows(), old.provenance)
+    assert new.reasons() == old.reasons() == dict.fromkeys((4, 5, 6), "filtered")
+    assert (project.folder / "scored.txt").read_text() == scored
+    assert f"Build {new.folder.name} " in say("verify", "pushed")
+
+
+def test_a_run_adds_to_its_dagster_history_and_gc_frees_only_what_is_old(project, release):
     import dagster as dg
 
     def history():
@@ -79,14 +98,15 @@ def test_a_run_adds_to_its_dagster_history_and_gc_frees_only_what_is_old(project
             return runs, [record.run_id for record in made.records]
 
     (pinned, _), (runs, made) = builds_of(project, "curated"), history()
-    assert [success for _, success in runs] == [False, *[True] * 5] and len(made) == 2
-    old_shards = project.folder / ".dataprep/recipes/curated/shards"
-    assert any(old_shards.iterdir())
+    successes, cache = {"0_1": (5, "recipes/curated/shards"), "0_2": (6, "cache")}[release]
+    assert [success for _, success in runs] == [False, *[True] * successes] and len(made) == 2
+    old_shards = set((project.folder / ".dataprep" / cache).rglob("*.*"))
 
     done = dataprep("run", project.recipe, "--workers", 1, cwd=project.folder)
     assert done.returncode == 0, done.stderr
     kept = ask("gc", project.recipe, "--keep", 0)["builds_kept"]
     assert (kept.pop(pinned.folder.name), *kept.values()) == ("pinned", "latest")
-    assert not any(old_shards.glob("*"))
+    freed = {not shard.exists() for shard in old_shards}
+    assert freed == ({True} if release == "0_1" else {True, False})  # 0.2's recipes share a cache.
     (newest, *runs_now), made_now = history()
     assert (runs_now, made_now) == (runs, [newest[0], *made])

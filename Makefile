@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge
 TORCH := torch==2.13.0
 TRL := trl==1.20.0
+NEWEST := 3.14
 LLAMA := llama.cpp=9222=cpu*
 
-.PHONY: demo test test-slow test-lowest soak mutants lint bench
+.PHONY: demo test test-slow test-lowest test-newest soak mutants lint bench
 
 demo: .venv/.product ## Build the bundled example in demo/
 	test -f demo/recipe.yaml || (mkdir -p demo && cd demo && ../$(BIN)/dataprep init)
@@ -29,6 +31,9 @@ LOWEST := builds delivery cli sources screening release orchestration/test_defin
 
 test-lowest: .venv/.lowest ## Some of the quick suite, on the oldest dependencies
 	.venv/lowest/bin/python -m pytest -n 2 --dist worksteal -q $(addprefix dataprep_tests/,$(LOWEST))
+
+test-newest: .venv/.newest ## The quick suite, on the newest Python that is supported. Needs micromamba.
+	.venv/newest/bin/python -m pytest -n 2 --dist worksteal -q
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -60,9 +65,8 @@ $(BIN)/python:
 
 # The server that builds are verified against, and the package that writes a model for it.
 .venv/.llama: .venv/.dev
-	@command -v micromamba >/dev/null || { echo "micromamba is needed, to install llama.cpp" >&2; exit 1; }
 	rm -rf .venv/llama.cpp
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/llama.cpp" --override-channels --channel conda-forge '$(LLAMA)'
+	$(CONDA_CREATE) --prefix "$(CURDIR)/.venv/llama.cpp" '$(LLAMA)'
 	$(PIP) gguf
 	touch $@
 
@@ -72,6 +76,14 @@ $(BIN)/python:
 	grep -oE '"[^" ]+>=[0-9.]+' pyproject.toml | sed -E 's/"//; s/(\[.*\])?>=/==/' > .venv/lowest/floors.txt
 	$(BIN)/uv pip install --quiet --python .venv/lowest --constraints .venv/lowest/floors.txt --editable '.[dev]'
 	$(BIN)/uv pip install --quiet --python .venv/lowest --no-deps $(TRL)
+	touch $@
+
+.venv/.newest: pyproject.toml | $(BIN)/python
+	$(PIP) uv
+	rm -rf .venv/newest
+	$(CONDA_CREATE) --prefix "$(CURDIR)/.venv/newest" 'python=$(NEWEST).*=*_cp$(subst .,,$(NEWEST))'
+	$(BIN)/uv pip install --quiet --python .venv/newest --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python .venv/newest --no-deps $(TRL)
 	touch $@
 
 # Readers of our builds that cannot be installed beside us. Each has a folder that a test imports.

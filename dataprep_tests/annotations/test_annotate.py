@@ -12,7 +12,8 @@ import pytest
 
 from dataprep_assets import load_recipe
 from dataprep_assets.reports.gc import collect
-from dataprep_tests.support import LENIENT, ROOT, chat, numbered_chats, trl_template
+from dataprep_tests.docs.pages import example
+from dataprep_tests.support import LENIENT, chat, numbered_chats, trl_template
 
 JUDGE = """
 from pathlib import Path
@@ -140,8 +141,7 @@ def test_the_manuals_judge_works_against_a_chat_completions_server(project, monk
         def log_message(self, *arguments):
             pass
 
-    manual = (ROOT / "docs" / "functions.md").read_text(encoding="utf-8")
-    project.write("judging.py", re.search(r"```python\n(# judging.py.*?)```", manual, re.S)[1])
+    project.write("judging.py", example("functions.md", "# judging.py"))
     with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("JUDGE_URL", f"http://127.0.0.1:{server.server_port}/v1")

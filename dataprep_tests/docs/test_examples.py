@@ -1,62 +1,125 @@
-"""A row that a reference page shows gives the text that the page says."""
+"""The examples of the reference pages give what the pages say."""
 
 import json
+import os
 import re
+import runpy
+import subprocess
+import sys
 
 import pytest
 import yaml
 
-from dataprep_tests.docs.pages import blocks, inlines
-from dataprep_tests.support import ROOT
+from dataprep_assets import build_definitions
+from dataprep_tests.docs.pages import example
+from dataprep_tests.docs.walkthrough import agrees
+from dataprep_tests.support import ROOT, dataprep, trl_template, verdict
 
 pytestmark = pytest.mark.slow
 
 
-def quoted(page, start):
-    """The page's one block or code span that starts so."""
-    page = ROOT / "docs" / page
-    tokens = (t for t in (*blocks(page), *inlines(page)) if t.type in ("fence", "code_inline"))
-    (text,) = {token.content for token in tokens if token.content.startswith(start)}
-    return text
-
-
 def marked(build):
-    """The one example's text, with brackets around what is trained."""
-    (example,) = build.examples()
-    pairs = zip(example["input_ids"], example["labels"], strict=True)
-    texts = (build.decode([i]) if label == -100 else f"⟦{build.decode([i])}⟧" for i, label in pairs)
-    return "".join(texts).replace("⟧⟦", "")
+    """Each example's text, with brackets around what is trained."""
+    for columns in build.examples():
+        pairs = zip(columns["input_ids"], columns["labels"], strict=True)
+        texts = (("{}" if n == -100 else "⟦{}⟧").format(build.decode([i])) for i, n in pairs)
+        yield "".join(texts).replace("⟧⟦", "")
 
 
-@pytest.mark.parametrize(
-    ("row", "prompt", "answer"),
-    [
-        ('{"instruction"', "Translate to", "Bonjour"),
-        ('{"question": "Which', "Which is a metal", "B"),
-    ],
-)
-def test_a_format_gives_its_prompt_and_answer(project, row, prompt, answer):
-    build = project.build([json.loads(quoted("formats.md", row))], chat_template="chatml")
-    prompt = quoted("formats.md", prompt).replace("\\n", "\n")
-    assert re.findall("user\n(.*?)<|⟦(.*?)<", marked(build), re.DOTALL) == [
-        (prompt, ""),
-        ("", answer),
-    ]
+def as_dialogue(text):
+    return re.sub(r"<\|im_start\|>(\w+)\n", r"\1: ", text).replace("<|im_end|>", "")
 
 
-def test_a_chat_is_labelled_as_shown(project):
-    build = project.build([json.loads(quoted("labels.md", '{"messages"'))])
-    shown = quoted("labels.md", "$ dataprep show").partition("…\n")[2]
-    assert marked(build).endswith(shown)
+def one_line(row):
+    return json.dumps(json.loads(row))
+
+
+ROWS = {
+    "alpaca": (example("formats.md", '{"instruction"'), example("formats.md", "user: Tr"), {}),
+    "choices": (example("formats.md", '{"question": "Whi'), example("formats.md", "user: Wh"), {}),
+    "threads": (example("formats.md", "conversation_id,"), example("formats.md", "user: How"), {}),
+    "log": (example("api-logs.md", '{"request"'), example("api-logs.md", "system: "), {}),
+    "redaction": (
+        example("screening.md", '{"prompt"'),
+        example("screening.md", "user: "),
+        {"screen": {"personal_data": "redact"}},
+    ),
+}
+
+
+@pytest.mark.parametrize(("row", "shown", "settings"), ROWS.values(), ids=ROWS)
+def test_a_row_gives_the_chat_below_it(project, row, shown, settings):
+    name, content = ("a.jsonl", one_line(row)) if row.startswith("{") else ("a.csv", row)
+    project.write(name, content)
+    build = project.build(sources=name, chat_template="chatml", **settings)
+    assert [as_dialogue(text) for text in marked(build)] == [shown]
+
+
+def test_a_rewritten_history_gives_the_examples_below_it(project):
+    row = example("labels.md", '{"messages": [{"role": "user", "content": "2+2')
+    shown = example("labels.md", "user: 2+2")
+    build = project.build([json.loads(row)], chat_template=trl_template("qwen3"))
+    texts = (" ".join(as_dialogue(text).split()) for text in marked(build))
+    assert sorted(texts) == sorted(shown.splitlines())
+
+
+def test_an_unread_passage_fails_with_both_lines(project):
+    row = example("formats.md", '{"question": "When')
+    found = verdict(project.configure([json.loads(row)]).run(), "data_conversations", "unread_data")
+    assert found.status == "fail"
+    for start in "columns: {prompt: [passage", "ignore: [passage":
+        assert example("formats.md", start) in found.advice
+
+
+def test_show_marks_a_chat(project):
+    console = example("labels.md", "$ dataprep show")
+    project.configure(
+        [json.loads(example("labels.md", '{"messages": [{"role": "user", "content": "Hi'))]
+    )
+    command, _, shown = console.partition("\n")
+    assert agrees(shown, dataprep(*command.split()[2:], cwd=project.folder).stdout)
 
 
 def test_the_layout_writes_its_row_as_shown(project):
-    settings = yaml.safe_load(quoted("labels.md", "layout:\n"))
-    build = project.build([json.loads(quoted("labels.md", '{"topic"'))], **settings)
-    assert marked(build) == quoted("labels.md", "Topic:").replace("\\n", "\n")
+    settings = yaml.safe_load(example("labels.md", "layout:\n"))
+    build = project.build([json.loads(example("labels.md", '{"topic"'))], **settings)
+    assert list(marked(build)) == [example("labels.md", "Topic:").replace("\\n", "\n")]
 
 
 def test_a_row_becomes_the_prompt_that_is_shown(project):
-    row = json.loads(quoted("trainers.md", '{"question"'))
+    row = json.loads(example("trainers.md", '{"question"'))
     build = project.build([row], {"format": "prompt", "keep_columns": "answer"})
-    assert build.rows() == [json.loads(quoted("trainers.md", '{"prompt": ['))]
+    assert build.rows() == [json.loads(example("trainers.md", '{"prompt": ['))]
+
+
+def test_the_transform_gives_a_part_for_each_exchange(project):
+    code = example("functions.md", "def split_tickets")
+    project.write("cleaning.py", code)
+    ticket = {"exchanges": [{"asked": f"Is {n} in?", "replied": "Yes."} for n in range(3)]}
+    build = project.build([ticket], {"transform": "cleaning:split_tickets"})
+    assert sorted((p["row"], p["part"]) for p in build.provenance) == [(1, 0), (1, 1), (1, 2)]
+
+
+def test_the_python_script_finds_its_row(project):
+    code = example("python.md", "from dataprep_assets import open_build")
+    assert dataprep("init", cwd=project.folder).returncode == 0
+    command, environment = [sys.executable, project.write("script.py", code)], {"PYTHONPATH": ROOT}
+    printed = subprocess.check_output(
+        command, cwd=project.folder, env=os.environ | environment, text=True
+    )
+    assert printed.startswith("True [") and re.search(r"data/chats.jsonl +7 ", printed)
+
+
+def test_the_definitions_put_a_model_below_the_training_set(project, monkeypatch):
+    code = example("python.md", "import dagster")
+    monkeypatch.chdir(project.configure(name="example").folder)
+    graph = runpy.run_path(project.write("defs.py", code))["defs"].resolve_asset_graph()
+    (model,) = (node for node in graph.asset_nodes if node.key.path == ["model"])
+    assert [graph.get(key).is_materializable for key in model.parent_keys] == [True]
+
+
+def test_the_diagram_names_the_assets(project):
+    diagram = example("concepts.md", "chats_source")
+    project.configure(sources="chats.jsonl", push="copy")
+    assets = build_definitions(project.recipe).resolve_asset_graph().get_all_asset_keys()
+    assert set(re.findall(r"\w+", diagram)) == {key.path[-1] for key in assets}

@@ -1,6 +1,8 @@
 """The manual agrees with the code, and its links lead somewhere."""
 
 import re
+import tomllib
+from importlib.metadata import distributions
 from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
@@ -51,6 +53,20 @@ def test_links_and_anchors_resolve(page):
 
 def test_the_readme_links_to_every_page():
     assert set(PAGES[1:]) - {target for target, _ in links(PAGES[0])} == set()
+
+
+def test_every_dependency_has_its_licence_listed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    wanted = [*project["dependencies"], *extras["dask"], *extras["s3"]]
+    text = (ROOT / "docs" / "licences.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (Apache|BSD|MIT|MPL|LGPL)\S* \| (.*) \|$", text, re.MULTILINE)
+    listed = {name: licence for licence, names in rows for name in names.split(", ")}
+    assert set(listed) == {re.match(r"[\w-]+", line)[0] for line in wanted}
+    for package in filter(lambda found: found.name.lower() in listed, distributions()):
+        stated = [f"{key} {value[:200]}" for key, value in package.metadata.items()]
+        stated += [file.read_text()[:200] for file in package.files if file.name == "LICENSE"]
+        assert listed[package.name.lower()] in " ".join(stated), package.name
 
 
 def test_every_check_reason_and_repair_is_explained(project):

@@ -10,7 +10,7 @@ import yaml
 
 from dataprep_assets import build_definitions, load_recipe
 from dataprep_assets.reasons import ON_PURPOSE
-from dataprep_tests.docs.pages import PAGES, blocks
+from dataprep_tests.docs.pages import PAGES, WALKTHROUGHS, blocks
 from dataprep_tests.docs.stand_ins import supply
 
 pytestmark = pytest.mark.slow
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 RECIPES = {
     f"{page.name}:{block.map[0] + 1}": block.content
     for page in PAGES
-    if not page.stem.startswith(("tutorial", "guide-"))
+    if page not in WALKTHROUGHS
     for block in blocks(page)
     if block.info == "yaml"
 }

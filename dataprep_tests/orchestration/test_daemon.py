@@ -3,7 +3,6 @@
 import email
 import email.policy
 import json
-import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,9 +13,10 @@ from aiosmtpd.controller import Controller
 from dataprep_assets import load_recipe
 from dataprep_assets.orchestration.local.instance import open_instance
 from dataprep_assets.orchestration.local.ui_server import _query
+from dataprep_tests.docs.pages import example
 from dataprep_tests.orchestration.postgres import postgres
 from dataprep_tests.orchestration.servers import PATIENCE, eventually, free_port, started
-from dataprep_tests.support import ROOT, Build, chat, numbered_chats
+from dataprep_tests.support import Build, chat, numbered_chats
 
 pytestmark = pytest.mark.slow
 
@@ -211,8 +211,7 @@ def test_a_large_bucket_is_watched_and_pushed_to_on_postgres(project, bucket, mo
         put(number, numbered_chats(1, number))
     page = bucket.client.list_objects_v2(Bucket=bucket.name)
     assert page["IsTruncated"] and not any(".jsonl" in entry["Key"] for entry in page["Contents"])
-    manual = (ROOT / "docs" / "operating.md").read_text(encoding="utf-8")
-    project.write("home/dagster.yaml", re.search(r"```yml\n(storage:.*?)```", manual, re.DOTALL)[1])
+    project.write("home/dagster.yaml", example("operating.md", "storage:\n"))
     project.configure(
         source={"path": f"{bucket.url}/live/*.jsonl"},
         refresh={"watch": True, "interval_seconds": 5, "max_age_hours": 24},

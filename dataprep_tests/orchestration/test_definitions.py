@@ -12,6 +12,7 @@ from dataprep_assets import DataprepError, RecipeError, build_definitions, load_
 from dataprep_assets.orchestration import component
 from dataprep_assets.orchestration.local.ui_server import serve
 from dataprep_assets.pipeline.pipeline import Pipeline
+from dataprep_tests.docs.pages import example
 from dataprep_tests.orchestration.launching import key, launch, unsynced_assets
 from dataprep_tests.support import ROOT, Project, chat, numbered_chats
 
@@ -119,11 +120,7 @@ def test_the_component_loads_from_defs_yaml_and_writes_nothing_in_its_package(st
     with create_defs_folder_sandbox() as sandbox:
         folder, root = sandbox.defs_folder_path / "data", sandbox.project_root
         Project(folder).configure(numbered_chats(2), work_folder=stated, push="copy")
-        component = {
-            "type": "dataprep_assets.DataprepComponent",
-            "attributes": {"recipe": "recipe.yaml"},
-        }
-        (folder / "defs.yaml").write_text(yaml.safe_dump(component))
+        (folder / "defs.yaml").write_text(example("python.md", "type: "))
         with sandbox.build_all_defs() as definitions:
             assert definitions.resolve_job_def("test_build").execute_in_process().success
         work = root / "elsewhere" if stated else root

@@ -78,7 +78,7 @@ def test_a_recipe_that_leaked_stops_and_the_changelogs_steps_give_its_rows(proje
     assert "is whole" in say("verify", "pushed")
     assert [v.check for v in project.run().verdicts if v.status == "fail"] == ["personal_data"]
 
-    steps = "screen: {personal_data: flag}", "drop_prefixes: false"
+    steps = "screen: {secrets: flag, personal_data: flag}", "drop_prefixes: false"
     assert all(f"`{step}`" in (ROOT / "CHANGELOG.md").read_text() for step in steps)
     project.write("support.yaml", project.recipe.read_text() + "\n".join(steps))
     new = project.build()

@@ -13,12 +13,17 @@ PACKAGE = ROOT / "dataprep_assets"
 MANUAL = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
 ORDER = [
     *("screening", "errors", "file_stamp", "text_decoding", "quoting", "causes", "reasons"),
-    *("recipe", "cache", "execution", "sources", "conversations", "annotations"),
+    *("recipe", "cache", "execution", "sources", "conversations", "images", "annotations"),
     *("tokenization", "selection", "builds"),
     *("checks", "delivery", "pipeline", "importers", "reports", "browser", "orchestration"),
     *("definitions", "api", "cli", "__init__", "__main__"),
 ]
-DISTRIBUTIONS = {"yaml": "pyyaml", "phonenumbers": "phonenumberslite", "stdnum": "python_stdnum"}
+DISTRIBUTIONS = {
+    "yaml": "pyyaml",
+    "phonenumbers": "phonenumberslite",
+    "stdnum": "python_stdnum",
+    "PIL": "pillow",
+}
 
 
 @cache

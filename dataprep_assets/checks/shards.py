@@ -25,7 +25,7 @@ from dataprep_assets.sources.model import SourceRecord
 from dataprep_assets.tokenization.checksums import checksums
 from dataprep_assets.tokenization.record import TokensRecord
 
-_NOT_TEXT = frozenset({Reason.UNSUPPORTED_CONTENT})
+_NOT_TEXT = frozenset({Reason.UNSUPPORTED_CONTENT, Reason.INVALID_IMAGE})
 """A fault in a data set, but ordinary traffic in a log."""
 _EXPLAINED_BY: dict[str | None, str] = {
     Reason.OVERLENGTH: "truncation_rate",

@@ -53,6 +53,23 @@ class Tool(TypedDict):
     function: Function
 
 
+IMAGE_MARK = "\ufdd0"
+"""Where an image stands in a message's content. Unicode keeps it for a program's own use."""
+
+
+class ImageRef(TypedDict, total=False):
+    """As it is read, an image has a `name` or `data`. Once it is decoded, it has the last three."""
+
+    name: str
+    data: bytes
+    index: int
+    """Which of its row's images a part stands for, if it has none of its own."""
+    id: str
+    """A hash of its pixels."""
+    width: int
+    height: int
+
+
 @dataclass(slots=True)
 class Message:
     """One turn, whichever way its file spelled it.
@@ -74,6 +91,8 @@ class Message:
     """The row's own loss flag. Without one, the recipe's `train` settings decide."""
     untrained: list[list[int]] | None = None
     """Character ranges of `content` that are masked even when the message is trained."""
+    images: list[ImageRef] | None = None
+    """One for each `IMAGE_MARK` in `content`."""
 
     @property
     def blank(self) -> bool:
@@ -111,6 +130,9 @@ class Conversation:
     split: int | None = None
     """The held-out split that the row's own column names. `from_table` does not restore it."""
 
+    def images(self) -> list[ImageRef]:
+        return [] if self.simple else [one for m in self.messages if m.images for one in m.images]
+
     def prompt_length(self) -> int:
         """How many messages stand before the last reply, which includes its calls and results."""
         start = len(self.messages)
@@ -125,6 +147,7 @@ class Conversation:
 as_json: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
+_DECODED = {"id": pa.string(), "width": pa.int32(), "height": pa.int32()}
 _MESSAGE = pa.struct(
     {
         "role": pa.string(),
@@ -136,6 +159,7 @@ _MESSAGE = pa.struct(
         "tool_call_id": pa.string(),
         "train": pa.bool_(),
         "untrained": pa.list_(pa.list_(pa.int32())),
+        "images": pa.list_(pa.struct({"name": pa.string(), "data": pa.binary(), **_DECODED})),
     }
 )
 SCHEMA = pa.schema(

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from dataprep_assets.cache.records import ShardedRecord
+from dataprep_assets.cache.store import Shard
 from dataprep_assets.conversations.rules.row_rules import FILTERED_ON
 from dataprep_assets.conversations.split_names import SPLITS
 from dataprep_assets.conversations.unread.model import Unread
@@ -18,12 +19,26 @@ class Unaccounted(BaseModel, frozen=True):
     detail: str
 
 
+class StoredImages(BaseModel, frozen=True):
+    pictures: list[Shard]
+    paths: Shard
+    """The files that rows name, whether or not they exist."""
+    stamps: str
+    """Identifies those files as they were read."""
+
+
 class ConversationsRecord(ShardedRecord, frozen=True):
     formats: dict[str, str]
     """Each file's format. One whose rows are all rejected by its reader has none."""
     unread: dict[str, Unread]
     """The keys that nothing read, for each file that has some."""
     unaccounted: list[Unaccounted] = []
+    images: StoredImages | None = None
+    """`None` if no row has one."""
+
+    def content(self) -> object:
+        pictures = self.images and [shard.checksum for shard in self.images.pictures]
+        return super().content(), pictures
 
     @property
     def unused_columns(self) -> list[str]:

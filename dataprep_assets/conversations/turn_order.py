@@ -31,6 +31,7 @@ def merge_repeated(messages: list[Message], repairs: Counter[str]) -> list[Messa
         if merged and _can_join(before := merged[-1], message):
             before.content += f"\n\n{message.content}"
             before.tool_calls = message.tool_calls
+            before.images = [*(before.images or ()), *(message.images or ())] or None
             repairs[Repair.ROLES_MERGED] += 1
         else:
             merged.append(message)

@@ -11,10 +11,12 @@ from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.records import Record
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.images.files import changed_images
 from dataprep_assets.pipeline.errors import Stale, Staleness
 from dataprep_assets.pipeline.graph import assets_of, code_versions, with_upstream
 from dataprep_assets.pipeline.stage import AnyRecord, Asset
 from dataprep_assets.pipeline.stages.base import FilesStage
+from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.recipe.model import Recipe
@@ -62,12 +64,14 @@ class Planner:
         """Templates, functions and lists, as they were when their settings were hashed."""
         self._settings = cache(self._settings_hash)
         self._stamps = cache(lambda asset: stamps_of(recipe.base, self._files[asset]))
+        self._images = cache(self._changed_images)
         self._current: dict[Asset[Any], Record] = {}
 
     def forget(self) -> None:
         """Records or source files may have been replaced."""
         self._current.clear()
         self._stamps.cache_clear()
+        self._images.cache_clear()
 
     def origin(self, asset: Asset[Any]) -> Record:
         """The settings and inputs that an asset would be made from now. Raises `Stale`."""
@@ -137,6 +141,7 @@ class Planner:
         with self.outside.active():
             versions = list(code_versions(self._recipe).values())
         files = [touched.get(each.identity, each.identity) for each in stamps]
+        files += filter(None, map(self._images, self._graph))
         return digest(files, versions, *(self._tokenizer(r.variant) for r in self._recipe.family))
 
     def plan_refresh(
@@ -196,6 +201,8 @@ class Planner:
                 return Staleness.UPSTREAM
             try:
                 record = self.current(asset)
+                if self._images(asset):
+                    return Staleness.FILES
                 return Staleness.UNRECORDED if asset in unrecorded else doubt(asset, record)
             except Stale as stale:
                 return stale.why
@@ -211,6 +218,11 @@ class Planner:
                 if each.stage.scope is asset.stage.scope:
                     due.setdefault(each, Staleness.NEEDED)
         return {asset: due[asset] for asset in self._graph if asset in due}
+
+    def _changed_images(self, asset: Asset[Any]) -> str:
+        """Only its rows tell which image files a source has, so they are no part of its listing."""
+        record = asset.stored(self._state) if asset.stage is CONVERSATIONS else None
+        return changed_images(record.images, self._state.store) if record else ""
 
     def _tokenizer(self, variant: str) -> str:
         recipe = self._recipe.with_variant(variant)

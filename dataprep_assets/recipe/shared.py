@@ -172,6 +172,8 @@ class Filters(Settings):
     """Bounds on an example's trained tokens."""
     turns: Bounds | None = None
     """Bounds on a row's assistant turns."""
+    images: Bounds | None = None
+    """Bounds on a row's images. `{max: 0}` leaves out every row that has one."""
     include: dict[Column, OneOrMore[FilterValue]] = {}
     """Keep only rows whose column holds one of these values. `null` keeps those that lack it."""
     exclude: dict[Column, OneOrMore[FilterValue]] = {}

@@ -125,6 +125,8 @@ class Columns(Settings):
     """The system text."""
     tools: OneOrMore[Column] | None = None
     """The tool definitions."""
+    images: OneOrMore[Column] | None = None
+    """The row's [images](guide-images.md), as paths or bytes."""
     prompt: OneOrMore[Column] | None = None
     """The columns that are joined into the user's message."""
     answer: OneOrMore[Column] | None = None
@@ -190,6 +192,8 @@ class Shape(Settings):
     """The rows' format. `auto` decides for each file, and shows its choice."""
     columns: Columns = Columns()
     """The columns to read, where they are not the format's usual ones."""
+    image_folder: str | None = None
+    """The folder that holds the images which rows name. By default, the data file's."""
     separator: str = "\n\n"
     """What joins several prompt columns."""
     join_blank: bool = False

@@ -16,6 +16,8 @@ from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.shard_redaction import redact
 from dataprep_assets.conversations.slicing import sliced_rows, within
 from dataprep_assets.conversations.tasks import reader_for
+from dataprep_assets.images.files import image_folder
+from dataprep_assets.images.tasks import decoded_now
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
@@ -80,6 +82,8 @@ def rows_of(
     for row, own in groupby(converted, itemgetter(0)):
         results = [redact(result, source) for _, _, result in own if only in (None, row)]
         for record, result in enumerate(results):
+            if isinstance(result, Conversation) and result.images():
+                result = decoded_now(result, image_folder(source, recipe.folder, file))
             if isinstance(result, Conversation):
                 result.record, result.records = record, len(results)
             yield SourceRow(source, file.label, row, record, name or "messages", result)

@@ -211,6 +211,10 @@ class Labeller:
 
         There is one for each thinking mode that its answers need.
         """
+        if conversation.images():
+            raise RecipeError(
+                "Rows have images. Leave them out with `filters: {images: {max: 0}}`."
+            )
         conversation = with_system(conversation, self._system_prompt)
         conversation = self._templated.checked(conversation, repairs)
         if conversation.template_arguments:

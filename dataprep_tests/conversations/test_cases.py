@@ -196,7 +196,7 @@ def test_templated_text_is_refused_with_the_settings_that_read_it(case):
 @pytest.mark.parametrize(
     ("name", "detail"),
     [
-        ("image_rows_pass", "unsupported_content: `image_path` is not supported"),
+        ("image_rows_pass", "invalid_image: the image '1.jpg' does not exist"),
         ("advice_merge_already_set", "keep them from being joined"),
     ],
 )

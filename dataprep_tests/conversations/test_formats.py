@@ -120,7 +120,7 @@ def test_a_column_that_only_a_late_row_has_is_no_typo(project):
             "wrong_type: the answer {'name': 'b'} is neither",
         ),
         ({"question": "a", "answer": 1e30}, "wrong_type: the answer is a number too large"),
-        ({"question": "a", "answer": "b", "images": ["x.png"]}, "unsupported_content"),
+        ({"question": "a", "answer": "b", "videos": ["x.mp4"]}, "unsupported_content"),
     ],
 )
 def test_a_flat_row_that_cannot_be_read_says_why(project, row, fault):

@@ -42,7 +42,6 @@ def test_a_row_masks_its_answers(row, settings):
         ({"query": "When?", "answers": ["1820"]}, "as `answers.0` does"),
         ({"context": ["A.", "B."], "question": "Q?", "answer": "A"}, "The converter `json`"),
         ({"conversations": None}, "its `conversations` is null"),
-        (chat("Picture 1: <img>1.jpg</img>\nWhat is it?", "A cat."), "`<img>` is not supported"),
         ({"query": "<audio>https://a.example/7</audio>", "response": "Rain."}, "`<audio>`"),
         ({"messages": [{"role": "user", "txt": "Hi"}, assistant("Yo")]}, "is the content"),
     ],

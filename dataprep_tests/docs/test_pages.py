@@ -75,7 +75,9 @@ def test_every_check_reason_and_repair_is_explained(project):
     checks = {check.name for check in graph.asset_check_keys}
     assert "truncation_rate" in checks
     names = {*checks, *Reason, *Repair}
-    explained = (code_spans(ROOT / "docs" / page) for page in ("checks.md", "api-logs.md"))
+    explained = (
+        code_spans(ROOT / "docs" / page) for page in ("checks.md", "api-logs.md", "guide-images.md")
+    )
     assert names.difference(*explained) == set()
 
 

@@ -327,7 +327,7 @@ def test_rows_that_are_no_conversation_are_rejected_by_name(project):
     build = project.build(records, chat_template=QWEN25, checks=checks)
     expected = [
         ("invalid_tool_call", "message 2"),
-        ("unsupported_content", "`image`"),
+        ("invalid_image", "placeholders number 1"),
         ("unsupported_content", "`input_audio`"),
         ("missing_field", "message 2"),
         ("role_order", "message 4"),

@@ -7,6 +7,7 @@ from dataprep_assets.conversations.apis.outcomes import (
     server_tool,
     unsupported,
 )
+from dataprep_assets.conversations.messages.images import PART_TYPES
 from dataprep_assets.conversations.values import as_list
 
 _SETTINGS = keys(
@@ -61,6 +62,8 @@ def read_block(chat: Chat, turn: Turn, kind: str, block: Fields) -> None:
         turn.say(block.text("text"), block.rest(_BLOCK))
     elif kind == "search_result":
         turn.say(search_result(block), block.rest(_BLOCK))
+    elif kind in PART_TYPES:
+        turn.show(block.rest(_BLOCK))
     elif turn.role == "tool":
         raise unsupported(kind)
     elif kind in ("thinking", "redacted_thinking"):

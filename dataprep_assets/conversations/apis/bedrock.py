@@ -68,6 +68,8 @@ def _turn(chat: Chat, role: str, blocks: list[Fields]) -> Turn:
             turn.say(block.text("text"), block.rest(keys("type")))
         elif block.has("content"):
             turn.say("".join(part.text("text") for part in block.blocks("content")), block.rest())
+        elif block.has("image"):
+            turn.show(block.rest())
         elif block.has("search_result"):
             turn.say(search_result(block.child("search_result")), block.rest())
         elif role == "tool" and block.has("json"):

@@ -33,6 +33,11 @@ class Turn:
         self.parts.append(rest | {"type": "text", "text": text})
         self._apart = self.role in ("system", "tool") or (self._apart and not text)
 
+    def show(self, image: Json) -> None:
+        """An image, as the block that its API has for one."""
+        self.parts.append(image | {"type": "image", "text": ""})
+        self._apart = False
+
     def think(self, text: str, rest: Json) -> None:
         self.thoughts += [text] if text else []
         self.rest |= rest
@@ -52,8 +57,8 @@ class Turn:
         self.results.append(rest | known | {"role": "tool", "content": value})
 
     def content(self) -> str | list[Json]:
-        """One text, unless a part has keys that someone has yet to judge."""
-        if any(len(part) > 2 for part in self.parts):
+        """One text, unless a part is an image, or has keys that someone has yet to judge."""
+        if any(len(part) > 2 or part["type"] == "image" for part in self.parts):
             return self.parts
         return self.text()
 
@@ -67,7 +72,10 @@ class Turn:
     def absorb(self, other: "Turn", *, apart: bool) -> None:
         self._apart |= apart
         for part in other.parts:
-            self.say(part["text"], part)
+            if part["type"] == "image":
+                self.show(part)
+            else:
+                self.say(part["text"], part)
         self.thoughts += other.thoughts
         self.calls += other.calls
         self.rest |= other.rest

@@ -88,12 +88,21 @@ def _turn(role: str, content: Fields) -> Turn:
                 raise unsupported("functionResponse.parts")
             known = _output(result.take("response")), result.take("id"), result.take("name")
             turn.result(*known, result.rest() | part.rest(_PART))
+        elif image := _image(part):
+            turn.show(part.rest(_PART | keys("media_resolution")) | {"image": image})
         elif kind := next(filter(part.has, _SERVER_PARTS), None):
             raise server_tool(key_spellings(kind)[1])
         elif rest := part.rest(_PART):
             raise unsupported(next(iter(rest)))
     turn.rest |= content.rest()
     return turn
+
+
+def _image(part: Fields) -> Any:
+    for name in ("inline_data", "file_data"):
+        if str(peek(part.rest(), name, "mime_type")).startswith("image/"):
+            return part.take(name)
+    return None
 
 
 def _output(response: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 from dataprep_assets.conversations.apis.chat import Api, Chat, Turn
 from dataprep_assets.conversations.apis.fields import Fields, Json, keys, peek
 from dataprep_assets.conversations.apis.outcomes import REPORTS, only_answer, unsupported
+from dataprep_assets.conversations.messages.images import PART_TYPES
 from dataprep_assets.conversations.values import as_list, maybe_structured
 
 SETTINGS = keys(
@@ -66,6 +67,8 @@ def _turn(chat: Chat, role: str, message: Fields) -> Turn:
             turn.rest |= part.rest(keys("closed signature"))
         elif kind in ("text", "refusal"):
             turn.say(part.text(kind), part.rest(_PART))
+        elif kind in PART_TYPES:
+            turn.show(part.rest(_PART))
         else:
             raise unsupported(kind)
     thoughts = ["".join(pieces), message.text("reasoning_content"), message.text("reasoning")]

@@ -101,9 +101,12 @@ def read_reasoning(chat: Chat, turn: Turn, item: Fields) -> None:
 
 def _parts(turn: Turn, parts: list[Fields]) -> None:
     for part in parts:
-        if (kind := part.kind()) not in ("text", "input_text", "output_text", "refusal"):
+        if (kind := part.kind()) == "input_image":
+            turn.show(part.rest(_PART))
+        elif kind in ("text", "input_text", "output_text", "refusal"):
+            turn.say(part.text("text", "refusal"), part.rest(_PART))
+        else:
             raise unsupported(kind)
-        turn.say(part.text("text", "refusal"), part.rest(_PART))
 
 
 def _is_request(body: Json) -> bool:

@@ -129,6 +129,8 @@ def _turn(turn: Turn, parts: list[Fields]) -> Turn:
         elif kind == "tool_call_response":
             known = part.take("response", "result"), part.take("id"), part.take("name")
             turn.result(*known, part.rest())
+        elif kind in ("blob", "uri") and part.take("modality") == "image":
+            turn.show({"data": part.take("content"), "url": part.take("uri")} | part.rest())
         elif kind.startswith("server_tool_call"):
             raise server_tool(kind)
         else:

@@ -173,5 +173,5 @@ def server_tool(key: str) -> Rejected:
 
 
 def unsupported(kind: str) -> Rejected:
-    detail = f"a part of type `{kind}` is not supported, only text and function calls"
+    detail = f"a part of type `{kind}` is not supported, only text, images and function calls"
     return Rejected(Reason.UNSUPPORTED_CONTENT, detail)

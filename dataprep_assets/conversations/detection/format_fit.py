@@ -43,7 +43,7 @@ def voted_formats(sample: Sequence[Record], shape: Shape) -> tuple[str, ...]:
 
 
 def _formats_of(record: Record, shape: Shape) -> tuple[str, ...]:
-    given = {part for part, names in shape.columns if names}
+    given = {part for part, names in shape.columns if names and part != "images"}
     prompts: dict[str, set[str]] = {}
     for name, candidate in FORMATS.items():
         is_flat = "prompt" in candidate.needs and not candidate.recognizes

@@ -67,6 +67,7 @@ class Converter:
     def __init__(self, name: str, shape: Shape, repairs: Counter[str], unread: Collector) -> None:
         self.format, self._shape, self._unread = FORMATS[name], shape, unread
         self._parser = RowParser(self.format, shape, repairs, unread)
+        self._not_refused = {*shape.ignore, *self._parser.image_columns}
         # A file's first rows may all be plain, so a later one that has an API's blocks is retried.
         retries = name == "messages" and not shape.message_keys.model_fields_set
         self._translating = Converter("api_messages", shape, repairs, unread) if retries else None
@@ -90,7 +91,7 @@ class Converter:
         if self.format.rewrite:
             record = without_ignored(self.format.rewrite(record, self._parser.repairs), self._shape)
         if len(record) > 1:
-            refuse_media(record, self._shape.ignore, document=self.format.kind is Kind.TEXT)
+            refuse_media(record, self._not_refused, document=self.format.kind is Kind.TEXT)
         (read := self._parser.read).clear()
         self._parser.messages.tools = None
         conversation = self.format.convert(self._parser, record)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from dataprep_assets.conversations.messages.images import COLUMNS, names_media, with_images
 from dataprep_assets.conversations.messages.loss_flags import mask_by_row
-from dataprep_assets.conversations.messages.media import refuse_inline_media
 from dataprep_assets.conversations.messages.message_parser import MessageParser
 from dataprep_assets.conversations.messages.results_in_text import mask_results
 from dataprep_assets.conversations.messages.tool_parser import parse_tools
@@ -88,6 +88,8 @@ class RowParser:
         self.messages = MessageParser(shape, repairs, unread)
         beside = (self.columns.get(part, ()) for part in CHAT_COLUMNS)
         self._beside = frozenset(_TEMPLATE_SWITCHES).union(*beside)
+        named = COLUMNS if shape.columns.images is None else shape.columns.images
+        self.image_columns = () if format.kind in (Kind.TEXT, Kind.SEGMENTS) else named
         self.read: set[str] = set()
         """The columns of the current row that were used."""
 
@@ -212,12 +214,15 @@ class RowParser:
             self._add_flags(record, messages)
         if self.messages.tools and messages[0].role in INSTRUCTING and messages[0].blank:
             messages = messages[1:]  # It only carried the tools.
+        shown = self._image_column(record) if len(record) > 1 else None
+        for message in messages:
+            if shown or message.images or names_media(message.content):
+                messages = with_images(messages, shown, self.repairs)
+                break
         if self.shape.merge_repeated_roles:
             messages = merge_repeated(messages, self.repairs)
         for message in messages:
-            if message.role != "assistant":
-                refuse_inline_media(message.content)
-            elif self._is_chat_format:
+            if message.role == "assistant" and self._is_chat_format:
                 mask_results(message, self.repairs)
         conversation = Conversation(messages)
         if len(record) > 1 or self.messages.tools:
@@ -225,6 +230,9 @@ class RowParser:
         if whole:
             put_in_order(conversation.messages, self.repairs)
         return conversation
+
+    def _image_column(self, record: Record) -> Any:
+        return take(record, [name for name in self.image_columns if record.get(name)], self.read)
 
     def _add_flags(self, record: Record, messages: list[Message]) -> None:
         for name in self.columns["train"]:

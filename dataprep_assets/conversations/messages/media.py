@@ -1,4 +1,4 @@
-"""Images, sounds and videos. A row that has one cannot be trained without it."""
+"""Media that nothing reads. A row that has some cannot be trained without it."""
 
 import re
 from collections.abc import Container, Mapping
@@ -11,7 +11,6 @@ _ALWAYS = frozenset({"images", "image", "videos", "video", "audios", "audio"})
 _NAME = re.compile(r"(?i)image|(?<![a-z])(img|wav)|photo|picture|screenshot|video|audio|speech")
 _PLACE = re.compile(r"(?i)(image|img|video|audio|wav)s?_?(path|url|uri|file|base64|b64|bytes)s?")
 _FILE = re.compile(r"(?i)\.(jpe?g|png|gif|webp|bmp|tiff?|wav|mp3|flac|ogg|m4a|mp4|mov|webm)(\?|$)")
-_INLINE = re.compile(r"<(img|image|audio|video)>([^<>]{1,2000})</\1>")
 
 
 def is_media(value: Any) -> bool:
@@ -34,16 +33,8 @@ def refuse_media(
         values = first.values() if isinstance(first, dict) else [first]
         certain = key in _ALWAYS or _PLACE.fullmatch(key)
         if value and (certain or any(map(is_media, values))) and key.lower() not in ignored:
-            raise Rejected(Reason.UNSUPPORTED_CONTENT, f"`{key}` is not supported, only text")
-
-
-def refuse_inline_media(prompt: str) -> None:
-    """Qwen-VL's files name an image in the text: `<img>1.jpg</img>`."""
-    for found in _INLINE.finditer(prompt) if "</" in prompt else ():
-        if is_media(found[2]) or found[2].startswith(("http://", "https://")):
-            raise Rejected(
-                Reason.UNSUPPORTED_CONTENT, f"`<{found[1]}>` is not supported, only text"
-            )
+            detail = f"`{key}` is not supported, only text and a chat's `columns.images`"
+            raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
 
 
 @lru_cache(maxsize=1024)

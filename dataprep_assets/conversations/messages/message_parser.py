@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
+from dataprep_assets.conversations.messages import images
 from dataprep_assets.conversations.messages.calls_in_text import tagged_calls
 from dataprep_assets.conversations.messages.loss_flags import (
     flag_keys,
@@ -18,7 +19,7 @@ from dataprep_assets.conversations.messages.media import refuse_media
 from dataprep_assets.conversations.messages.roles import ROLES
 from dataprep_assets.conversations.messages.tool_parser import parse_calls, parse_tools
 from dataprep_assets.conversations.messages.turn_lists import raw_messages, unpaired
-from dataprep_assets.conversations.model import Message, Tool, ToolCall
+from dataprep_assets.conversations.model import IMAGE_MARK, ImageRef, Message, Tool, ToolCall
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.model import KeyLevel
@@ -43,6 +44,7 @@ class _Content:
     calls: list[ToolCall]
     text: str = ""
     masked: list[list[int]] = field(default_factory=list)
+    images: list[ImageRef] = field(default_factory=list)
 
 
 class MessageParser:
@@ -208,12 +210,15 @@ class MessageParser:
             raise Rejected(Reason.ROLE_ORDER, f"a {role} message has reasoning or tool calls")
         else:
             message = Message(role, said.text)
-        message.tool_calls = said.calls or None
+        if said.images:
+            images.require_shown(role)
+        message.tool_calls, message.images = said.calls or None, said.images or None
         message.untrained = masked_ranges(said.masked, said.text, message)
         return message
 
     def _add_part(self, part: dict[str, Any], said: _Content, train: bool | None) -> None:
-        kind, read = str(part.get("type", "text" if "text" in part else "unknown")), {"type"}
+        untyped = "text" if "text" in part else "image" if "image" in part else "unknown"
+        kind, read = str(part.get("type", untyped)), {"type"}
         body = take(part, ("text", "value", "content", kind), read)
         masked = self._flag(part, read) is False
         if kind == "text" and isinstance(part.get("thought"), bool):
@@ -222,6 +227,10 @@ class MessageParser:
             start = len(said.text)
             said.text += self.text(body, "a text part")
             said.masked += [[start, len(said.text)]] if masked else []
+        elif kind in images.PART_TYPES:
+            said.text += IMAGE_MARK
+            said.images.append(images.image_of(part))
+            read = read - {"text", "content"} | images.PART_KEYS
         elif masked and train is not False:
             detail = f"a part of type `{kind}` cannot be masked alone, only text"
             raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
@@ -237,7 +246,7 @@ class MessageParser:
             said.calls += parse_calls(call, self._unread)
             read = read if body else set(part)
         else:
-            detail = f"a part of type `{kind}` is not supported, only text"
+            detail = f"a part of type `{kind}` is not supported, only text and images"
             raise Rejected(Reason.UNSUPPORTED_CONTENT, detail)
         self._unread.note(KeyLevel.PART, part, read)
 
@@ -272,7 +281,7 @@ def _message_object(raw: Any) -> dict[str, Any]:
 
 
 def _are_parts(content: Any) -> bool:
-    kinds = ("text", "image", "image_url", "audio", "input_audio", "video")
+    kinds = ("text", *images.PART_TYPES, "audio", "input_audio", "video")
     return (
         isinstance(content, list)
         and bool(content)

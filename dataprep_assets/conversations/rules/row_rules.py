@@ -145,6 +145,9 @@ class Rules:
             if outside(filters.turns, turns):
                 cause = Cause("turns: {length} is out of bounds", length=turns, key="filters.turns")
                 raise Rejected(Reason.FILTERED, cause)
+        if filters.images and outside(filters.images, images := len(conversation.images())):
+            cause = Cause("images: {length} is out of bounds", length=images, key="filters.images")
+            raise Rejected(Reason.FILTERED, cause)
         if filters.keep_matching and not _matching(
             filters.keep_matching, self._texts(conversation)
         ):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dataprep_assets.cache.code_version import code_version
 from dataprep_assets.checks import shards
 from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.length_bias import length_bias
@@ -14,6 +15,7 @@ from dataprep_assets.conversations.row_count_audit import reconciled
 from dataprep_assets.conversations.shard_redaction import reading_originals
 from dataprep_assets.conversations.slicing import refuse_shares_of_a_batch, with_slice_counted
 from dataprep_assets.conversations.tasks import build_conversations, conversation_settings
+from dataprep_assets.images.tasks import with_images
 from dataprep_assets.pipeline.metadata.values import Metadata, TableShape, totals_by_code
 from dataprep_assets.pipeline.stage import RunContext
 from dataprep_assets.pipeline.stages.base import ShardedStage, readable_files
@@ -29,7 +31,8 @@ class ConversationsStage(ShardedStage[ConversationsRecord]):
     code = build_conversations.__module__
 
     def settings(self, recipe: Recipe, name: str) -> object:
-        return conversation_settings(recipe.source(name), recipe.folder)
+        decoder = code_version(with_images.__module__)
+        return conversation_settings(recipe.source(name), recipe.folder), decoder
 
     def make(self, run: RunContext, name: str) -> ConversationsRecord:
         files = readable_files(run, SOURCE.of(name))
@@ -38,8 +41,13 @@ class ConversationsStage(ShardedStage[ConversationsRecord]):
             source = with_slice_counted(source, files, run.runner)
             record = build_conversations(source, run.recipe.folder, files, run.runner)
             refuse_shares_of_a_batch(run.recipe.source(name), record.formats.values())
-            damaged = self.is_damaged(self.evidence(run, name, record))
-            return record if damaged else reconciled(source, files, record, run.runner)
+            if self.is_damaged(self.evidence(run, name, record)):
+                return record
+            record = with_images(record, source, run.recipe.folder, files, run.runner)
+            return reconciled(source, files, record, run.runner)
+
+    def is_whole(self, run: RunContext, record: ConversationsRecord) -> bool:
+        return all(map(run.state.store.holds, record.images.pictures if record.images else ()))
 
     def checks(
         self, recipe: Recipe, name: str

@@ -116,7 +116,7 @@ def test_unusable_exchanges_warn_and_can_be_made_to_block(project):
         changed(ANTHROPIC, "request/messages/0/content", [{"type": "image", "source": {}}]),
     ]
     build = project.build(rows, **QWEN3)
-    assert build.reasons() == {2: "answer_cut_off", 3: "unsupported_content"}
+    assert build.reasons() == {2: "answer_cut_off", 3: "invalid_image"}
     found = verdict(build.result, "data_conversations", "unusable_exchanges")
     assert (found.status, found.count) == ("warn", 2)
     project.configure(checks={"unusable_exchanges": {"fail": 0.5}}, **QWEN3)

@@ -21,8 +21,9 @@ MARKS = {
         *("web_search_call", "file_search_call", "server_tool_use", "mcp_tool_use"),
         *("executableCode", "groundingChunks"),
     },
+    "invalid_image": {"image", "input_image"},
     "unsupported_content": {
-        *("image", "input_image", "document", "fileData", "inlineData"),
+        *("document", "fileData", "inlineData"),
         *("tool_reference", "tool_addition"),
     },
 }

@@ -13,6 +13,7 @@ PACKAGE = ROOT / "dataprep_assets"
 MANUAL = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
 ORDER = [
     *("screening", "errors", "file_stamp", "text_decoding", "quoting", "causes", "reasons"),
+    "origins",
     *("recipe", "cache", "execution", "sources", "conversations", "images", "annotations"),
     *("tokenization", "selection", "builds"),
     *("checks", "delivery", "pipeline", "importers", "reports", "browser", "orchestration"),

@@ -13,6 +13,7 @@ from dataprep_assets.annotations.record import EvaluationRecord
 from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.conversations.model import Conversation, from_table
+from dataprep_assets.origins import Origins
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 
@@ -20,9 +21,9 @@ from dataprep_assets.recipe.source import Source
 class ConversationShard:
     """One shard, read and decoded once for all annotators. They must not change it."""
 
-    def __init__(self, store: Store, shard: Shard, file: str) -> None:
-        """`file` is for error messages. It must not reach a table, as it is in no key."""
-        self.store, self.file, self.table = store, file, store.read_verified(shard)
+    def __init__(self, store: Store, shard: Shard, origins: Origins) -> None:
+        """`origins` are for error messages. They must not reach a table, as they are in no key."""
+        self.store, self.origins, self.table = store, origins, store.read_verified(shard)
         self.row_offset = shard.row_offset
 
     @cached_property

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from dataprep_assets.cache.records import ShardedRecord
 from dataprep_assets.cache.store import Shard, Store
+from dataprep_assets.origins import Origins
 from dataprep_assets.sources.model import SourceRecord
 
 
@@ -24,10 +25,9 @@ class AnnotationsRecord(ShardedRecord, frozen=True):
     def by_annotator(self) -> list[dict[str, Shard]]:
         return [dict(zip(self.annotators, output.shards, strict=True)) for output in self.outputs]
 
-    def tables_of(self, annotator: str, store: Store) -> Iterator[tuple[str, pa.Table]]:
-        """One annotator's tables, each with the label of its source file."""
+    def tables_of(self, annotator: str, store: Store) -> Iterator[tuple[Origins, pa.Table]]:
         at = self.annotators.index(annotator)
-        return ((output.file, store.read(output.shards[at])) for output in self.outputs)
+        return ((output.origins, store.read(output.shards[at])) for output in self.outputs)
 
 
 class NgramIndex(BaseModel, frozen=True):

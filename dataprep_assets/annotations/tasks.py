@@ -15,14 +15,16 @@ from dataprep_assets.annotations.record import AnnotationsRecord, EvaluationReco
 from dataprep_assets.annotations.row_keys import RankKeys, RowKeys
 from dataprep_assets.annotations.sentences import Sentences
 from dataprep_assets.annotations.user_function import UserFunction
+from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.records import TaskOutput
 from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.execution.tasks import Runner, Task
-from dataprep_assets.reasons import Reason
+from dataprep_assets.origins import Origins
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
+from dataprep_assets.recipe.time_limit import working_on
 
 ANNOTATORS: tuple[type[Annotator], ...] = (
     RowKeys,
@@ -47,21 +49,20 @@ def build_annotations(
 ) -> AnnotationsRecord:
     annotators = [each.with_evaluations(evaluations) for each in annotators_of(recipe, source)]
     shards = conversations.shards()
-    work = [(file, shard, annotators) for file, shard in shards]
+    work = [(origins, shard, annotators) for origins, shard in shards]
     made = annotate_shards(f"{source.name}: annotating", work, runner)
     outputs = [
         TaskOutput(
-            file=file,
+            origins=origins,
             shards=[receipt.shards[0].at(shard.row_offset) for receipt in receipts],
             counts={"rows": shard.rows},
             fresh=any(receipt.fresh for receipt in receipts),
         )
-        for (file, shard), receipts in zip(shards, made, strict=True)
+        for (origins, shard), receipts in zip(shards, made, strict=True)
     ]
     valid = Counter[str]()
-    for output in conversations.outputs:
-        rejected = sum(output.counts.get(reason, 0) for reason in Reason)
-        valid[output.file] += output.counts["rows"] - rejected
+    for origins, table in conversations.tables(runner.store):
+        valid.update(origins.counts(to_numpy(table["row"].filter(table["reason"].is_null()))))
     names = [each.name for each in annotators]
     record = AnnotationsRecord(outputs=outputs, annotators=names, valid_rows=valid)
     for each in annotators:
@@ -71,17 +72,17 @@ def build_annotations(
 
 
 def annotate_shards(
-    title: str, work: Sequence[tuple[str, Shard, Sequence[Annotator]]], runner: Runner
+    title: str, work: Sequence[tuple[Origins, Shard, Sequence[Annotator]]], runner: Runner
 ) -> list[list[Receipt]]:
-    """For each shard of some file, the receipt of each of its annotators."""
+    """For each shard, the receipt of each of its annotators."""
     keyed = [
         {cache_key(type(a).__module__, a.name, a, shard.checksum): a for a in annotators}
         for _, shard, annotators in work
     ]
     receipts = runner.finished([key for own in keyed for key in own], Receipt)
     calls = [
-        (file, _annotate_shard, (runner.store, shard, file, due))
-        for (file, shard, _), own in zip(work, keyed, strict=True)
+        (origins.label, _annotate_shard, (runner.store, shard, origins, due))
+        for (origins, shard, _), own in zip(work, keyed, strict=True)
         if (due := {key: annotator for key, annotator in own.items() if key not in receipts})
     ]
     for fresh in runner.each(title, calls):
@@ -90,10 +91,11 @@ def annotate_shards(
 
 
 def _annotate_shard(
-    store: Store, shard: Shard, file: str, due: dict[str, Annotator]
+    store: Store, shard: Shard, origins: Origins, due: dict[str, Annotator]
 ) -> list[Receipt]:
-    opened = ConversationShard(store, shard, file)
-    return [Task(a.name, key, _write_table, (a, opened))(store) for key, a in due.items()]
+    opened = ConversationShard(store, shard, origins)
+    with working_on(origins):
+        return [Task(a.name, key, _write_table, (a, opened))(store) for key, a in due.items()]
 
 
 def _write_table(store: Store, key: str, annotator: Annotator, shard: ConversationShard) -> Receipt:

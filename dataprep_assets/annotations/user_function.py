@@ -19,6 +19,7 @@ from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.conversations.model import Conversation, Message, as_json
 from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank, naming_dates
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.origins import Origins
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.base import fold
@@ -80,7 +81,7 @@ class UserFunction(Annotator, frozen=True):
         waiting = list(due)
         for start in range(0, len(waiting), BATCH_ROWS):
             batch = waiting[start : start + BATCH_ROWS]
-            columns = self._results(shard.file, [due[key] for key in batch])
+            columns = self._results(shard.origins, [due[key] for key in batch])
             results |= saved.add(dict(zip(batch, columns, strict=True)))
         given = (results.get(key, "{}") for key in keys)
         return self._table(shard, keys, list(map(json.loads, given)))
@@ -93,10 +94,10 @@ class UserFunction(Annotator, frozen=True):
         found = self.findings.drops(shard.table) if self.findings else set()
         return [at in found for at in to_numpy(shard.table["reason"].is_null()).nonzero()[0]]
 
-    def _results(self, file: str, batch: list[tuple[int, Row]]) -> list[str]:
+    def _results(self, origins: Origins, batch: list[tuple[int, Row]]) -> list[str]:
         """The JSON of each row's columns."""
         first, last = batch[0][0], batch[-1][0]
-        place = f"{file}, rows {first} to {last}" if last != first else f"{file}, row {first}"
+        place = origins.place(first, last)
         function = load_function(self.function, self.folder)
         try:
             returned = _call(self.function, function, copy.deepcopy([row for _, row in batch]))
@@ -117,13 +118,13 @@ class UserFunction(Annotator, frozen=True):
         for chat, result, row in zip(shard.conversations, results, shard.rows, strict=True):
             if both := result.keys() & (own := chat.fields or {}):
                 raise DataprepError(
-                    f"{shard.file}, row {row}: `{min(both)}` is a column of the row, and "
+                    f"{shard.origins.place(row)}: `{min(both)}` is a column of the row, and "
                     f"`{self.function}` returns it too. Give the function's column another name."
                 )
             try:
                 # The row's own values have passed already, and may have been redacted since.
                 passed = [name for name, value in own.items() if not is_blank(value)]
-                with naming_dates(f"{shard.file}, row {row}: "):
+                with naming_dates(f"{shard.origins.place(row)}: "):
                     filters.apply(result, complete=True, passed=passed)
                 faults.append(None)
             except Rejected as rejected:

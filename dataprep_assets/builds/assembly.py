@@ -44,8 +44,8 @@ def candidates(
     formats = [
         (prepared.source, file, prepared.conversations.formats[file])
         for prepared in inputs.sources
-        for file, _ in prepared.conversations.shards()
-        if file in prepared.conversations.formats
+        for origins, _ in prepared.conversations.shards()
+        if (file := origins.files[0]) in prepared.conversations.formats
     ]
     kind, contents = choose_kind(recipe, formats)
     shards = [runner.store.folder / g.tokens.name for g in inputs.groups() if g.tokens]

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dataprep_assets.annotations import findings
+from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.cache.store import Store
+from dataprep_assets.origins import files_and_rows
 from dataprep_assets.selection.example_pool import ShardGroup
 
 _OWN = [field for field in findings.SCHEMA if field.name != "record"]
@@ -20,6 +22,11 @@ def write_findings(path: Path, store: Store, groups: Sequence[ShardGroup]) -> No
     for group in groups:
         if shard := group.annotations.get(findings.Findings.name):
             table = store.read(shard)
-            origin = [pa.repeat(name, len(table)) for name in (group.source, group.file)]
-            tables.append(pa.table([*origin, *(table[field.name] for field in _OWN)], SCHEMA))
+            positions, rows = files_and_rows(to_numpy(table["row"]))
+            columns = {field.name: table[field.name] for field in _OWN} | {"row": rows}
+            origin = (
+                pa.repeat(group.source, len(table)),
+                pa.array(group.origins.files).take(positions),
+            )
+            tables.append(pa.table([*origin, *columns.values()], SCHEMA))
     pq.write_table(pa.concat_tables(tables).combine_chunks(), path, compression="zstd")

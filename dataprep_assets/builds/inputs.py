@@ -30,8 +30,10 @@ class PreparedSource:
         tokens = [s for _, s in self.tokens.shards()] if self.tokens else [None] * len(shards)
         annotations = self.annotations.by_annotator() if self.annotations else [{}] * len(shards)
         return [
-            ShardGroup(source=name, file=file, conversations=shard, tokens=ids, annotations=more)
-            for (file, shard), ids, more in zip(shards, tokens, annotations, strict=True)
+            ShardGroup(
+                source=name, origins=origins, conversations=shard, tokens=ids, annotations=more
+            )
+            for (origins, shard), ids, more in zip(shards, tokens, annotations, strict=True)
         ]
 
     def counts(self) -> SourceCounts:

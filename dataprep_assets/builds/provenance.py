@@ -40,8 +40,7 @@ _GROUP_ROWS = 1 << 18
 def write_provenance(
     path: Path, recipe: Recipe, pool: ExamplePool, splits: dict[str, Arrangement]
 ) -> None:
-    sources = pa.array([group.source for group in pool.groups])
-    files = pa.array([group.file for group in pool.groups])
+    sources, files = map(pa.array, zip(*pool.files(), strict=True))
     kept = _kept_columns(recipe, pool)
     schema = pa.schema([*PROVENANCE_SCHEMA, *(field for field, _ in kept)])
     with pq.ParquetWriter(path, schema) as writer:
@@ -51,12 +50,13 @@ def write_provenance(
                 examples = arranged.examples[first : first + _GROUP_ROWS]
                 places = np.arange(first, first + len(examples))
                 index = np.searchsorted(arranged.rows, places, "right") - 1
+                file, row = pool.origins(examples)
                 columns = [
                     pa.repeat(name, len(examples)),
                     index,
-                    sources.take(pool.group[examples]),
-                    files.take(pool.group[examples]),
-                    pool.row[examples],
+                    sources.take(file),
+                    files.take(file),
+                    row,
                     pool.part[examples],
                     starts[places] - starts[arranged.rows[index]],
                     pool.tokens[examples],

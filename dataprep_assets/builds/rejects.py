@@ -25,7 +25,8 @@ def rejects(
         lines += _stored(store, group.tokens, group) if group.tokens else ()
         lines += _removed(pool, number) if pool else ()
         for line in sorted(lines, key=itemgetter("row", "part")):
-            yield {"source": group.source, "file": group.file} | line
+            file, line["row"] = group.origins.at(line["row"])
+            yield {"source": group.source, "file": file} | line
 
 
 def _stored(store: Store, shard: Shard, group: ShardGroup) -> Iterator[_Line]:
@@ -35,7 +36,8 @@ def _stored(store: Store, shard: Shard, group: ShardGroup) -> Iterator[_Line]:
     for entry in table.filter(table["reason"].is_valid()).to_pylist():
         fields = orjson.loads(entry.pop("cause") or "{}")
         if "related_row" in fields:  # A shard does not know whose it is.
-            fields = {"related_source": group.source, "related_file": group.file} | fields
+            file, _ = group.origins.at(entry["row"])
+            fields = {"related_source": group.source, "related_file": file} | fields
         yield {"row": entry["row"], "part": entry.pop("record")} | entry | fields
 
 

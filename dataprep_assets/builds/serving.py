@@ -170,14 +170,14 @@ def _chats(inputs: Inputs, pool: ExamplePool, splits: dict[str, Arrangement]) ->
     is_written = np.zeros(len(pool.row), bool)
     is_written[written] = True
     for number, prepared in enumerate(inputs.sources):
-        source, formats = prepared.source, prepared.conversations.formats
+        source, read = prepared.source, prepared.conversations
         kinds: list[Kind] = []
         sorts, arguments = np.zeros(len(pool.row), np.uint8), set[str | None]()
         for at, group in enumerate(pool.groups):
             span = pool.span(at)
             if group.source != source.name or not is_written[span].any():
                 continue
-            if (kind := FORMATS[formats[group.file]].kind) not in OWN_LAYOUTS:
+            if (kind := FORMATS[read.format_of(group.origins)].kind) not in OWN_LAYOUTS:
                 assert group.tokens
                 table = pool.store.read(group.tokens).select(["arguments", "length"])
                 table = table.take(pool.index[span])

@@ -32,8 +32,8 @@ def _plain(value: object) -> object:
 def hash_file(path: Path, start: int = 0, size: int | None = None) -> str:
     """The XXH3-128 hash of a file, or of a range of its bytes."""
     hasher = xxhash.xxh3_128()
-    block = memoryview(bytearray(1 << 18))
     left = path.stat().st_size - start if size is None else size
+    block = memoryview(bytearray(min(left, 1 << 18)))
     with path.open("rb", buffering=0) as file:
         file.seek(start)
         while count := file.readinto(block[:left]):

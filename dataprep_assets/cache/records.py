@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.store import Receipt, Shard, Store
+from dataprep_assets.origins import Origins
 from dataprep_assets.reasons import Reason, Repair
 
 
@@ -35,18 +36,18 @@ class Record(BaseModel, frozen=True):
 
 
 class TaskOutput(BaseModel, frozen=True):
-    """What one task made of some rows of a source file."""
+    """What one task made of some rows of a source file, or of several small files."""
 
-    file: str
+    origins: Origins
     shards: list[Shard]
     counts: dict[str, int] = {}
     fresh: bool = False
     """Whether the task ran when this record was made, rather than being found in the store."""
 
     @classmethod
-    def of(cls, file: str, receipt: Receipt, row_offset: int) -> "TaskOutput":
+    def of(cls, origins: Origins, receipt: Receipt, row_offset: int) -> "TaskOutput":
         shards = [shard.at(row_offset) for shard in receipt.shards]
-        return cls(file=file, shards=shards, counts=receipt.counts, fresh=receipt.fresh)
+        return cls(origins=origins, shards=shards, counts=receipt.counts, fresh=receipt.fresh)
 
 
 class ShardedRecord(Record, frozen=True):
@@ -76,9 +77,8 @@ class ShardedRecord(Record, frozen=True):
         """The rows that were worked on when this record was made."""
         return sum(output.counts.get("rows", 0) for output in self.outputs if output.fresh)
 
-    def shards(self) -> list[tuple[str, Shard]]:
-        """Each shard, with the label of its source file."""
-        return [(output.file, shard) for output in self.outputs for shard in output.shards]
+    def shards(self) -> list[tuple[Origins, Shard]]:
+        return [(output.origins, shard) for output in self.outputs for shard in output.shards]
 
-    def tables(self, store: Store) -> Iterator[tuple[str, pa.Table]]:
-        return ((file, store.read(shard)) for file, shard in self.shards())
+    def tables(self, store: Store) -> Iterator[tuple[Origins, pa.Table]]:
+        return ((origins, store.read(shard)) for origins, shard in self.shards())

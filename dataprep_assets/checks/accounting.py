@@ -9,7 +9,13 @@ from dataprep_assets.annotations.split_keys import SplitKeys
 from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.cache.store import Shard
 from dataprep_assets.causes import Cause
-from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, FileKey, example_numbers
+from dataprep_assets.checks.evidence import (
+    PART_BITS,
+    BuildEvidence,
+    FilesKey,
+    example_numbers,
+    offenders_of,
+)
 from dataprep_assets.checks.row_rates import first_of_rows
 from dataprep_assets.checks.verdicts import Offender, Verdict, proof
 from dataprep_assets.selection.example_pool import ExamplePool, first_with
@@ -17,11 +23,6 @@ from dataprep_assets.selection.twins import twins
 
 OUR_FAULT = "This is a fault in dataprep, not in the data. Please report it with the recipe."
 _NOTHING = np.zeros(0, np.int64)
-
-
-def _offenders(origin: FileKey, examples: Ints, detail: str) -> Iterator[Offender]:
-    rows = (examples >> PART_BITS).tolist()
-    return (Offender(file=origin[1], row=row, detail=detail) for row in rows)
 
 
 def _distinct(ordered: Ints) -> Ints:
@@ -44,10 +45,10 @@ def row_accounting(evidence: BuildEvidence) -> Verdict:
 
 def _misaccounted(evidence: BuildEvidence) -> Iterator[Offender]:
     store = evidence.runner.store
-    shards: dict[FileKey, list[Shard]] = defaultdict(list)
+    shards: dict[FilesKey, list[Shard]] = defaultdict(list)
     for group in evidence.groups:
-        shards[group.source, group.file] += filter(None, (group.conversations, group.tokens))
-    rejected: dict[FileKey, list[Ints]] = defaultdict(list)
+        shards[group.source, group.origins] += filter(None, (group.conversations, group.tokens))
+    rejected: dict[FilesKey, list[Ints]] = defaultdict(list)
     for (_, origin), examples in evidence.rejected.items():
         rejected[origin].append(examples)
 
@@ -60,9 +61,9 @@ def _misaccounted(evidence: BuildEvidence) -> Iterator[Offender]:
         made = [example_numbers(store.read(shard)) for shard in shards[origin]]
         due = _distinct(np.sort(np.concatenate([_NOTHING, *made])))
         if not np.array_equal(fates, due):
-            yield from _offenders(origin, np.setdiff1d(due, fates), "neither kept nor rejected")
-            yield from _offenders(origin, fates[~first_of_rows(fates)], "accounted for twice")
-            yield from _offenders(origin, np.setdiff1d(fates, due), "not in the source")
+            yield from offenders_of(origin, np.setdiff1d(due, fates), "neither kept nor rejected")
+            yield from offenders_of(origin, fates[~first_of_rows(fates)], "accounted for twice")
+            yield from offenders_of(origin, np.setdiff1d(fates, due), "not in the source")
 
 
 def split_leakage(evidence: BuildEvidence) -> Verdict:
@@ -76,7 +77,7 @@ def split_leakage(evidence: BuildEvidence) -> Verdict:
     for number, group in enumerate(pool.groups):
         own = pool.span(number)
         for split in evidence.manifest.splits:
-            if (kept := evidence.kept.get((split, (group.source, group.file)))) is not None:
+            if (kept := evidence.kept.get((split, (group.source, group.origins)))) is not None:
                 listed = kept.take(kept.searchsorted(numbers[own]), mode="clip") == numbers[own]
                 (training if split == "train" else held_out)[own] |= listed
     others = twins(pool, np.flatnonzero(held_out), training)
@@ -85,10 +86,11 @@ def split_leakage(evidence: BuildEvidence) -> Verdict:
     others = np.maximum(others, np.append(members, -1)[first_with(keys, keys[members])])
     faults = [
         Offender(
-            file=pool.groups[pool.group[example]].file,
-            row=pool.row[example],
+            file=file,
+            row=row,
             detail=pool.naming(others[example], Cause("it gives {related} away")).detail,
         )
         for example in pool.first_of_rows(training & (others >= 0))
+        for file, row in [pool.origin(example)]
     ]
     return proof(faults, "no training row gives a held-out row away", "rows leak", OUR_FAULT)

@@ -9,7 +9,7 @@ import numpy as np
 from dataprep_assets.builds.manifest import REJECTS
 from dataprep_assets.builds.rejects import read_rejects
 from dataprep_assets.cache.arrow import Ints, to_numpy
-from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, FileKey, example_numbers
+from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, FilesKey, example_numbers
 from dataprep_assets.checks.length_bias import bias_in
 from dataprep_assets.checks.row_rates import Tally, first_of_rows, overall
 from dataprep_assets.checks.shards import truncation_advice
@@ -75,21 +75,20 @@ def removal_rate(
 ) -> Verdict:
     """The share of the tokenized rows that were then removed for some reasons."""
     tallies = {source.name: Tally() for source in evidence.recipe.sources}
-    firsts: dict[FileKey, list[Ints]] = defaultdict(list)  # A record counts by its first example.
+    firsts: dict[FilesKey, list[Ints]] = defaultdict(list)  # A record counts by its first example.
     for group in evidence.groups:
         assert group.tokens
         table = evidence.runner.store.read(group.tokens)
         kept = to_numpy(table["reason"].is_null())
         own = example_numbers(table)[kept][first_of_rows(record_keys(table)[kept])]
-        tallies[group.source].totals[group.file] += len(own)
-        firsts[group.source, group.file].append(own)
+        tallies[group.source].totals.update(group.origins.counts(own >> PART_BITS))
+        firsts[group.source, group.origins].append(own)
     entered = cache(lambda origin: set(np.concatenate(firsts[origin]).tolist()))
     occur = any(s.rejected.keys() & reasons for s in evidence.manifest.sources.values())
     for entry in read_rejects(evidence.folder / REJECTS) if occur else ():
         source, file, row = entry["source"], entry["file"], entry["row"]
-        if entry["reason"] in reasons and row << PART_BITS | entry["part"] in entered(
-            (source, file)
-        ):
+        key, number = evidence.numbered(entry)
+        if entry["reason"] in reasons and number in entered(key):
             tally = tallies[source]
             if tally.room(file):
                 tally.offenders.append(Offender(file=file, row=row, detail=entry["detail"]))

@@ -16,10 +16,10 @@ from dataprep_assets.cache.arrow import Ints, offsets_of, ragged, read_arrow, to
 from dataprep_assets.checks.accounting import OUR_FAULT
 from dataprep_assets.checks.evidence import (
     BuildEvidence,
-    FileKey,
-    by_origin,
+    FilesKey,
     example_numbers,
     of_split,
+    offenders_of,
 )
 from dataprep_assets.checks.exported_rows import misexported
 from dataprep_assets.checks.manifest_counts import miscounted, miscounted_rejects
@@ -53,7 +53,7 @@ def build_content(evidence: BuildEvidence) -> Verdict:
     due = _due(evidence)
     for name, examples in written.items():
         if len(listed := of_split(evidence.provenance, name)) == len(examples):
-            faults += _differing(listed, examples, due)
+            faults += _differing(evidence, listed, examples, due)
     faults += misexported(evidence.folder, manifest, evidence.recipe.exports)
     holds = "every written example is the one that the provenance names"
     return proof(faults, holds, "faults in what was written", OUR_FAULT)
@@ -63,14 +63,14 @@ def _read_file(folder: Path, name: str, first: int, manifest: Manifest) -> Writt
     return read_written(read_arrow(folder / name), name, first, manifest)
 
 
-def _due(evidence: BuildEvidence) -> dict[FileKey, Ints]:
-    """For each file, three rows: its examples' numbers, and their two checksums."""
+def _due(evidence: BuildEvidence) -> dict[FilesKey, Ints]:
+    """For some files, three rows: their examples' numbers, and their two checksums."""
     found = defaultdict(list)
     for group in evidence.groups:
         assert group.tokens
         table = evidence.runner.store.read(group.tokens)
         own = np.stack([example_numbers(table), *_checksums(table, evidence.manifest)])
-        found[group.source, group.file].append(own[:, np.argsort(own[0])])
+        found[group.source, group.origins].append(own[:, np.argsort(own[0])])
     return {origin: np.concatenate(own, axis=1) for origin, own in found.items()}
 
 
@@ -91,16 +91,14 @@ def _checksums(shard: pa.Table, manifest: Manifest) -> tuple[Ints, Ints]:
 
 
 def _differing(
-    listed: pa.Table, written: NDArray[np.void], due: dict[FileKey, Ints]
+    evidence: BuildEvidence, listed: pa.Table, written: NDArray[np.void], due: dict[FilesKey, Ints]
 ) -> Iterator[Offender]:
-    numbers, rows = example_numbers(listed), to_numpy(listed["row"])
-    for origin, positions in by_origin(listed):
-        known = due.get(origin, np.full((3, 1), -1))
-        number, content, spans = known.take(
-            known[0].searchsorted(numbers[positions]), 1, mode="clip"
-        )
-        other = (number != numbers[positions]) | (content != written["content"][positions])
+    for key, positions, numbers in evidence.by_origin(listed):
+        known = due.get(key, np.full((3, 1), -1))
+        number, content, spans = known.take(known[0].searchsorted(numbers), 1, mode="clip")
+        other = (number != numbers) | (content != written["content"][positions])
         relabelled = ~other & (spans != written["spans"][positions])
         for wrong, what in ((other, "content"), (relabelled, "labels")):
-            for row in np.sort(rows[positions[wrong]]).tolist():
-                yield Offender(file=origin[1], row=row, detail=f"it was written with other {what}")
+            yield from offenders_of(
+                key, np.sort(numbers[wrong]), f"it was written with other {what}"
+            )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,20 +22,21 @@ from dataprep_assets.cache.arrow import Ints, flat, to_numpy
 from dataprep_assets.cache.records import ShardedRecord
 from dataprep_assets.cache.store import Store
 from dataprep_assets.checks.file_integrity import Listed, Validator
-from dataprep_assets.checks.verdicts import Verdict
+from dataprep_assets.checks.verdicts import Offender, Verdict
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.execution.tasks import Runner
+from dataprep_assets.origins import Origins, number_of
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.selection.example_pool import ShardGroup
 from dataprep_assets.tokenization.record import TokensRecord
 from dataprep_assets.tokenization.vocabulary import LoadedTokenizer
 
-FileKey = tuple[str, str]
-"""A source and one of its files."""
+FilesKey = tuple[str, Origins]
+"""A source, and those of its files that share their shards."""
 
 PART_BITS = 24
-"""An example within a file is the number `row << PART_BITS | part`."""
+"""An example within those files is the number `row << PART_BITS | part`, with a shard's `row`."""
 
 
 def example_numbers(table: pa.Table | pa.RecordBatch) -> Ints:
@@ -43,13 +44,9 @@ def example_numbers(table: pa.Table | pa.RecordBatch) -> Ints:
     return np.asarray(to_numpy(table["row"]) << PART_BITS | parts)
 
 
-def by_origin(provenance: pa.Table) -> Iterator[tuple[FileKey, Ints]]:
-    """Each source file, with the positions of its examples in a provenance table."""
-    sources, files = (flat(provenance[name]).dictionary_encode() for name in ("source", "file"))
-    group = to_numpy(sources.indices).astype(np.int64) << 32 | to_numpy(files.indices)
-    order = np.argsort(group, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(group[order], prepend=-1)))[1:]:
-        yield (sources[own[0]].as_py(), files[own[0]].as_py()), own
+def offenders_of(key: FilesKey, examples: Ints, detail: str) -> Iterator[Offender]:
+    places = map(key[1].at, (examples >> PART_BITS).tolist())
+    return (Offender(file=file, row=row, detail=detail) for file, row in places)
 
 
 def of_split(provenance: pa.Table, split: str) -> pa.Table:
@@ -100,12 +97,45 @@ class BuildEvidence:
         return self.validator.damaged(self.folder, list(files.values()))
 
     @cached_property
-    def rejected(self) -> dict[tuple[str, FileKey], Ints]:
-        """The examples that `rejected.jsonl` lists, by reason and file, in ascending order."""
-        found: dict[tuple[str, FileKey], array[int]] = defaultdict(lambda: array("q"))
+    def _starts(self) -> dict[tuple[str, str], tuple[FilesKey, int]]:
+        return {
+            (group.source, file): ((group.source, group.origins), number_of(position) << PART_BITS)
+            for group in self.groups
+            for position, file in enumerate(group.origins.files)
+        }
+
+    def _start_of(self, source: str, file: str) -> tuple[FilesKey, int]:
+        """The number from which a file's examples count. One that no shard has stands alone."""
+        return self._starts.get((source, file)) or ((source, Origins((file,))), 0)
+
+    def numbered(self, entry: dict[str, Any]) -> tuple[FilesKey, int]:
+        """The example that a line of `rejected.jsonl` names."""
+        key, start = self._start_of(entry["source"], entry["file"])
+        return key, start + (entry["row"] << PART_BITS | entry["part"])
+
+    def by_origin(self, provenance: pa.Table) -> Iterator[tuple[FilesKey, Ints, Ints]]:
+        """The positions of some files' examples in a provenance table, and their numbers."""
+        sources, files = (flat(provenance[name]).dictionary_encode() for name in ("source", "file"))
+        names, labels = sources.dictionary.to_pylist(), files.dictionary.to_pylist()
+        codes = to_numpy(sources.indices).astype(np.int64) << 32 | to_numpy(files.indices)
+        coded = pa.array(codes).dictionary_encode()
+        pairs = (divmod(code, 1 << 32) for code in coded.dictionary.to_pylist())
+        found = [self._start_of(names[source], labels[file]) for source, file in pairs]
+        ranks: dict[FilesKey, int] = {}
+        rank = np.array([ranks.setdefault(key, len(ranks)) for key, _ in found], np.int32)
+        start, pair = np.array([start for _, start in found], np.int64), to_numpy(coded.indices)
+        numbers, order = example_numbers(provenance), np.argsort(rank[pair], kind="stable")
+        runs = np.split(order, np.flatnonzero(np.diff(rank[pair[order]], prepend=-1)))[1:]
+        for key, own in zip(ranks, runs, strict=True):
+            yield key, own, start[pair[own]] + numbers[own]
+
+    @cached_property
+    def rejected(self) -> dict[tuple[str, FilesKey], Ints]:
+        """The examples that `rejected.jsonl` lists, by reason and files, in ascending order."""
+        found: dict[tuple[str, FilesKey], array[int]] = defaultdict(lambda: array("q"))
         for entry in read_rejects(self.folder / REJECTS):
-            number = entry["row"] << PART_BITS | entry["part"]
-            found[entry["reason"], (entry["source"], entry["file"])].append(number)
+            key, number = self.numbered(entry)
+            found[entry["reason"], key].append(number)
         return {key: np.sort(numbers) for key, numbers in found.items()}
 
     @cached_property
@@ -116,13 +146,12 @@ class BuildEvidence:
             return file.read(PROVENANCE_SCHEMA.names, use_threads=False).unify_dictionaries()
 
     @cached_property
-    def kept(self) -> dict[tuple[str, FileKey], Ints]:
-        """The examples that the provenance table lists, by split and file, in ascending order."""
-        found: dict[tuple[str, FileKey], Ints] = {}
+    def kept(self) -> dict[tuple[str, FilesKey], Ints]:
+        """The examples that the provenance table lists, by split and files, in ascending order."""
+        found: dict[tuple[str, FilesKey], Ints] = {}
         for split in self.manifest.splits:
             listed = of_split(
                 self.provenance.select(["split", "source", "file", "row", "part"]), split
             )
-            numbers = example_numbers(listed)
-            found |= {(split, origin): np.sort(numbers[own]) for origin, own in by_origin(listed)}
+            found |= {(split, key): np.sort(numbers) for key, _, numbers in self.by_origin(listed)}
         return found

@@ -1,13 +1,14 @@
 """Rates of source rows: tallied for each file, and combined over sources."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict, rate
+from dataprep_assets.origins import Origins, files_and_rows
 from dataprep_assets.recipe.shared import Thresholds
 
 _FEWEST_ROWS, _MOST_OF_A_FILE = 20, 0.5
@@ -29,6 +30,16 @@ class Tally:
     def room(self, file: str) -> int:
         """How many more of a file's offenders to list. Ask before counting them."""
         return max(OFFENDERS_SHOWN - self.counts[file], 0)
+
+    def count(self, origins: Origins, rows: Ints, detail: Callable[[int], str]) -> None:
+        """Add some ascending rows of a shard. `detail` is given a row's place among them."""
+        files, _ = files_and_rows(rows)
+        before = np.arange(len(rows)) - np.searchsorted(files, files)
+        for index in np.flatnonzero(before < OFFENDERS_SHOWN).tolist():
+            file, row = origins.at(rows[index])
+            if before[index] < self.room(file):
+                self.offenders.append(Offender(file=file, row=row, detail=detail(index)))
+        self.counts.update(origins.counts(rows))
 
     def located(self, verdict: Verdict) -> Verdict:
         per_file = {file: self.counts[file] / total for file, total in self.totals.items() if total}

@@ -4,13 +4,14 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from dataprep_assets.annotations.findings import Findings
 from dataprep_assets.annotations.record import AnnotationsRecord
-from dataprep_assets.cache.arrow import to_numpy
+from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.row_rates import Tally, first_of_rows
-from dataprep_assets.checks.verdicts import Check, Offender, Verdict
+from dataprep_assets.checks.verdicts import Check, Verdict
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.recipe.shared import Thresholds
 from dataprep_assets.screening.model import Screen, described
@@ -60,18 +61,20 @@ def _tally(evidence: _Evidence, screens: list[Screen]) -> tuple[Tally, Counter[s
     # A flagged row that another screen drops is not kept. One that `auto` drops may be lost anyway.
     flags = settings.actions[screens[0]] != "drop"
     gone = [s for s in settings.dropping if flags or getattr(settings, s) == "drop"]
-    for file, table in evidence.record.tables_of(Findings.name, evidence.store):
+    for origins, table in evidence.record.tables_of(Findings.name, evidence.store):
         keys, names = record_keys(table), to_numpy(table["screen"])
         open_ = (to_numpy(table["action"]) != "redact") & ~np.isin(keys, keys[np.isin(names, gone)])
         lines = np.flatnonzero(np.isin(names, [screen.value for screen in screens]) & open_)
         first = lines[first_of_rows(keys[lines])]
         found = zip(keys[lines].tolist(), table["kind"].take(lines).to_pylist(), strict=True)
         kinds.update(kind for _, kind in dict.fromkeys(found))
-        for line in table.take(first[: tally.room(file)]).to_pylist():
-            detail = described(line["kind"], line["message"])
-            tally.offenders.append(Offender(file=file, row=line["row"], detail=detail))
-        tally.counts[file] += len(first)
+        tally.count(origins, to_numpy(table["row"])[first], partial(_described, table, first))
     return tally, kinds
+
+
+def _described(findings: pa.Table, lines: Ints, at: int) -> str:
+    (line,) = findings.slice(lines[at], 1).to_pylist()
+    return described(line["kind"], line["message"])
 
 
 def _advice(screens: list[Screen], action: str) -> str:

@@ -3,13 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataprep_assets.cache.arrow import Flags, ragged, to_numpy
+from dataprep_assets.cache.arrow import Flags, Ints, ragged, to_numpy
 from dataprep_assets.cache.records import ShardedRecord
 from dataprep_assets.checks.evidence import ShardEvidence, TokenEvidence
 from dataprep_assets.checks.row_rates import Tally, first_of_rows
@@ -38,27 +39,23 @@ def _tally(
     evidence: ShardEvidence[ShardedRecord],
     chosen: Callable[[pa.Table], Flags],
     detail: Callable[[dict[str, Any]], str] = lambda row: f"{row['reason']}: {row['detail']}",
-    only: str | None = None,
     in_logs: Callable[[pa.Table], Flags] | None = None,
 ) -> Tally:
-    """Count the source rows that have a chosen example, in all files or in `only` one.
-
-    In the logs of an API, `in_logs` chooses instead.
-    """
+    """Count the source rows that have a chosen example. In an API's logs, `in_logs` chooses."""
     tally, record = Tally(), evidence.record
     logs = record.log_files if isinstance(record, ConversationsRecord) else set()
-    for file, table in evidence.record.tables(evidence.store):
-        if only not in (None, file):
-            continue
-        choose = in_logs if in_logs and file in logs else chosen
-        rows, indexes = record_keys(table), np.flatnonzero(choose(table))
-        indexes = indexes[first_of_rows(rows[indexes])]
-        tally.totals[file] += int(np.count_nonzero(first_of_rows(rows)))
-        for index in indexes[: tally.room(file)].tolist():
-            small = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
-            (row,) = table.select(small).slice(index, 1).to_pylist()
-            tally.offenders.append(Offender(file=file, row=row["row"], detail=detail(row)))
-        tally.counts[file] += len(indexes)
+
+    def described(table: pa.Table, indexes: Ints, at: int) -> str:
+        small = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+        return detail(table.select(small).slice(indexes[at], 1).to_pylist()[0])
+
+    for origins, table in evidence.record.tables(evidence.store):
+        choose = in_logs if in_logs and origins.files[0] in logs else chosen
+        rows, keys = to_numpy(table["row"]), record_keys(table)
+        indexes = np.flatnonzero(choose(table))
+        indexes = indexes[first_of_rows(keys[indexes])]
+        tally.totals.update(origins.counts(rows[first_of_rows(keys)]))
+        tally.count(origins, rows[indexes], partial(described, table, indexes))
     return tally
 
 
@@ -122,10 +119,10 @@ def arrow_validity(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
         evidence.store.evict(name)
     faults = [
         Offender(
-            file=file,
+            file=origins.label,
             detail=f"its shard {evidence.store.folder / shard.name}: {damaged[shard.name]}",
         )
-        for file, shard in evidence.record.shards()
+        for origins, shard in evidence.record.shards()
         if shard.name in damaged
     ]
     advice = "Run again: damaged shards are rebuilt. If it recurs, check the disk."
@@ -146,7 +143,8 @@ def rejected_rows(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
         # A row can have one example rejected and another kept.
         kept = _tally(evidence, _kept).counts
         if unusable := [file for file in suspects if not kept[file]]:
-            own = _tally(evidence, _rejected_for(MALFORMED), only=unusable[0]).offenders
+            every = _tally(evidence, _rejected_for(MALFORMED)).offenders
+            own = [offender for offender in every if offender.file == unusable[0]]
             verdict = verdict.model_copy(update={"offenders": own})
             return _failing(verdict, f"{unusable[0]} has records but no valid one", advice)
     return _failed_if_source_is_empty(evidence, "rejected_rows", verdict, advice)

@@ -20,7 +20,7 @@ from dataprep_assets.cache.arrow import (
 from dataprep_assets.cache.store import Shard
 from dataprep_assets.checks.evidence import TokenEvidence
 from dataprep_assets.checks.row_rates import Tally, first_of_rows
-from dataprep_assets.checks.verdicts import OFFENDERS_SHOWN, Offender, Status, Verdict
+from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.model import Kind
 from dataprep_assets.conversations.numbering import record_keys
@@ -61,22 +61,19 @@ def stop_token(evidence: TokenEvidence) -> Verdict:
     tallies = {ending: Tally() for ending in _ENDINGS}
     measure, limit = _Terminators(evidence), evidence.recipe.max_length
     tables = evidence.record.tables(evidence.store)
-    for (file, table), (_, chats) in zip(tables, evidence.conversations.shards(), strict=True):
+    for (origins, table), (_, chats) in zip(tables, evidence.conversations.shards(), strict=True):
         rows, records = to_numpy(table["row"]), record_keys(table)
         uncut = to_numpy(table["reason"].is_null()) & (to_numpy(table["length"]) <= limit)
-        kind = FORMATS[evidence.conversations.formats[file]].kind if uncut.any() else None
+        kind = FORMATS[evidence.conversations.format_of(origins)].kind if uncut.any() else None
         if kind is Kind.TEXT:  # Only the last window of a document ends it.
             uncut &= np.diff(records, append=-1) != 0
         endings = measure.endings(table, chats, kind, uncut)
+        totals = origins.counts(rows[first_of_rows(records)])
         for ending, tally in tallies.items():
             chosen = uncut & (endings == ending)
             found = rows[chosen][first_of_rows(records[chosen])]
-            tally.totals[file] += int(np.count_nonzero(first_of_rows(records)))
-            tally.counts[file] += len(found)
-            tally.offenders += [
-                Offender(file=file, row=row, detail="a trained turn does not end in one stop token")
-                for row in found[: OFFENDERS_SHOWN - len(tally.offenders)].tolist()
-            ]
+            tally.totals.update(totals)
+            tally.count(origins, found, lambda _: "a trained turn does not end in one stop token")
     for ending, (status, what, advice) in _ENDINGS.items():
         if count := tallies[ending].counts.total():
             advice = advice.replace("{words}", ", ".join(evidence.record.stop_words))

@@ -7,6 +7,7 @@ from dataprep_assets.cache.store import Shard
 from dataprep_assets.conversations.rules.row_rules import FILTERED_ON
 from dataprep_assets.conversations.split_names import SPLITS
 from dataprep_assets.conversations.unread.model import Unread
+from dataprep_assets.origins import Origins
 
 
 class Unaccounted(BaseModel, frozen=True):
@@ -55,6 +56,10 @@ class ConversationsRecord(ShardedRecord, frozen=True):
     def held_out_rows(self) -> dict[str, int]:
         """For each held-out split that some rows' own column names, their number."""
         return {name: self.counts[name] for name in SPLITS if self.counts.get(name)}
+
+    def format_of(self, origins: Origins) -> str:
+        """Files without a format hold no conversation, so any will do for them."""
+        return self.formats.get(origins.files[0], "messages")
 
     @property
     def log_files(self) -> set[str]:

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.conversations.detection.format_fit import header_names
 from dataprep_assets.conversations.record import ConversationsRecord, Unaccounted
 from dataprep_assets.execution.tasks import Runner, Task
+from dataprep_assets.origins import files_and_rows
 from dataprep_assets.recipe.source import Reading, Source, settings_of
 from dataprep_assets.sources.fingerprint import unchanged
 from dataprep_assets.sources.model import Chunk, Reader, SourceFile, SourceRecord
@@ -20,62 +24,95 @@ from dataprep_assets.sources.row_census import take_census
 _ROWS_NOTED = 10
 
 
-class _Counted(Receipt, frozen=True):
+class _Stored(NamedTuple):
+    """The rows of one file in a shard."""
+
+    shard: Shard
+    position: int
+    first: int
+    last: int
+
+
+class _Recount(NamedTuple):
+    """One chunk. Its rows count from its start, so that one that has moved is not counted again."""
+
+    reader: Reader
+    shards: list[tuple[Shard, int]]
+    """Each with the position of the file in it."""
+    until: int | None
+
+    def content(self) -> object:
+        file, chunk = self.reader.file, self.reader.chunk
+        stored = [(shard.checksum, shard.row_offset, position) for shard, position in self.shards]
+        return file.file_type, file.compression, chunk.hash, chunk.lines, stored, self.until
+
+
+class _Result(NamedTuple):
     missing: list[int]
-    """The first few. `counts` has how many there are."""
+    """The first few."""
+    lost: int
     last: int | None
+
+
+class _Counted(Receipt, frozen=True):
+    chunks: list[_Result]
 
 
 def reconciled(
     source: Source, files: SourceRecord, record: ConversationsRecord, runner: Runner
 ) -> ConversationsRecord:
     """The record with the rows that reading lost or invented. `row_accounting` reports them."""
-    shards: dict[str, list[tuple[Shard, int, int]]] = defaultdict(list)
+    shards: dict[str, list[_Stored]] = defaultdict(list)
     count = 0
-    for label, shard in record.shards():
-        if len(numbers := to_numpy(runner.store.read(shard)["row"])):
-            shards[label].append((shard, int(numbers.min()), int(numbers.max())))
-            count += 1 + int(np.count_nonzero(np.diff(numbers)))
+    for origins, shard in record.shards():
+        numbers = np.unique(to_numpy(runner.store.read(shard)["row"]))
+        count += len(numbers)
+        positions, rows = files_and_rows(numbers)
+        for start, end in pairwise(np.flatnonzero(np.diff(positions, prepend=-1, append=-1))):
+            stored = _Stored(shard, int(positions[start]), int(rows[start]), int(rows[end - 1]))
+            shards[origins.files[stored.position]].append(stored)
     limited = bool(source.limit and count >= source.limit)
     final = next((file for file in reversed(files.files) if shards[file.label]), None)
     names = header_names(source)
     reading = digest(settings_of(source, Reading), sorted(names))
     found: list[Unaccounted] = []
-    work: list[tuple[SourceFile, Chunk, Task[_Counted]]] = []
+    work: list[tuple[SourceFile, Chunk, _Recount]] = []
     for file in files.files:
-        until = max(last for *_, last in shards[file.label]) if limited and file is final else None
+        until = max(s.last for s in shards[file.label]) if limited and file is final else None
         for chunk in (c for c in file.chunks if until is None or c.first_row <= until):
-            # Rows count from the chunk's start, so that one that has moved is not counted again.
-            offset, alone = chunk.first_row - 1, chunk.model_copy(update={"first_row": 1})
+            offset = chunk.first_row - 1
+            alone = chunk.model_copy(update={"first_row": 1}) if offset else chunk
             of_chunk = [
-                shard.at(shard.row_offset - offset)
-                for shard, first, last in shards[file.label]
+                (shard.at(shard.row_offset - offset) if offset else shard, position)
+                for shard, position, first, last in shards[file.label]
                 if not chunk.lines or (chunk.first_row <= last and first < _end(chunk))
             ]
-            stored = [(shard.checksum, shard.row_offset) for shard in of_chunk]
-            content = file.file_type, file.compression, chunk.hash, chunk.lines, stored
-            end = until and until - offset
-            key = cache_key(__name__, reading, content, end)
             reader = Reader(file.for_task(), alone, source, names)
-            work.append((file, chunk, Task(file.label, key, _count, (reader, of_chunk, end))))
+            work.append((file, chunk, _Recount(reader, of_chunk, until and until - offset)))
         if until:
             break
         found += _gaps(file)
-    receipts = runner.cached(f"{source.name}: counting", [task for *_, task in work], _Counted)
-    for (file, chunk, _), receipt in zip(work, receipts, strict=True):
+    tasks = []
+    for (label, _), run in groupby(work, lambda w: (w[0].bundle or w[0].label, w[1].start)):
+        recounts = [recount for *_, recount in run]
+        key = cache_key(__name__, reading, [recount.content() for recount in recounts])
+        tasks.append(Task(label, key, _count, (recounts,)))
+    receipts = runner.cached(f"{source.name}: counting", tasks, _Counted)
+    results = (result for receipt in receipts for result in receipt.chunks)
+    for (file, chunk, _), result in zip(work, results, strict=True):
         offset = chunk.first_row - 1
-        if receipt.missing:
+        if result.missing:
             detail = "it is in the file, but was neither read nor rejected"
-            rows, lost = [row + offset for row in receipt.missing], receipt.counts["missing"]
-            found.append(Unaccounted(file=file.label, rows=rows, count=lost, detail=detail))
-        if receipt.last is None or (limited and file is final):
+            noted = [row + offset for row in result.missing]
+            found.append(Unaccounted(file=file.label, rows=noted, count=result.lost, detail=detail))
+        if result.last is None or (limited and file is final):
             continue
         highest = max((last for *_, last in shards[file.label]), default=0)
-        if chunk is file.chunks[-1] and highest > receipt.last + offset:
+        if chunk is file.chunks[-1] and highest > result.last + offset:
             found.append(
                 Unaccounted(file=file.label, rows=[highest], detail="the file ends before it")
             )
-        elif chunk.lines and receipt.last != chunk.lines:
+        elif chunk.lines and result.last != chunk.lines:
             found.append(
                 Unaccounted(file=file.label, rows=[_end(chunk)], detail="it is misnumbered")
             )
@@ -96,12 +133,15 @@ def _gaps(file: SourceFile) -> Iterator[Unaccounted]:
             yield Unaccounted(file=file.label, rows=[end[1]], detail=detail)
 
 
-def _count(
-    store: Store, key: str, reader: Reader, shards: list[Shard], until: int | None
-) -> _Counted:
-    rows = [to_numpy(store.read(shard)["row"]) for shard in shards]
-    stored = set(np.concatenate(rows).tolist()) if rows else set()
-    with unchanged(reader.file, reader.chunk):
-        census = take_census(reader, stored, until)
-    counts = {"missing": len(census.missing)}
-    return _Counted(missing=census.missing[:_ROWS_NOTED], last=census.last, counts=counts)
+def _count(store: Store, key: str, recounts: list[_Recount]) -> _Counted:
+    read = cache(lambda shard: files_and_rows(to_numpy(store.read(shard)["row"])))
+    results = []
+    for reader, shards, until in recounts:
+        stored = set[int]()
+        for shard, position in shards:
+            positions, rows = read(shard)
+            stored.update(rows[positions == position].tolist())
+        with unchanged(reader.file, reader.chunk):
+            census = take_census(reader, stored, until)
+        results.append(_Result(census.missing[:_ROWS_NOTED], len(census.missing), census.last))
+    return _Counted(chunks=results)

@@ -22,10 +22,11 @@ def with_slice_counted(source: Source, files: SourceRecord, runner: Runner) -> S
     if source.slice is None:
         return source
     names, tasks = header_names(source), []
-    for file in files.files:
-        content = file.file_type, file.compression, file.hash, source.finds_rows
+    for own in files.bundles():
+        content = [(file.file_type, file.compression, file.hash) for file in own], source.finds_rows
         key = cache_key(__name__, settings_of(source, Reading), sorted(names), content)
-        tasks.append(Task(file.label, key, _count, (Reader(file, file.whole, source, names),)))
+        readers = [Reader(file, file.whole, source, names) for file in own]
+        tasks.append(Task(own[0].label, key, _count, (readers,)))
     total = sum(r.counts["rows"] for r in runner.cached(f"{source.name}: counting", tasks, Receipt))
     rows = sliced_rows(source, total)
     return source.model_copy(update={"slice": Slice(start=rows.start), "limit": rows.stop})
@@ -66,6 +67,9 @@ def from_the_slices_start(records: Records, source: Source, left: int | None) ->
     return within(records, range(int(source.slice.start) - (source.limit - left), left))
 
 
-def _count(store: Store, key: str, reader: Reader) -> Receipt:
-    with unchanged(reader.file, reader.chunk):
-        return Receipt(counts={"rows": count_records(reader)})
+def _count(store: Store, key: str, readers: list[Reader]) -> Receipt:
+    rows = 0
+    for reader in readers:
+        with unchanged(reader.file, reader.chunk):
+            rows += count_records(reader)
+    return Receipt(counts={"rows": rows})

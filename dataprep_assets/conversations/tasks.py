@@ -1,11 +1,12 @@
 """The tasks behind `<name>_conversations`: chunks of files in, shards of conversations out."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest
@@ -33,9 +34,11 @@ from dataprep_assets.conversations.split_names import SPLITS
 from dataprep_assets.conversations.unread.model import Unread
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.execution.tasks import Runner, Task
+from dataprep_assets.origins import Origins, number_of
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.review import excluded_hashes
 from dataprep_assets.recipe.source import Reading, Shape, Source, settings_of
+from dataprep_assets.recipe.time_limit import working_on
 from dataprep_assets.sources.chunking import CHUNK_BYTES, row_ranges
 from dataprep_assets.sources.fingerprint import unchanged
 from dataprep_assets.sources.model import (
@@ -53,9 +56,21 @@ from dataprep_assets.sources.sizes import size_of
 SHARD_ROWS = 20_000
 
 
-class _Detected(Receipt, frozen=True):
+class _Detection(NamedTuple):
     format: str | None
     ranges: list[RowRange]
+
+
+class _Detected(Receipt, frozen=True):
+    files: list[_Detection]
+
+
+class _Piece(NamedTuple):
+    """What a task reads of one file."""
+
+    file: SourceFile
+    chunk: Chunk
+    rows: RowRange = ALL_ROWS
 
 
 class _Listed(Receipt, frozen=True):
@@ -63,7 +78,8 @@ class _Listed(Receipt, frozen=True):
 
 
 class _Converted(Receipt, frozen=True):
-    unread: Unread
+    unread: list[Unread]
+    """For each file."""
     source_rows: int
     """The `rows` among its counts are records, of which a source row may give several."""
 
@@ -90,80 +106,118 @@ def build_conversations(
     source: Source, folder: Path, files: SourceRecord, runner: Runner
 ) -> ConversationsRecord:
     settings = digest(conversation_settings(source, folder))
+    names, title = header_names(source), f"{source.name}: reading"
 
     def task(
-        function: Callable[..., AnyReceipt],
-        file: SourceFile,
-        chunk: Chunk,
-        *more: Any,
-        rows: RowRange = ALL_ROWS,
+        function: Callable[..., AnyReceipt], pieces: Sequence[_Piece], *more: Any
     ) -> Task[AnyReceipt]:
-        content = (file.file_type, file.compression, chunk.hash, rows)
+        content = [(f.file_type, f.compression, chunk.hash, rows) for f, chunk, rows in pieces]
         key = cache_key(__name__, function.__name__, settings, content, more)
-        label = f"{file.label} from row {chunk.first_row + rows[0] - 1}"
-        reader = replace(reader_for(source, file.for_task(), chunk), rows=rows)
-        return Task(label, key, function, (source, folder, reader, *more))
+        readers = [Reader(f.for_task(), c, source, names, rows=rows) for f, c, rows in pieces]
+        label, first = _origins(pieces).label, pieces[0]
+        label += "" if pieces[1:] else f" from row {first.chunk.first_row + first.rows[0] - 1}"
+        return Task(label, key, function, (source, folder, readers, *more))
 
-    title = f"{source.name}: reading"
-    detections = [task(_detect, file, file.head) for file in files.files]
-    detected = runner.cached(title, detections, _Detected)
-    formats = [receipt.format for receipt in detected]
-    for index, file in enumerate(files.files):
-        if formats[index] is None and file.head != file.whole:  # Its start holds no valid row.
-            (found,) = runner.cached(title, [task(_detect, file, file.whole)], _Detected)
-            formats[index] = found.format
-        if source.rank and (name := formats[index]) and FORMATS[name].kind is not Kind.CHAT:
+    def detect(bundles: Sequence[Sequence[_Piece]]) -> dict[str, _Detection]:
+        receipts = runner.cached(title, [task(_detect, pieces) for pieces in bundles], _Detected)
+        labels = (piece.file.label for pieces in bundles for piece in pieces)
+        return dict(zip(labels, (found for r in receipts for found in r.files), strict=True))
+
+    detected = detect([[_Piece(file, file.head) for file in own] for own in files.bundles()])
+    unsure = [f for f in files.files if f.first_lines and not detected[f.label].format]
+    detected |= detect([[_Piece(f, f.whole)] for f in unsure])  # Their start holds no valid row.
+    formats = {label: found.format for label, found in detected.items() if found.format}
+    for label, format in formats.items() if source.rank else ():
+        if FORMATS[format].kind is not Kind.CHAT:
             raise RecipeError(
-                f"`rank` needs rows with a prompt and one answer, but {file.label} has the format "
-                f"`{name}`. Remove `rank`, or set a `format` such as `messages` or `alpaca`."
+                f"`rank` needs rows with a prompt and one answer, but {label} has the format "
+                f"`{format}`. Remove `rank`, or set a `format` such as `messages` or `alpaca`."
             )
-    batch = [f for f, name in zip(files.files, formats, strict=True) if name == BATCH_FORMAT]
-    listings = runner.cached(title, [task(_list_lines, f, f.whole) for f in batch], _Listed)
+    batch = [file for file in files.files if formats.get(file.label) == BATCH_FORMAT]
+    listings = runner.cached(
+        title, [task(_list_lines, [_Piece(f, f.whole)]) for f in batch], _Listed
+    )
     joined = joins(batch, [listing.lines for listing in listings])
-    work = list[tuple[SourceFile, Chunk, RowRange, str | None]]()
-    for file, name, found in zip(files.files, formats, detected, strict=True):
-        if needs_whole_file(source, name) or file.label in joined:
-            work.append((file, file.whole, ALL_ROWS, name))
-        else:
-            ranges = [ALL_ROWS] if source.limit else found.ranges
-            work += [(file, chunk, rows, name) for chunk in file.chunks for rows in ranges]
+    work = [pieces for own in files.bundles() for pieces in _divided(own, source, detected, joined)]
     outputs, left = list[TaskOutput](), source.limit
     unread: dict[str, list[Unread]] = defaultdict(list)
     while work:
         # Under a limit, a chunk cannot start until it is known how many rows are still wanted.
         now, work = (work[:1], work[1:]) if left else (work, [])
+        labels = [pieces[0].file.label for pieces in now]
         # A batch's results yield no chat of their own, so they do not use the limit up.
-        exempt = (join := joined.get(now[0][0].label)) and join.only_results
+        exempt = (join := joined.get(labels[0])) and join.only_results
         limit = None if exempt and left else left
         tasks = [
-            task(_convert, file, chunk, name, limit, joined.get(file.label), rows=rows)
-            for file, chunk, rows, name in now
+            task(_convert, pieces, formats.get(label), limit, joined.get(label))
+            for pieces, label in zip(now, labels, strict=True)
         ]
-        receipts = runner.cached(title, tasks, _Converted)
-        for (file, chunk, *_), receipt in zip(now, receipts, strict=True):
-            outputs.append(TaskOutput.of(file.label, receipt, chunk.first_row - 1))
-            unread[file.label].append(receipt.unread.shifted(chunk.first_row - 1))
+        for pieces, receipt in zip(now, runner.cached(title, tasks, _Converted), strict=True):
+            offset = pieces[0].chunk.first_row - 1
+            outputs.append(TaskOutput.of(_origins(pieces), receipt, offset))
+            for piece, own in zip(pieces, receipt.unread, strict=True):
+                unread[piece.file.label].append(own.shifted(offset))
             left = limit - receipt.source_rows if limit else left
     return ConversationsRecord(
         outputs=outputs,
-        formats={f.label: name for f, name in zip(files.files, formats, strict=True) if name},
-        unread={
-            f: merged for f, chunks in unread.items() if (merged := Unread.merged(chunks)).keys
-        },
+        formats=formats,
+        unread={f: Unread.merged(own) for f, own in unread.items() if any(u.keys for u in own)},
     )
+
+
+def _origins(pieces: Sequence[_Piece]) -> Origins:
+    return Origins(tuple(piece.file.label for piece in pieces))
+
+
+def _divided(
+    bundle: Sequence[SourceFile],
+    source: Source,
+    detected: Mapping[str, _Detection],
+    joined: Container[str],
+) -> Iterator[list[_Piece]]:
+    """The pieces of each task: one part of a large file, or whole files of one format."""
+
+    def pieces_of(file: SourceFile) -> list[_Piece]:
+        name, ranges = detected[file.label]
+        if needs_whole_file(source, name) or file.label in joined:
+            return [_Piece(file, file.whole)]
+        ranges = [ALL_ROWS] if source.limit else ranges
+        return [_Piece(file, chunk, rows) for chunk in file.chunks for rows in ranges]
+
+    def shares(pieces: list[_Piece]) -> tuple[bool, str | None]:
+        label = pieces[0].file.label
+        return len(pieces) == 1 and label not in joined, detected[label].format
+
+    for (together, _), files in groupby(map(pieces_of, bundle), shares):
+        pieces = list(chain.from_iterable(files))
+        yield from [pieces] if together else ([piece] for piece in pieces)
 
 
 def reader_for(source: Source, file: SourceFile, chunk: Chunk) -> Reader:
     return Reader(file, chunk, source, header_names(source))
 
 
-def _detect(store: Store, key: str, source: Source, folder: Path, reader: Reader) -> _Detected:
-    with unchanged(reader.file, reader.chunk):
-        return _Detected(format=detect_format(reader, source, folder), ranges=row_ranges(reader))
+@contextmanager
+def _reading(reader: Reader) -> Iterator[None]:
+    file = reader.file
+    with unchanged(file, reader.chunk), working_on(Origins((file.label,))):
+        yield
 
 
-def _list_lines(store: Store, key: str, source: Source, folder: Path, reader: Reader) -> _Listed:
-    return _Listed(lines=lines_of(_read_whole(source, reader.file)))
+def _detect(
+    store: Store, key: str, source: Source, folder: Path, readers: list[Reader]
+) -> _Detected:
+    found = []
+    for reader in readers:
+        with _reading(reader):
+            found.append(_Detection(detect_format(reader, source, folder), row_ranges(reader)))
+    return _Detected(files=found)
+
+
+def _list_lines(
+    store: Store, key: str, source: Source, folder: Path, readers: list[Reader]
+) -> _Listed:
+    return _Listed(lines=lines_of(_read_whole(source, readers[0].file)))
 
 
 def _read_whole(source: Source, file: SourceFile) -> Records:
@@ -176,46 +230,52 @@ def _convert(
     key: str,
     source: Source,
     folder: Path,
-    reader: Reader,
+    readers: list[Reader],
     name: str | None,
     limit: int | None,
     join: Join | None,
 ) -> _Converted:
-    chunk, offset = reader.chunk, reader.chunk.first_row - 1
-    records, counts = read_records(reader), reader.repairs
-    if join:
-        records = join.applied(records, lambda other: _read_whole(source, other))
-    shards, collector = list[Shard](), collector_for(source, name or "messages")
-    rows: list[int] = []
+    offset, counts = readers[0].chunk.first_row - 1, Counter[str]()
+    shards, unread, rows = list[Shard](), list[Unread](), list[int]()
     results: list[Conversation | Rejected] = []
-    size = source_rows = 0
+    size = source_rows = unread_rows = 0
     grows = source.converters or source.transform or FORMATS[name or "messages"].split
-    with unchanged(reader.file, chunk), naming_dates(f"{reader.file.label}, "):
-        wanted = from_the_slices_start(islice(records, limit), source, limit)
-        for row, _, result in conversations_of(wanted, source, folder, name, counts, collector):
-            starts_row = not rows or rows[-1] != row
-            source_rows += starts_row
-            if starts_row and (size > CHUNK_BYTES or len(rows) >= SHARD_ROWS):
-                table = redact_shard(to_table(rows, results), source, counts)
-                shards.append(store.write(key, table, len(shards), row_offset=offset))
-                rows, results, size = [], [], 0
-            rows.append(row)
-            results.append(result)
-            if isinstance(result, Rejected):
-                counts[result.reason] += 1
-                counts["excluded"] += is_excluded(result)
-                # These hold the whole row, which no size counts.
-                result.__traceback__ = result.__context__ = result.columns = None
-                continue
-            if result.split:
-                counts[SPLITS[result.split]] += 1
-            if not chunk.lines or grows:  # Otherwise a run of lines is bounded already.
-                size += size_of(result)
-        if rows:
-            table = redact_shard(to_table(rows, results), source, counts)
-            shards.append(store.write(key, table, len(shards), row_offset=offset))
-        totals = dict(+counts) | {"rows": sum(shard.rows for shard in shards)}
-        totals["unread"] = 0 if limit is None else max(count_records(reader) - limit, 0)
-    unread = with_mappings(collector, source, name or "messages").shifted(-offset)
-    unread.mask(source.screen.masked)
+
+    def write_shard() -> None:
+        table = redact_shard(to_table(rows, results), source, counts)
+        shards.append(store.write(key, table, len(shards), row_offset=offset))
+        del rows[:], results[:]
+
+    for position, reader in enumerate(readers):
+        records, start = read_records(replace(reader, repairs=counts)), number_of(position)
+        if join:
+            records = join.applied(records, lambda other: _read_whole(source, other))
+        collector = collector_for(source, name or "messages")
+        left = None if limit is None else limit - source_rows
+        with _reading(reader), naming_dates(f"{reader.file.label}, "):
+            wanted = from_the_slices_start(islice(records, left), source, left)
+            for row, _, result in conversations_of(wanted, source, folder, name, counts, collector):
+                starts_row = not rows or rows[-1] != start + row
+                source_rows += starts_row
+                if starts_row and (size > CHUNK_BYTES or len(rows) >= SHARD_ROWS):
+                    write_shard()
+                    size = 0
+                rows.append(start + row)
+                results.append(result)
+                if isinstance(result, Rejected):
+                    counts[result.reason] += 1
+                    counts["excluded"] += is_excluded(result)
+                    # These hold the whole row, which no size counts.
+                    result.__traceback__ = result.__context__ = result.columns = None
+                    continue
+                if result.split:
+                    counts[SPLITS[result.split]] += 1
+                if not reader.chunk.lines or grows:  # Otherwise a run of lines is bounded already.
+                    size += size_of(result)
+            unread_rows += 0 if left is None else max(count_records(reader) - left, 0)
+        unread.append(with_mappings(collector, source, name or "messages").shifted(-offset))
+        unread[-1].mask(source.screen.masked)
+    if rows:
+        write_shard()
+    totals = dict(+counts) | {"rows": sum(shard.rows for shard in shards), "unread": unread_rows}
     return _Converted(shards=shards, counts=totals, unread=unread, source_rows=source_rows)

@@ -31,6 +31,7 @@ from dataprep_assets.file_stamp import Stamp, stamp_of
 from dataprep_assets.images.cleaning import clean
 from dataprep_assets.images.files import identity, image_folder, path_of, permitted, reading
 from dataprep_assets.images.stored import PICTURES
+from dataprep_assets.origins import files_and_rows
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.recipe.secrets import public_location
@@ -65,7 +66,10 @@ def with_images(
         return record
     finder = _Finder(store)
     folders = {file.label: image_folder(source, folder, file) for file in files.files}
-    shown = [list(finder.in_shard(shard, folders[file])) for file, shard in record.shards()]
+    shown = [
+        list(finder.in_shard(shard, [folders[file] for file in origins.files]))
+        for origins, shard in record.shards()
+    ]
     tasks = [
         Task("images", cache_key(__name__, [one.hash for one in group]), _decode, (group,))
         for group in _groups(list(finder.originals.values()))
@@ -74,10 +78,10 @@ def with_images(
     decoded = (outcome for shard in pictures for outcome in _outcomes(store.read(shard)))
     outcomes = dict(zip(finder.originals, decoded, strict=True))
     tasks = []
-    for (file, shard), found in zip(record.shards(), shown, strict=True):
+    for (origins, shard), found in zip(record.shards(), shown, strict=True):
         own = [outcomes[one] if isinstance(one, str) else one for one in found]
         key = cache_key(__name__, shard.checksum, own)
-        tasks.append(Task(file, key, _refer, (shard, own)))
+        tasks.append(Task(origins.label, key, _refer, (shard, own)))
     paths = list(map(os.fsencode, finder.stamps))
     key = cache_key(__name__, digest(list(map(bytes.hex, paths))))
     *referred, listed = runner.cached(
@@ -136,16 +140,20 @@ class _Finder:
         self.originals: dict[str, _Original] = {}
         self.stamps: dict[Path, Stamp | None] = {}
 
-    def in_shard(self, shard: Shard, folder: Path | None) -> Iterator[str | _Outcome]:
-        """For each reference, the hash of its original, or why it has none."""
-        references = _references(self._store.read(shard))
+    def in_shard(self, shard: Shard, folders: list[Path | None]) -> Iterator[str | _Outcome]:
+        """For each reference, its original's hash, or why it has none. Each file has a folder."""
+        table = self._store.read(shard)
+        references, chats = _references(table), flat(table["messages"])
+        messages = to_numpy(chats.flatten().field("images").value_parent_indices())
+        rows = to_numpy(table["row"])[to_numpy(chats.value_parent_indices())[messages]]
+        files, _ = files_and_rows(rows)
         embedded = references.field("data")
         for index, name in enumerate(references.field("name").to_pylist()):
             if name is None:
                 data = embedded[index].as_buffer()
                 yield self._noted(_Original(xxh3_128_hexdigest(data), data.size, (shard, index)))
                 continue
-            if (name, folder) not in self._named:
+            if (name, folder := folders[files[index]]) not in self._named:
                 self._named[name, folder] = self._file(name, folder)
             yield self._named[name, folder]
 

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 
 from dataprep_assets.builds.manifest import PROVENANCE
 from dataprep_assets.cache.arrow import Ints, to_numpy
-from dataprep_assets.checks.evidence import FileKey, by_origin, of_split
+from dataprep_assets.checks.evidence import of_split
 
-Rows = dict[FileKey, Ints]
+Rows = dict[tuple[str, str], Ints]
 
 
 def rows_in_common(builds: Mapping[str, Path]) -> tuple[dict[str, int], int]:
@@ -29,9 +29,11 @@ def _trained_rows(build: Path) -> Rows:
     coded = ["split", "source", "file"]
     with pq.ParquetFile(build / PROVENANCE, read_dictionary=coded) as file:
         table = file.read([*coded, "row"], use_threads=False).unify_dictionaries()
-    table = of_split(table, "train")
-    rows = to_numpy(table["row"])
-    return {origin: np.unique(rows[own]) for origin, own in by_origin(table)}
+    files = of_split(table, "train").group_by(coded[1:]).aggregate([("row", "list")])
+    columns = zip(
+        files["source"].to_pylist(), files["file"].to_pylist(), files["row_list"], strict=True
+    )
+    return {(source, file): np.unique(to_numpy(rows.values)) for source, file, rows in columns}
 
 
 def _both(a: Rows, b: Rows) -> Rows:

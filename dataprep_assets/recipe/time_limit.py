@@ -15,7 +15,6 @@ finds the same call of a noted function there for too long, it raises `Overdue` 
 """
 
 import ctypes
-import re
 import signal
 import sys
 import threading
@@ -27,6 +26,7 @@ from types import CodeType, FrameType
 from typing import Any, Self, TypeVar
 
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.origins import Origins
 from dataprep_assets.quoting import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -50,13 +50,24 @@ def time_limited(what: str, *, allowance: int = 1) -> Callable[[F], F]:
 class Overdue(BaseException):
     """Not an `Exception`, so that code which catches its own errors lets it through."""
 
-    rows = ""
+    rows: tuple[int, int | None] | None = None
+    origins: Origins | None = None
 
     def at(self, first: int, last: int | None = None) -> Self:
         """Name the row, or the rows of a batch, unless a more exact place is known already."""
-        several = last is not None and last != first
-        self.rows = self.rows or (f", rows {first} to {last}" if several else f", row {first}")
+        self.rows = self.rows or (first, last)
         return self
+
+
+@contextmanager
+def working_on(origins: Origins) -> Iterator[None]:
+    """Say which files the rows of an `Overdue` in this block are in."""
+    try:
+        yield
+        refuse_overrun()
+    except Overdue as overdue:
+        overdue.origins = overdue.origins or origins
+        raise
 
 
 class _Watch:
@@ -141,8 +152,8 @@ def enforced(seconds: float, place: str) -> Iterator[None]:
             refuse_overrun()
         except Overdue as overdue:
             sys.settrace(tracer)
-            place = re.sub(r" from row \d+$", "", place) if overdue.rows else place
+            origins = overdue.origins or Origins((place,))
+            place = origins.place(*overdue.rows) if overdue.rows else origins.label
             raise DataprepError(
-                f"{place}{overdue.rows}: {printable(watch.culprit)}. If it is only slow, raise "
-                "`timeout_seconds`."
+                f"{place}: {printable(watch.culprit)}. If it is only slow, raise `timeout_seconds`."
             ) from None

@@ -20,15 +20,16 @@ from dataprep_assets.cache.store import Shard
 from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import record_key, record_keys
 from dataprep_assets.execution.tasks import Runner
+from dataprep_assets.origins import Origins, files_and_rows
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 
 
 class ShardGroup(BaseModel, frozen=True):
-    """The shards that hold the same run of one file's rows, from each stage that has made one."""
+    """The shards that hold the same run of rows, from each stage that has made one."""
 
     source: str
-    file: str
+    origins: Origins
     conversations: Shard
     tokens: Shard | None
     annotations: dict[str, Shard] = {}
@@ -130,13 +131,27 @@ class ExamplePool:
         other = self.gave_way_to[example]
         return cause if other < 0 else self.naming(other, cause)
 
+    def origin(self, example: int) -> tuple[str, int]:
+        """Its file, and its row there. `row` holds both in one number: see `Origins`."""
+        return self.groups[int(self.group[example])].origins.at(self.row[example])
+
+    def files(self) -> list[tuple[str, str]]:
+        """The source and the label of each file of each group."""
+        return [(group.source, file) for group in self.groups for file in group.origins.files]
+
+    def origins(self, examples: Ints | slice = slice(None)) -> tuple[Ints, Ints]:
+        """For some examples, the place of each one's file among the `files`, and its row there."""
+        firsts = offsets_of([len(group.origins.files) for group in self.groups])
+        positions, rows = files_and_rows(self.row[examples])
+        return firsts[self.group[examples]] + positions, rows
+
     def naming(self, example: int, cause: Cause) -> Cause:
         """A cause whose related row is an example's."""
-        group = self.groups[self.group[example]]
+        file, row = self.origin(example)
         return cause._replace(
-            related_source=group.source,
-            related_file=group.file,
-            related_row=int(self.row[example]),
+            related_source=self.groups[self.group[example]].source,
+            related_file=file,
+            related_row=row,
             related_part=int(self.part[example]) if self.record[example] else None,
         )
 
@@ -153,7 +168,7 @@ class ExamplePool:
             annotator = plain[group.source]
             assert annotator
             changed = annotator.model_copy(update=own[number] if own else {})
-            work.append((group.file, group.conversations, [changed]))
+            work.append((group.origins, group.conversations, [changed]))
         made = annotate_shards(f"training set: finding {kind.name}", work, self.runner)
         for number, (group, (receipt,)) in enumerate(zip(self.groups, made, strict=True)):
             shard = receipt.shards[0].at(group.conversations.row_offset)
@@ -186,6 +201,7 @@ class ExamplePool:
 
     def random_keys(self, seed: int) -> Hashes:
         """A random number for each example's row, which does not change as others come or go."""
-        files = [xxhash.xxh3_64_intdigest(f"{s.source}\0{s.file}".encode()) for s in self.groups]
-        records = splitmix64(self.row + (self.record.astype(np.int64) << 40))
-        return splitmix64(np.array(files, np.uint64)[self.group] ^ records, seed)
+        hashes = [xxhash.xxh3_64_intdigest("\0".join(file).encode()) for file in self.files()]
+        files, rows = self.origins()
+        records = splitmix64(rows + (self.record.astype(np.int64) << 40))
+        return splitmix64(np.array(hashes, np.uint64)[files] ^ records, seed)

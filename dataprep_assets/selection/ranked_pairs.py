@@ -58,7 +58,7 @@ def join_pairs(pool: ExamplePool, pairs: Mapping[int, int]) -> None:
         shards = _shards(pool, number)
         read = [([s.checksum for s in some], at) for some, at in ((shards, []), *others.items())]
         key = cache_key(__name__, read)
-        tasks.append(Task(pool.groups[number].file, key, _write, (shards, dict(others))))
+        tasks.append(Task(pool.groups[number].origins.label, key, _write, (shards, dict(others))))
     receipts = pool.runner.cached("training set: pairing", tasks, Receipt)
     for number, receipt in zip(lines, receipts, strict=True):
         group = pool.groups[number]

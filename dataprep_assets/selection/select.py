@@ -86,7 +86,9 @@ def remove_repeats(
 ) -> None:
     recipe, logs = pool.recipe, {name: record.log_files for name, record in records.items()}
     prefixed = [
-        group.file in logs[group.source] if recipe.drop_prefixes is None else recipe.drop_prefixes
+        group.origins.files[0] in logs[group.source]
+        if recipe.drop_prefixes is None
+        else recipe.drop_prefixes
         for group in pool.groups
     ]
     if any(prefixed):

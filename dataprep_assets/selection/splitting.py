@@ -19,6 +19,7 @@ from dataprep_assets.conversations.split_names import (
     splits_of_files,
 )
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.origins import files_and_rows
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
@@ -64,7 +65,9 @@ def assigned_splits(
     for number, group in enumerate(pool.groups):
         stated, named = recipe.source(group.source).split, names[group.source]
         own = assigned[pool.span(number)]
-        own[:] = SPLITS.index(stated) if stated else named.files.get(group.file, UNASSIGNED)
+        by_file = np.array([named.files.get(file, UNASSIGNED) for file in group.origins.files])
+        positions, _ = files_and_rows(pool.row[pool.span(number)])
+        own[:] = SPLITS.index(stated) if stated else by_file[positions]
         if named.by_column:
             table = pool.store.read(group.conversations)
             said = to_numpy(table["split"].filter(table["reason"].is_null()).fill_null(UNASSIGNED))

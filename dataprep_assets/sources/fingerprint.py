@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest, hash_file, hash_once, partial_name
@@ -15,6 +16,7 @@ from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.secrets import first_line, without_credentials
 from dataprep_assets.recipe.source import Files, Source
+from dataprep_assets.sources.bundles import bundle_names
 from dataprep_assets.sources.chunking import first_lines, line_chunks, seekable_by_line
 from dataprep_assets.sources.listing import Found, find_files, suffixes
 from dataprep_assets.sources.model import Chunk, Reader, SourceFile, SourceRecord
@@ -25,11 +27,16 @@ _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5", b"\x50\x2a")
 """How gzip starts, and Zstandard with or without a skippable frame."""
 
 
-class _Chunks(Receipt, frozen=True):
-    """Where a file was last cut. Every recipe that reads it cuts it there, and so shares shards."""
-
-    file_hash: str
+class _Cut(NamedTuple):
+    hash: str
     chunks: list[Chunk]
+    bundle: str
+
+
+class _Cuts(Receipt, frozen=True):
+    """How the files of a `path` were last divided. Recipes that read it alike so share shards."""
+
+    files: dict[str, _Cut] = {}
 
 
 def fingerprint(recipe: Recipe, settings: Files, store: Store) -> SourceRecord:
@@ -38,14 +45,26 @@ def fingerprint(recipe: Recipe, settings: Files, store: Store) -> SourceRecord:
         listing = find_files(settings, recipe.folder, recipe.output_folder)
     except (DataprepError, OSError) as error:
         return SourceRecord(problems=[str(error)])
-    files, problems = [], []
+    how = settings.file_type, settings.encoding, settings.field
+    key = cache_key(__name__, settings.path, settings.hub and settings.hub.id, how)
+    old = (store.get(key, _Cuts) or _Cuts()).files
+    hashed, problems = [], []
     for found in listing.files:
         try:
-            files.append(_hashed(describe(found, settings, store), settings, store))
+            hashed.append(_hashed(describe(found, settings, store), settings, old.get(found.label)))
         except DataprepError as error:
             problems.append(str(error))
-    keys = [_chunks_key(file) for file in files]
-    keys += [key_of(file.path.name) for file in files if file.path.parent == store.folder]
+    files = [file for file, _ in hashed]
+    names = bundle_names(files, {label: cut.bundle for label, cut in old.items()})
+    files = [file.model_copy(update={"bundle": n}) for file, n in zip(files, names, strict=True)]
+    cuts = {
+        file.label: _Cut(file.hash, file.chunks, file.bundle)
+        for file, (_, lasting) in zip(files, hashed, strict=True)
+        if lasting
+    }
+    if cuts != old:
+        store.put(_Cuts(key=key, files=cuts))
+    keys = [key, *(key_of(file.path.name) for file in files if file.path.parent == store.folder)]
     return SourceRecord(
         files=files,
         skipped=listing.skipped,
@@ -99,24 +118,19 @@ def _reading(label: str) -> Iterator[None]:
         raise DataprepError(without_credentials(f"Cannot read {label}: {cause}")) from None
 
 
-def _chunks_key(file: SourceFile) -> str:
-    return cache_key(__name__, file.label)
-
-
-def _hashed(file: SourceFile, settings: Files, store: Store) -> SourceFile:
+def _hashed(file: SourceFile, settings: Files, old: _Cut | None) -> tuple[SourceFile, bool]:
+    """The file with its hash and chunks, and whether those were seen to be of the same bytes."""
     with _reading(file.label):
-        file = file.model_copy(update={"hash": hash_file(file.path, 0, file.size)})
+        file, lasting = file.model_copy(update={"hash": hash_file(file.path, 0, file.size)}), True
         if not (file.size and seekable_by_line(file, settings)):
-            return file.model_copy(update={"chunks": [file.whole]})
-        old = store.get(_chunks_key(file), _Chunks)
-        if old and old.file_hash == file.hash:
-            return file.model_copy(update={"chunks": old.chunks})
-        chunks = line_chunks(file, old.chunks if old else [])
-        # They are stored with the file's hash, so they have to be of the same bytes.
-        lasting = hash_file(file.path, 0, file.size) == file.hash
-    if lasting:
-        store.put(_Chunks(key=_chunks_key(file), file_hash=file.hash, chunks=chunks))
-    return file.model_copy(update={"chunks": chunks})
+            chunks = [file.whole]
+        elif old and old.hash == file.hash:
+            chunks = old.chunks
+        else:
+            chunks = line_chunks(file, old.chunks if old else [])
+            again = hash_file(file.path, 0, file.size) if chunks[1:] else chunks[0].hash
+            lasting = again == file.hash
+    return file.model_copy(update={"chunks": chunks}), lasting
 
 
 def _download(found: Found, settings: Files, store: Store) -> Path:

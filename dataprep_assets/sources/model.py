@@ -4,6 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -51,10 +52,12 @@ class SourceFile(BaseModel, frozen=True):
     """The start of a long file of lines."""
     stamp: str = ""
     """What its listing said of it, as in `Found`."""
+    bundle: str = ""
+    """The first of the small files with which it shares its tasks."""
 
     def for_task(self) -> "SourceFile":
         """Without its chunks, which would be sent to a worker once for each of them."""
-        return self.model_copy(update={"chunks": []})
+        return self.model_copy(update={"chunks": []}) if len(self.chunks) > 1 else self
 
     @property
     def head(self) -> Chunk:
@@ -74,6 +77,9 @@ class SourceRecord(records.Record, frozen=True):
     problems: list[str] = []
     commit: str | None = None
     """The commit of a Hub data set that was read."""
+
+    def bundles(self) -> list[list[SourceFile]]:
+        return [list(own) for _, own in groupby(self.files, lambda f: f.bundle or f.label)]
 
     def content(self) -> object:
         return [(file.label, file.hash) for file in self.files], self.problems, self.commit

@@ -16,10 +16,11 @@ from dataprep_assets.conversations.model import Kind, from_table
 from dataprep_assets.conversations.numbering import record_keys
 from dataprep_assets.conversations.record import ConversationsRecord
 from dataprep_assets.execution.tasks import Runner, Task
+from dataprep_assets.origins import Origins
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.recipe.source import Source, settings_of
-from dataprep_assets.recipe.time_limit import Overdue
+from dataprep_assets.recipe.time_limit import Overdue, working_on
 from dataprep_assets.tokenization.encoding import Encoder
 from dataprep_assets.tokenization.labeller import Labeller, Plan
 from dataprep_assets.tokenization.prompts import PromptLabeller
@@ -76,19 +77,18 @@ def build_tokens(
     runner: Runner,
 ) -> TokensRecord:
     shards = conversations.shards()
-    # A file without a format has nothing to tokenize, so any kind will do.
-    kinds = [FORMATS[conversations.formats.get(file, "messages")].kind for file, _ in shards]
+    kinds = [FORMATS[conversations.format_of(origins)].kind for origins, _ in shards]
     plans = {kind: plan_for(recipe, source, kind, tokenizer) for kind in set(kinds)}
 
     def run() -> list[_Tokenized]:
         tasks = [
             Task(
-                file,
+                origins.label,
                 cache_key(__name__, plans[kind], tokenizer.key, shard.checksum),
                 _tokenize,
-                (plans[kind], tokenizer, shard),
+                (plans[kind], tokenizer, shard, origins),
             )
-            for (file, shard), kind in zip(shards, kinds, strict=True)
+            for (origins, shard), kind in zip(shards, kinds, strict=True)
         ]
         return runner.cached(f"{source.name}: tokenizing", tasks, _Tokenized)
 
@@ -100,8 +100,8 @@ def build_tokens(
         receipts = run()
     return TokensRecord(
         outputs=[
-            TaskOutput.of(file, receipt, shard.row_offset)
-            for (file, shard), receipt in zip(shards, receipts, strict=True)
+            TaskOutput.of(origins, receipt, shard.row_offset)
+            for (origins, shard), receipt in zip(shards, receipts, strict=True)
         ],
         engines=list(dict.fromkeys(engine for r in receipts for engine in r.engines)),
         engine_notes=notes + list(dict.fromkeys(why for r in receipts for why in r.refusals)),
@@ -136,19 +136,20 @@ def _encoder(tokenizer: _Tokenizer, fast: bool) -> Encoder:
 
 
 def _tokenize(
-    store: Store, key: str, plan: Plan, tokenizer: LoadedTokenizer, shard: Shard
+    store: Store, key: str, plan: Plan, tokenizer: LoadedTokenizer, shard: Shard, origins: Origins
 ) -> _Tokenized:
     conversations = store.read_verified(shard)
     labeller = labeller_for(store, plan, tokenizer)
-    if plan.fast and not _engines_agree(labeller, conversations):
-        return _Tokenized(mismatch=True)
     counts: Counter[str] = Counter()
     step = max(conversations.num_rows * BATCH_BYTES // shard.size, 1)
     tables, rows = [SCHEMA.empty_table()], 0
-    for start in range(0, conversations.num_rows, step):
-        if batch := list(from_table(conversations.slice(start, step))):
-            tables.append(labeller.table(batch, counts))
-            rows += len(batch)
+    with working_on(origins):
+        if plan.fast and not _engines_agree(labeller, conversations):
+            return _Tokenized(mismatch=True)
+        for start in range(0, conversations.num_rows, step):
+            if batch := list(from_table(conversations.slice(start, step))):
+                tables.append(labeller.table(batch, counts))
+                rows += len(batch)
     table = pa.concat_tables(tables).combine_chunks()
     engines: list[Encoder | TemplateLayout] = [labeller.encoder]
     engines += [layout for layout in labeller.layouts if isinstance(layout, TemplateLayout)]

@@ -35,8 +35,8 @@ def count_words(store, key, shard, word):
 def word_is_absent(evidence):
     """No row uses the word."""
     faults = [
-        Offender(file=file, row=row["row"], detail="it uses the word")
-        for file, table in evidence.record.tables(evidence.store)
+        Offender(file=origins.label, row=row["row"], detail="it uses the word")
+        for origins, table in evidence.record.tables(evidence.store)
         for row in table.to_pylist()
         if row["uses"]
     ]
@@ -53,13 +53,15 @@ class WordStage(ShardedStage):
     def make(self, run, name):
         word, shards = self.settings(run.recipe, name), run.current(CONVERSATIONS.of(name)).shards()
         tasks = [
-            Task(file, cache_key(__name__, word, shard.checksum), count_words, (shard, word))
-            for file, shard in shards
+            Task(
+                origins.label, cache_key(__name__, word, shard.checksum), count_words, (shard, word)
+            )
+            for origins, shard in shards
         ]
         receipts = run.runner.cached("counting", tasks, Receipt)
         outputs = [
-            TaskOutput.of(file, receipt, shard.row_offset)
-            for (file, shard), receipt in zip(shards, receipts, strict=True)
+            TaskOutput.of(origins, receipt, shard.row_offset)
+            for (origins, shard), receipt in zip(shards, receipts, strict=True)
         ]
         return ShardedRecord(outputs=outputs)
 

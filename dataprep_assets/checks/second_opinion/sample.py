@@ -11,7 +11,7 @@ from dataprep_assets.annotations.hashing import splitmix64
 from dataprep_assets.builds.reading.contents import Contents
 from dataprep_assets.builds.reading.location import Location
 from dataprep_assets.cache.arrow import Ints, flat, to_numpy
-from dataprep_assets.checks.evidence import BuildEvidence, by_origin, example_numbers
+from dataprep_assets.checks.evidence import PART_BITS, BuildEvidence, example_numbers
 from dataprep_assets.conversations.model import Conversation, from_table
 from dataprep_assets.conversations.numbering import positions_of_parts
 from dataprep_assets.selection.example_pool import ShardGroup
@@ -38,22 +38,21 @@ class Sampled:
 def sample(evidence: BuildEvidence) -> dict[str, list[Sampled]]:
     """For each source, examples of every sort that it has. The recipe's seed chooses them."""
     recipe, provenance, store = evidence.recipe, evidence.provenance, evidence.runner.store
-    positions, numbers = dict(by_origin(provenance)), example_numbers(provenance)
+    published = {key: (own, numbers) for key, own, numbers in evidence.by_origin(provenance)}
     contents = Contents(Location.local(evidence.folder), evidence.manifest)
     found: dict[str, list[Sampled]] = {}
     for source in recipe.sources:
         groups = [
             g
             for g in evidence.groups
-            if g.source == source.name and (g.source, g.file) in positions
+            if g.source == source.name and (g.source, g.origins) in published
         ]
         order = np.argsort(splitmix64(np.arange(len(groups)), recipe.seed)).tolist()
         sorts = []
         for group in (groups[n] for n in order[:_SHARDS]):
-            in_file = positions[group.source, group.file]
             sorts += [
                 [(group, *pick) for pick in some]
-                for some in _sorts(evidence, group, in_file, numbers[in_file])
+                for some in _sorts(evidence, group, *published[group.source, group.origins])
             ]
         picks = {pick[1]: pick for pick in chain(*zip_longest(*sorts)) if pick}.values()
         found[source.name], tokens = [], 0
@@ -63,14 +62,17 @@ def sample(evidence: BuildEvidence) -> dict[str, list[Sampled]]:
             tokens += length
             (entry,) = provenance.slice(position, 1).to_pylist()
             table = store.read(group.conversations)
-            line = int(positions_of_parts(table, entry["row"], entry["part"]))
+            row = evidence.numbered(entry)[1] >> PART_BITS
+            line = int(positions_of_parts(table, np.array(row), entry["part"]))
             chat = next((chat for _, chat in from_table(table.slice(line, 1))), None)
             if chat is None:  # `row_accounting` reports it.
                 continue
             (columns,) = contents.read([entry])
             cut = length > recipe.max_length
             found[source.name].append(
-                Sampled(group.file, entry["row"], entry["part"] // chat.records, cut, chat, columns)
+                Sampled(
+                    entry["file"], entry["row"], entry["part"] // chat.records, cut, chat, columns
+                )
             )
     return found
 

@@ -95,6 +95,8 @@ class Unread(BaseModel):
 
     def shifted(self, rows: int) -> "Unread":
         """The same, so many rows further down in the file."""
+        if not rows:
+            return self
         moved = self.model_copy(deep=True)
         for sighting in (each for key in moved.keys for each in key.seen.values()):
             sighting.row += rows

@@ -84,8 +84,9 @@ def _lengths(counts: Ints, max_length: int) -> Metadata:
 def _samples(
     record: TokensRecord, store: Store, vocabulary: Vocabulary
 ) -> Iterator[SampledExample]:
-    for file, table in record.tables(store):
+    for origins, table in record.tables(store):
         for index in np.flatnonzero(to_numpy(table["reason"].is_null()))[:_SAMPLES].tolist():
             (example,) = table.slice(index, 1).to_pylist()
             runs = masked(segments(example, vocabulary))
-            yield SampledExample(f"{file}:{example['row']}", runs, example["trainer_columns"])
+            file, row = origins.at(example["row"])
+            yield SampledExample(f"{file}:{row}", runs, example["trainer_columns"])

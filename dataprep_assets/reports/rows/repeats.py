@@ -46,8 +46,8 @@ def foreseen_repeats(run: Run, origin: Origin) -> Repeats:
             pool.annotate(RowKeys)
         if recipe.dedup == "near":
             pool.annotate(Sentences)
-        in_file = np.array([(group.source, group.file) == origin[:2] for group in groups])
-        leads = (in_file[pool.group] & (pool.row == origin.row)).astype(np.int8)
+        in_file, (files, rows) = np.array([f == origin[:2] for f in pool.files()]), pool.origins()
+        leads = (in_file[files] & (rows == origin.row)).astype(np.int8)
         if leads.any():
             remove_repeats(pool, read, leads, np.zeros_like(leads), Path(scratch))
         causes = pa.Table.from_pylist(list(rejects(state.store, groups, pool)), REJECTS_SCHEMA)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.conversations.model import Conversation, from_table
 from dataprep_assets.conversations.numbering import record_key
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.origins import files_and_rows, number_of
 from dataprep_assets.selection.example_pool import ShardGroup
 
 
@@ -30,21 +32,31 @@ class RunShards:
                 f"The cached shard {shard.name} is gone or damaged. The next run rebuilds it."
             ) from None
 
+    def _rows_of(self, shard: Shard, position: int) -> pa.Table:
+        """The part of a shard that is of one file, with that file's own row numbers."""
+        table = self._read(shard)
+        numbers, first = to_numpy(table["row"]), number_of(position)
+        start, end = numbers.searchsorted([first, number_of(position + 1)])
+        rows = pa.array(numbers[start:end] - first)
+        return table.slice(start, end - start).set_column(0, "row", rows)
+
     @cached_property
-    def _spans(self) -> dict[tuple[str, str], list[tuple[int, int, ShardGroup]]]:
-        """For each file, the first and the last row of each of its groups."""
-        spans: dict[tuple[str, str], list[tuple[int, int, ShardGroup]]] = {}
+    def _spans(self) -> dict[tuple[str, str], list[tuple[int, int, ShardGroup, int]]]:
+        """For each file: its first and last row in each of its groups, and its position there."""
+        spans: dict[tuple[str, str], list[tuple[int, int, ShardGroup, int]]] = {}
         for group in self.groups:
-            if len(rows := to_numpy(self._read(group.conversations)["row"])):
-                own = spans.setdefault((group.source, group.file), [])
-                own.append((int(rows[0]), int(rows[-1]), group))
+            positions, rows = files_and_rows(to_numpy(self._read(group.conversations)["row"]))
+            for start, end in pairwise(np.flatnonzero(np.diff(positions, prepend=-1, append=-1))):
+                position = int(positions[start])
+                own = spans.setdefault((group.source, group.origins.files[position]), [])
+                own.append((int(rows[start]), int(rows[end - 1]), group, position))
         return spans
 
     def conversations(self, origin: Origin) -> list[Conversation]:
         """One for each of a row's records that was not rejected while it was read."""
-        for first, last, group in self._spans.get(origin[:2], ()):
+        for first, last, group, position in self._spans.get(origin[:2], ()):
             if first <= origin.row <= last:
-                table = self._read(group.conversations)
+                table = self._rows_of(group.conversations, position)
                 start, end = to_numpy(table["row"]).searchsorted([origin.row, origin.row + 1])
                 if start < end:
                     return [chat for _, chat in from_table(table.slice(start, end - start))]
@@ -56,26 +68,28 @@ class RunShards:
             table = self._read(group.tokens or group.conversations)
             own = table.select(["row", "part" if group.tokens else "record"])
             own = own.filter(table["reason"].is_null())
-            size = own.num_rows
+            size, (positions, rows) = own.num_rows, files_and_rows(to_numpy(own["row"]))
             yield pa.table(
                 {
                     "source": pa.DictionaryArray.from_arrays(np.zeros(size, "i4"), [group.source]),
-                    "file": pa.DictionaryArray.from_arrays(np.zeros(size, "i4"), [group.file]),
-                    "row": to_numpy(own["row"]).copy(),
+                    "file": pa.DictionaryArray.from_arrays(
+                        positions.astype("i4"), list(group.origins.files)
+                    ),
+                    "row": rows,
                     "part": to_numpy(own[1]).copy(),
                 }
             )
 
-    def _beside(self, entries: Entries) -> Iterator[tuple[slice, ShardGroup]]:
+    def _beside(self, entries: Entries) -> Iterator[tuple[slice, ShardGroup, int]]:
         for (source, file), spans in self._spans.items():
-            for first, last, group in spans:
-                yield entries.of_rows(source, file, first, last), group
+            for first, last, group, position in spans:
+                yield entries.of_rows(source, file, first, last), group, position
 
     def token_columns(self, entries: Entries, names: Sequence[str]) -> dict[str, Ints]:
         """For each entry, some integers of its token shard, or -1 if it is in none."""
         columns = {name: np.full(len(entries), -1, np.int32) for name in names}
-        for own, group in self._beside(entries):
-            if group.tokens and (table := self._read(group.tokens)).num_rows:
+        for own, group, position in self._beside(entries):
+            if group.tokens and (table := self._rows_of(group.tokens, position)).num_rows:
                 theirs = record_key(to_numpy(table["row"]), to_numpy(table["part"]))
                 ours = record_key(entries.rows[own], entries.parts[own])
                 order = np.argsort(theirs, kind="stable")
@@ -89,8 +103,8 @@ class RunShards:
         self, entries: Entries, wanted: Flags
     ) -> Iterator[tuple[slice, pa.Table]]:
         """The conversations of the wanted entries' rows, beside the entries of each shard."""
-        for own, group in self._beside(entries):
+        for own, group, position in self._beside(entries):
             if len(rows := entries.rows[own][wanted[own]]):
-                table = self._read(group.conversations)
+                table = self._rows_of(group.conversations, position)
                 chosen = pc.and_(pc.is_in(table["row"], pa.array(rows)), table["reason"].is_null())
                 yield own, table if pc.all(chosen).as_py() else table.filter(chosen)

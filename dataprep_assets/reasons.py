@@ -87,6 +87,7 @@ ON_PURPOSE = frozenset(
     }
 )
 """Removals that the recipe or its format asks for."""
+FAULTS = frozenset(Reason) - ON_PURPOSE
 
 UNUSABLE = frozenset(
     {
@@ -99,12 +100,7 @@ UNUSABLE = frozenset(
 )
 """Exchanges that were logged correctly, and cannot be trained on."""
 
-MALFORMED = (
-    frozenset(Reason)
-    - ON_PURPOSE
-    - UNUSABLE
-    - {Reason.EMPTY_LABELS, Reason.OVERLENGTH, Reason.NOT_EXPORTABLE}
-)
+MALFORMED = FAULTS - UNUSABLE - {Reason.EMPTY_LABELS, Reason.OVERLENGTH, Reason.NOT_EXPORTABLE}
 """What the `rejected_rows` check counts."""
 
 

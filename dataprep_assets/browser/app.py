@@ -74,7 +74,7 @@ def _is_from_our_page(request: Request) -> bool:
 def _answer(page: Page, visit: Visit) -> Response:
     try:
         visit.workspace = visit.workspace.of(visit.query.get("variant", ""))
-        return page(visit)
+        return (pages.named_run if "run" in visit.query else page)(visit)
     except NeverRun:
         return visit.render("empty.html")
     except (DataprepError, OSError) as error:

@@ -15,9 +15,11 @@ from dataprep_assets.browser.loaded_runs import Opened, Workspace
 from dataprep_assets.builds.reading.entries import Origin
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.quoting import visible
+from dataprep_assets.reports.rows.finding_marks import marked
 from dataprep_assets.reports.rows.row_filter import RowFilter
 from dataprep_assets.reports.rows.tokens import compared
 from dataprep_assets.reports.text_output import counted, setting_text
+from dataprep_assets.screening.model import described
 
 _FILTERS = {*RowFilter.model_fields, "q", "column", "value", "random"} - {"texts", "columns"}
 
@@ -50,6 +52,8 @@ _TEMPLATES.filters |= {
     "setting": setting_text,
     "compared": compared,
     "code": _with_code,
+    "described": described,
+    "marked": marked,
     "json": lambda value: json.dumps(value, ensure_ascii=False, indent=2, default=str),
 }
 
@@ -81,7 +85,7 @@ class Visit:
 
     def count(self, **filters: object) -> int:
         """How many rows the list with these filters has. No page counts rows in another way."""
-        return self.opened.matching(RowFilter.parse(filters)).rows
+        return self.opened.count(RowFilter.parse(filters))
 
     def number(self, name: str, default: int) -> int:
         if not re.fullmatch("[0-9]{1,18}", text := self.query.get(name, str(default))):
@@ -96,7 +100,10 @@ class Visit:
 
     def url(self, path: str, **query: object) -> str:
         """A link that stays with the variant and the build that are being looked at."""
-        given = {"variant": self.workspace.recipe.variant, "build": self.query.get("build")} | query
+        run = self.opened.run if "opened" in vars(self) else None
+        build = run.name if run and run.build else self.query.get("build")
+        given = {"variant": self.workspace.recipe.variant} | query
+        given.setdefault("build", build)
         own = {name: _written(value) for name, value in given.items() if value not in (None, "")}
         return f"{path}{'?' * bool(own)}{urlencode(own, safe=':/', errors='replace')}"
 

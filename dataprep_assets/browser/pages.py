@@ -10,11 +10,14 @@ from dataprep_assets.builds.output_folder import Output
 from dataprep_assets.builds.reading.entries import Origin, origin_of
 from dataprep_assets.cache.arrow import Ints
 from dataprep_assets.checks.verdicts import Status
+from dataprep_assets.checks.warnings import raised
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.pipeline.metadata.charts import histogram
+from dataprep_assets.reasons import ON_PURPOSE, Reason
 from dataprep_assets.recipe.review import REVIEW_FILE, decision_key, read_decisions
 from dataprep_assets.reports.diff import recorded_changes
 from dataprep_assets.reports.rows import review as decisions
+from dataprep_assets.reports.rows.check_rows import raised_for
 from dataprep_assets.reports.rows.detail import copies_of, pack_of, row_detail, twin_of
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.listing import listed_rows
@@ -41,10 +44,19 @@ def overview(visit: Visit) -> Response:
         "% trained",
         href=lambda own: visit.url("/rows", min_trained=own.least, max_trained=own.most),
     )
-    raised = [verdict for verdict in run.verdicts if verdict.status is not Status.PASS]
-    raised.sort(key=lambda verdict: verdict.status is not Status.FAIL)
+    reasons = dict.fromkeys([*map(str, Reason), *(found := run.entries.values("reason"))])
+    losses = {
+        reason: visit.count(reason=reason, lost=True) for reason in reasons if reason in found
+    }
     return visit.render(
-        "overview.html", run=run, summary=summary, lengths=lengths, trained=trained, raised=raised
+        "overview.html",
+        run=run,
+        summary=summary,
+        lengths=lengths,
+        trained=trained,
+        raised=sorted(raised(run.verdicts), key=lambda verdict: verdict.status is not Status.FAIL),
+        losses={reason: rows for reason, rows in losses.items() if rows},
+        on_purpose=ON_PURPOSE,
     )
 
 
@@ -67,6 +79,7 @@ def rows(visit: Visit) -> Response:
     run, (selected, places) = visit.opened.run, _selected(visit)
     own, paging = _paged(visit, len(places))
     shown, check = listed_rows(run, places[own], visit.query.get("q")), visit.query.get("check")
+    checks = raised_for(run) if "to_fix" in visit.query else []
     return visit.render(
         "rows.html",
         run=run,
@@ -74,10 +87,16 @@ def rows(visit: Visit) -> Response:
         rows=shown,
         excluded=decisions.decisions_on(run, [row.origin for row in shown]),
         verdict=check and verdict_named(run, visit.query.get("asset"), check),
-        screens=sorted(run.findings["screen"].unique().to_pylist()),
+        notes=[", ".join(name for name, rows in checks if rows[at]) for at in places[own]],
         seed=visit.number("random", 0) + 1,
         **paging,
     )
+
+
+def named_run(visit: Visit) -> Response:
+    """A link from Dagster leads on to the run that it was recorded for."""
+    build = visit.workspace.marked(visit.query["run"], visit.query)
+    return RedirectResponse(visit.changed(run=None, build=build), 303)
 
 
 def download(visit: Visit) -> Response:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from dataprep_assets.builds.counts import count_sources, count_splits
+from dataprep_assets.builds.cuts import write_cuts
 from dataprep_assets.builds.data_files import WritePlan, describe_splits, write_split
 from dataprep_assets.builds.example_batch import TokenShard
 from dataprep_assets.builds.exports import check_exports, remove_unexportable, write_exports
@@ -15,6 +16,7 @@ from dataprep_assets.builds.inputs import Inputs, file_hashes
 from dataprep_assets.builds.kinds import choose_kind
 from dataprep_assets.builds.kinds.base import BuildKind
 from dataprep_assets.builds.manifest import (
+    CUTS,
     FINDINGS,
     PROMPTS,
     PROVENANCE,
@@ -84,6 +86,7 @@ def assemble(
     data = {name: write_split(plan, name, pool, rows, runner) for name, rows in splits.items()}
     describe_splits(folder, data)
     write_provenance(folder / PROVENANCE, recipe, pool, splits)
+    write_cuts(folder / CUTS, pool, splits.values())
     vocabulary = Vocabulary(store, inputs.tokenizer)
     serving = plan_serving(inputs, pool, splits, tokenized=kind.tokenized)
     tokenizer = write_tokenizer(folder / "tokenizer", recipe, inputs, vocabulary, serving)

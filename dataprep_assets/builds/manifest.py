@@ -16,11 +16,17 @@ MANIFEST, PROVENANCE, REJECTS, CARD = (
     "rejected.jsonl",
     "README.md",
 )
-FINDINGS, PROMPTS = "findings.parquet", "prompts.jsonl"
+FINDINGS, PROMPTS, CUTS = "findings.parquet", "prompts.jsonl", "cut.parquet"
 BUILD_KEY = "dataprep_build"
 """Where the card's lines note the build's id in a checkpoint's `tokenizer_config.json`."""
 POINTER = "latest.json"
 """Where builds are pushed to, it names the newest."""
+
+
+def is_echo(asset: str, check: str) -> bool:
+    """Whether a verdict only sums up the sources' verdicts, and so warns if one of them does."""
+    is_build = asset.rpartition("/")[2] == "training_set"
+    return is_build and check in ("truncation_rate", "empty_labels")
 
 
 class FileHash(BaseModel, frozen=True):

@@ -12,10 +12,10 @@ from rich.text import Text
 from dataprep_assets.api import STARTING
 from dataprep_assets.builds.manifest import Amount, SourceCounts
 from dataprep_assets.checks.verdicts import Status, Verdict
+from dataprep_assets.checks.warnings import raised
 from dataprep_assets.cli.common import console
 from dataprep_assets.execution import tasks
 from dataprep_assets.pipeline.result import RunResult
-from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.quoting import printable, visible
 
 STYLES = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "bold red"}
@@ -54,16 +54,11 @@ def print_result(result: RunResult) -> None:
     for note in result.notes:
         screen.print(visible(note))
 
-    statuses = [verdict.status for verdict in result.verdicts]
-    words = {Status.PASS: "passed", Status.WARN: "warned", Status.FAIL: "failed"}
-    screen.print(
-        f"\nChecks: {', '.join(f'{statuses.count(s)} {word}' for s, word in words.items())}"
-    )
-    tripped = [verdict for verdict in result.verdicts if verdict.status is not Status.PASS]
-    on_builds = [v for v in tripped if v.asset.rpartition("/")[2] == TRAINING_SET.name]
-    upstream = {verdict.check for verdict in tripped if verdict not in on_builds}
+    tripped, passed = raised(result.verdicts), sum(v.status is Status.PASS for v in result.verdicts)
+    failed = sum(verdict.status is Status.FAIL for verdict in tripped)
+    screen.print(f"\nChecks: {passed} passed, {len(tripped) - failed} warned, {failed} failed")
     for verdict in tripped:
-        screen.print(_verdict(verdict, brief=verdict in on_builds and verdict.check in upstream))
+        screen.print(_verdict(verdict))
     if any(offender.row for verdict in tripped for offender in verdict.offenders):
         screen.print("`dataprep browse` shows these rows.")
 
@@ -158,10 +153,10 @@ def _facts(counts: SourceCounts) -> list[str]:
     return [fact for fact in facts if isinstance(fact, str)]
 
 
-def _verdict(verdict: Verdict, *, brief: bool) -> Text:
+def _verdict(verdict: Verdict) -> Text:
     head = f" {verdict.asset} {verdict.check}: {verdict.summary}"
     rows = [f"{o.position}: {printable(o.detail)}" for o in verdict.offenders[:_ROWS_SHOWN]]
-    lines = [] if brief else [*rows, verdict.advice, _allowance(verdict)]
+    lines = [*rows, verdict.advice, _allowance(verdict)]
     body = "".join(f"\n     {visible(line)}" for line in lines if line)
     return Text.assemble((verdict.status.upper(), STYLES[verdict.status]), visible(head), body)
 

@@ -11,7 +11,7 @@ import dagster as dg
 
 from dataprep_assets.builds.card.markdown import code
 from dataprep_assets.errors import DataprepError, RecipeError
-from dataprep_assets.orchestration.check_results import check_results, log_gates
+from dataprep_assets.orchestration.check_results import check_results, log_gates, unmeasured
 from dataprep_assets.orchestration.metadata import asset_metadata, vanished_counts
 from dataprep_assets.orchestration.names import asset_key, name_of, run_tags, step_name
 from dataprep_assets.orchestration.resource import (
@@ -21,7 +21,7 @@ from dataprep_assets.orchestration.resource import (
     resource_key,
 )
 from dataprep_assets.pipeline.changed_files import check_now, outdated_advice
-from dataprep_assets.pipeline.errors import Blocked
+from dataprep_assets.pipeline.errors import Blocked, Stale
 from dataprep_assets.pipeline.graph import assets_of, code_versions
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.stage import Asset
@@ -57,7 +57,10 @@ def _as_failure(pipeline: Pipeline, asset: Asset[Any]) -> Iterator[None]:
     try:
         yield
     except DataprepError as error:
-        metadata = {"blocked_by_checks": isinstance(error, Blocked)}
+        metadata = {
+            "blocked_by_checks": isinstance(error, Blocked),
+            "stale": isinstance(error, Stale),
+        }
         text = "\n".join(filter(None, [str(error), outdated_advice(pipeline, asset)]))
         raise dg.Failure(text, metadata, allow_retries=False) from None
 
@@ -122,7 +125,11 @@ def _checks(recipe: Recipe, asset: Asset[Any]) -> dg.AssetChecksDefinition:
         pipeline = pipeline_of(context, recipe)
         with _as_failure(pipeline, asset):
             names = {check.name for check in context.selected_asset_check_keys}
-            verdicts = check_now(pipeline, asset, names)
+            try:
+                verdicts = check_now(pipeline, asset, names)
+            except Stale as stale:
+                yield from unmeasured(key, names, stale)
+                return
         # Definitions are made without data, so only now is it known what the rows are.
         for name in names.difference(verdict.check for verdict in verdicts):
             summary = {"summary": "does not apply to these rows"}

@@ -51,24 +51,22 @@ def automation(recipe: Recipe, current: Callable[[], Recipe]) -> dg.Definitions:
             now = current()
         except DataprepError:  # That must be reported too, to where the last valid one said.
             now = recipe
-        stopped = health.stoppages(recipe, current, instance) if refresh.is_on else {}
-        faults = stopped | health.overdue(now, instance)
+        stopped = health.stoppages(recipe, current, instance)
+        faults = (stopped if refresh.is_on else {}) | health.overdue(now, instance)
         if _is_preview(context):
             return dg.SensorResult(
                 skip_reason=" ".join([*faults.values(), "A preview sends no alert."])
             )
         start_watching(now)
         fail_dead_runs(instance)
-        undelivered = send_alerts(now, instance, stoppages=faults, patience=_LOCK_SECONDS)
+        settled = None if "recipe" in faults and health.is_being_saved(recipe) else faults
+        undelivered = send_alerts(now, instance, stoppages=settled, patience=_LOCK_SECONDS)
         return dg.SensorResult(
-            skip_reason=" ".join([*faults.values(), *undelivered]) or "No alert is waiting.",
-            asset_events=[*health.changed_evaluation(recipe, instance, stopped)]
-            if refresh.is_on
-            else [],
+            skip_reason=" ".join([*(stopped | faults).values(), *undelivered])
+            or "No alert is waiting.",
+            asset_events=[*health.changed_evaluation(recipe, instance, stopped)],
         )
 
-    if not refresh.is_on:
-        return dg.Definitions(sensors=[monitor])
     schedules = [
         dg.ScheduleDefinition(
             name=name_of(recipe, "schedule"),
@@ -81,7 +79,7 @@ def automation(recipe: Recipe, current: Callable[[], Recipe]) -> dg.Definitions:
         )
         for cron in filter(None, [refresh.cron])
     ]
-    check = health.refreshes_check(recipe, current)
+    check = health.monitor_check(recipe, current)
     sensors = [changes, monitor] if refresh.watch else [monitor]
     return dg.Definitions(schedules=schedules, sensors=sensors, asset_checks=[check])
 

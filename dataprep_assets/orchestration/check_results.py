@@ -13,6 +13,7 @@ from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.orchestration.metadata import verdict_metadata
 from dataprep_assets.orchestration.names import asset_key
 from dataprep_assets.pipeline.changed_files import outdated_advice
+from dataprep_assets.pipeline.errors import Stale
 from dataprep_assets.pipeline.graph import with_upstream
 from dataprep_assets.pipeline.pipeline import Pipeline
 from dataprep_assets.pipeline.stage import Asset
@@ -41,6 +42,21 @@ def check_results(
         )
         for verdict in verdicts
         for outcome in [_OUTCOMES.get(verdict.status)]
+    ]
+
+
+def unmeasured(key: dg.AssetKey, names: set[str], stale: Stale) -> list[dg.AssetCheckResult]:
+    """A warning, since being out of date says nothing of the data. Each gate enforces it anyway."""
+    return [
+        dg.AssetCheckResult(
+            asset_key=key,
+            check_name=name,
+            passed=False,
+            severity=dg.AssetCheckSeverity.WARN,
+            description="Not measured. This says nothing of the data.",
+            metadata={"summary": str(stale)},
+        )
+        for name in sorted(names)
     ]
 
 

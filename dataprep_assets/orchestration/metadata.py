@@ -8,11 +8,12 @@ from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.browser.address import link
-from dataprep_assets.builds.manifest import REJECTS
+from dataprep_assets.browser.address import link, run_mark
 from dataprep_assets.checks.verdicts import Status, Verdict
+from dataprep_assets.checks.warnings import raised
 from dataprep_assets.pipeline.metadata.values import (
     COLUMN_DESCRIPTIONS,
+    Link,
     Markdown,
     Metadata,
     Table,
@@ -32,13 +33,26 @@ def asset_metadata(
 ) -> dict[str, Any]:
     run = pipeline.of(asset.variant)
     metadata = asset.stage.metadata(run, asset.name, record)
-    metadata.setdefault("path", pipeline.state.path(asset.key))
-    links = {}
     if asset.stage is TRAINING_SET:
-        links["browse"] = dg.MetadataValue.url(link(run.recipe, build=record.version))
+        warned = raised(pipeline.verdicts_of(run.recipe))
+        lines = [{"check": f"{v.check} on {v.asset}", "summary": v.summary} for v in warned]
+        lead: Metadata = {name: metadata[name] for name in ("path", "size")}
+        lead["browse"] = Link(link(run.recipe, build=record.version))
+        metadata = lead | {"warnings": Table(lines)} | metadata
     elif asset.stage.scope is SOURCE.scope:
-        links["browse"] = dg.MetadataValue.url(link(run.recipe, "/rows", source=asset.name))
-    return links | _for_dagster(metadata)
+        metadata = {"browse": _rows_link(pipeline, asset)} | metadata
+    metadata.setdefault("path", pipeline.state.path(asset.key))
+    return _for_dagster(metadata)
+
+
+def _rows_link(pipeline: Pipeline, asset: Asset[Any], verdict: Verdict | None = None) -> Link:
+    recipe = pipeline.of(asset.variant).recipe
+    source = asset.name if asset.stage.scope is SOURCE.scope else None
+    listed = [SOURCE.of(source)] if source else SOURCE.assets(recipe)
+    records = filter(None, (each.stored(pipeline.state) for each in listed))
+    mark = run_mark((file.hash for record in records for file in record.files), verdict)
+    named = {"asset": asset.key, "check": verdict.check} if verdict else {}
+    return Link(link(recipe, "/rows", **named, source=source, run=mark))
 
 
 def vanished_counts(
@@ -48,16 +62,20 @@ def vanished_counts(
     event = instance.get_latest_materialization_event(key)
     earlier = event.asset_materialization.metadata if event and event.asset_materialization else {}
     return {
-        name: 0 for name in earlier if name not in metadata and name.partition(": ")[0] in metadata
+        name: 0
+        for name, entry in earlier.items()
+        if entry.value and name not in metadata and name.partition(": ")[0] in metadata
     }
 
 
 def verdict_metadata(pipeline: Pipeline, asset: Asset[Any], verdict: Verdict) -> dict[str, Any]:
     run = pipeline.of(asset.variant)
     worst_first = sorted(verdict.per_file.items(), key=lambda item: -item[1])
+    has_rows = any(offender.row for offender in verdict.offenders)
     metadata: Metadata = {
         "summary": verdict.summary,
-        "value": float(verdict.value),
+        **({"browse": _rows_link(pipeline, asset, verdict)} if has_rows else {}),
+        "value": float(verdict.value if verdict.value >= 1 else f"{verdict.value:.4g}"),
         **verdict.model_dump(include={"warn", "fail", "advice"}, exclude_defaults=True),
         "first_rows": Table(
             [{"position": o.position, "detail": o.detail} for o in verdict.offenders]
@@ -66,20 +84,11 @@ def verdict_metadata(pipeline: Pipeline, asset: Asset[Any], verdict: Verdict) ->
     }
     if verdict.status is Status.FAIL:
         metadata["report"] = run.state.blocked
-    if REJECTS in verdict.advice:
-        # A warning is given before it is known whether the run will publish.
-        if verdict.status is Status.WARN:
-            metadata["rejects_once_published"] = run.output.link / REJECTS
-        metadata["rejects_while_blocked"] = run.state.blocked / REJECTS
     if verdict.status is not Status.PASS and asset.stage.scope is SOURCE.scope:
         # It lets an alert tell new bad data from the bad data that it has reported.
         files = SOURCE.of(asset.name).stored(pipeline.state)
         metadata["files_version"] = files.version if files else ""
-    links = {}
-    if any(offender.row for offender in verdict.offenders):
-        rows = link(run.recipe, "/rows", asset=asset.key, check=verdict.check)
-        links["browse"] = dg.MetadataValue.url(rows)
-    return links | _for_dagster(metadata)
+    return _for_dagster(metadata)
 
 
 def _for_dagster(metadata: Metadata) -> dict[str, Any]:
@@ -97,6 +106,8 @@ def _for_dagster(metadata: Metadata) -> dict[str, Any]:
                     converted[name] = dg.MetadataValue.table(records)
             case Markdown(text):
                 converted[name] = dg.MetadataValue.md(text)
+            case Link(url):
+                converted[name] = dg.MetadataValue.url(url)
             case Path():
                 converted[name] = dg.MetadataValue.path(value)
             case _:

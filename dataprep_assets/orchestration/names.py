@@ -10,7 +10,8 @@ from dataprep_assets.pipeline.stage import Asset
 from dataprep_assets.recipe.base import slug
 from dataprep_assets.recipe.model import Recipe
 
-REFRESHES_CHECK = "refreshes"
+MONITOR_CHECKS = RECIPE_CHECK, REFRESHES_CHECK = "recipe", "refreshes"
+"""Where the monitor reports: the first for a recipe without refreshes, else the second."""
 INTERRUPTED = {"dataprep/interrupted": "true"}
 """Tags a run that was stopped with Ctrl-C, which is no news to anyone."""
 HAS_TURN = {"dataprep/has_turn": "true"}

@@ -33,7 +33,7 @@ class Stale(DataprepError):
         self.key, self.why = key, why
 
     def __str__(self) -> str:
-        return f"`{self.key}` is out of date: {self.why}. Materialize it first."
+        return f"`{self.key}` is out of date: {self.why}. Materialize it, and all that follows it."
 
 
 class Blocked(DataprepError):

@@ -70,7 +70,7 @@ class Pipeline:
                     with suppress(OSError), self.working():
                         run = self.of(each.variant)
                         run.report.write(
-                            self._verdicts(each), prepared_sources(run), self.validator
+                            self.verdicts_of(each), prepared_sources(run), self.validator
                         )
 
     def of(self, variant: str) -> RunContext:
@@ -85,9 +85,9 @@ class Pipeline:
         if not self.blocked:
             return False
         needed = {None, *with_upstream(variant, [last_asset(variant)])}
-        return not needed.isdisjoint(self.errors.values()) or fails(self._verdicts(variant))
+        return not needed.isdisjoint(self.errors.values()) or fails(self.verdicts_of(variant))
 
-    def _verdicts(self, variant: Recipe) -> list[Verdict]:
+    def verdicts_of(self, variant: Recipe) -> list[Verdict]:
         needed = {asset.key for asset in with_upstream(variant, [last_asset(variant)])}
         return [verdict for verdict in self.checks.verdicts.values() if verdict.asset in needed]
 

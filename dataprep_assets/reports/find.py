@@ -124,7 +124,7 @@ def find_lines(found: Matches) -> Iterator[str]:
         fate = {"kept": f"kept as {row.split}[{row.index}]", "held": "held"}.get(
             row.fate, f"rejected as {row.reason}: {row.detail}"
         )
-        part = f", part {row.part}" if row.part else ""
+        part = f", part {row.part}" if row.parts > 1 else ""
         flags = f" [{', '.join(row.findings)}]" if row.findings else ""
         yield f"  {row.origin} ({row.source}{part}) {fate}{flags}"
         said = " → ".join(one_line(text, 70) for text in (row.prompt, row.answer) if text)

@@ -66,7 +66,7 @@ class Detector:
 
 def described(kind: str, message: int | None) -> str:
     """A finding in words, without what was found."""
-    return kind if message is None else f"{kind} in messages[{message}]"
+    return kind if message is None else f"{kind} in message {message + 1}"
 
 
 @cache

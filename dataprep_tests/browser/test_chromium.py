@@ -18,6 +18,13 @@ TYPED = [
     "富士山の高さは三七七六メートルです。𩸽🗻" * 30,
     "نحن نفتح من الساعة 9 صباحًا حتى 6 مساءً (يوميًا).",
 ]
+BREAKS_END_THEIR_LINES = """text => [...text.querySelectorAll(".break > i")].filter(mark => {
+    const next = new Range();
+    next.setStart(mark.nextSibling, 0);
+    next.setEnd(mark.nextSibling, 1);
+    const drawn = mark.getBoundingClientRect(), end = next.getBoundingClientRect();
+    return next.toString() == "\\n" && drawn.width > 0 && Math.abs(drawn.right - end.left) < 1;
+}).length"""
 
 
 def test_from_a_warned_check_in_dagster_to_its_row_and_out_of_the_next_build(project):
@@ -63,7 +70,8 @@ def trajectory(turns):
 
 def test_text_is_shown_as_typed(project):
     long = trajectory(100)
-    rows = [*(chat("Say it.", text) for text in TYPED), long]
+    flagged = chat("Hi", "Hello", "And you?", "As an AI language model, I have no bike.")
+    rows = [*(chat("Say it.", text) for text in TYPED), long, flagged]
     project.build(rows, chat_template=trl_template("qwen2_5"), max_length=8192)
     with started(project, "browse", "--port", free_port()) as server, chromium_page() as page:
         server.wait_for("Ready at")
@@ -81,6 +89,9 @@ def test_text_is_shown_as_typed(project):
             assert page.locator("#tokens .text .trained").inner_text() == f"{text}<|im_end|>"
             overflowing = "cards => cards.some(card => card.scrollWidth > card.clientWidth)"
             assert not page.locator(".card").evaluate_all(overflowing)
+            assert page.locator("#tokens .text").evaluate(BREAKS_END_THEIR_LINES) == (
+                page.locator("#tokens .text").inner_text().count("\n")
+            )
             assert page.title().startswith("data.jsonl") and not page.locator("main img").count()
             page.get_by_role("link", name="Next").click()
 
@@ -88,5 +99,11 @@ def test_text_is_shown_as_typed(project):
         said = [message["content"] for message in long["messages"]]
         assert len(said) == 100 and page.locator("#conversation .content").all_inner_texts() == said
         assert page.locator("#tokens .text .trained").count() == 50
+
+        page.get_by_role("link", name="Next").click()
+        page.get_by_text("in message 4: flagged").wait_for()
+        turn = page.locator(".turn", has=page.locator("mark"))
+        assert turn.locator("h4").inner_text().startswith("4 · ASSISTANT")
+        assert "an AI language model" in turn.locator("mark").inner_text()
         assert all(url.startswith(address) for url in asked)
         assert server.stop(signal.SIGINT) == 0

@@ -1,6 +1,8 @@
 """The browser's pages, against what was written into the source files."""
 
+import csv
 import html
+import io
 import json
 import re
 import shutil
@@ -12,6 +14,7 @@ from dataprep_tests.support import (
     LENIENT,
     ROOT,
     SMOLLM2,
+    SMOLLM3,
     Project,
     chat,
     numbered_chats,
@@ -24,7 +27,8 @@ LONG = " ".join(f"Step {n}." for n in range(40))
 MARKUP = '<img src=x onerror="alert(1)"> &amp; {{ 7 * 7 }}\x1b[31m'
 ROWS = [
     *({"team": "ab"[n % 2]} | row for n, row in enumerate(numbered_chats(60))),
-    chat("Tell me all.", LONG),  # Row 61 is cut,
+    chat("Tell me all.", LONG.replace(" Step 39", "\n\nStep 39"))
+    | {"ticket_id": "T-61"},  # Row 61 is cut,
     chat("Is anyone there?", "") | {"team": "c"},  # 62 has no answer,
     chat("What follows 3?", "It is 4."),  # 63 repeats row 4,
     {"messages": [{"role": "narrator", "content": "Once upon a time"}]},  # 64 has no known role,
@@ -35,6 +39,10 @@ ROWS = [
 def length_of(row):
     ids = reference_tokenizer(SMOLLM2).apply_chat_template(row["messages"], return_dict=False)
     return len(ids)
+
+
+def sheet_of(page):
+    return list(csv.DictReader(io.StringIO(page.content.decode("utf-8-sig"))))
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +66,11 @@ def site(built):
         ({}, range(1, 51)),
         ({"page": 2}, range(51, 67)),
         ({"q": "what FOLLOWS 3?"}, [4, 63]),
+        ({"q": "follows  3?\t"}, []),
+        ({"q": "follows\n 3?"}, [4, 63]),
+        ({"q": "Step 38. Step 39."}, [61]),
+        ({"q": "t-61"}, [61]),
+        ({"q": "T-6"}, []),
         ({"q": "anyone"}, [62]),
         ({"q": "once upon"}, [64]),
         ({"q": "off in the mid"}, [66]),
@@ -66,7 +79,7 @@ def site(built):
         ({"fate": "rejected"}, [62, 63, 64, 66]),
         ({"reason": "duplicate"}, [63]),
         ({"finding": "garbled_text"}, [65]),
-        ({"to_fix": 1}, [62, 64, 65, 66]),
+        ({"to_fix": 1}, [61, 62, 64, 65, 66]),
         ({"min_length": 97}, [61]),
         ({"min_trained": 50}, [61]),
         ({"source": "other"}, []),
@@ -103,6 +116,18 @@ def test_each_bar_lists_the_rows_that_it_counts(site):
     assert re.findall(r"−?\d+", funnel) == ["66", "−1", "−1", "−1", "−1", "62"]
 
 
+def test_each_number_on_the_overview_is_that_of_its_list_and_its_download(site):
+    page = site.get("/")
+    counts = r'(?s)href="(/rows[^"]*)">(?:[^<\d]*(\d+)|.*?class="n">\D*(\d+))'
+    links = re.findall(counts, page.html.partition("<main")[2])
+    assert len(links) >= 14 and "on training_set" not in page.text
+    for link, *number in links:
+        link, number = html.unescape(link), int("".join(number))
+        listed = {*site.get(link).rows, *site.get(f"{link}&page=2").rows}
+        sheet = sheet_of(site.get(link.replace("/rows", "/rows.csv")))
+        assert len(listed) == number and {int(line["row"]) for line in sheet} == listed, link
+
+
 def test_a_row_shows_what_is_trained_and_what_was_cut(site):
     page = site.row(4)
     assert page.tokens("trained") == ["It is 4.<|im_end|>"] and page.rows == [63]
@@ -112,7 +137,7 @@ def test_a_row_shows_what_is_trained_and_what_was_cut(site):
 
     page = site.row(61)
     (kept,), (cut,) = page.tokens("trained"), page.tokens("cut")
-    assert kept and f"{LONG}<|im_end|>\n" == kept + cut
+    assert kept and f"{ROWS[60]['messages'][1]['content']}<|im_end|>\n" == kept + cut
     assert "The row that it repeats data.jsonl:4" in " ".join(site.row(63).text.split())
     assert not site.row(63).links("/exclude")  # That would exclude its original too.
     assert '{"messages": "cut off in the mid' in site.row(66).text
@@ -187,6 +212,65 @@ def test_the_pages_follow_a_project_from_empty_to_blocked_to_edited(project):
         project.build([chat("A newcomer?", "No."), *rows[:3]], max_length=96)
         page = site.get(site.get("/diff").links("/row?")[0])
         assert re.findall('class="differs" title="\\d+">([^<]*)', page.html) == ["Yes", "No"]
+
+
+@pytest.mark.parametrize("overlength", ["truncate", "drop"])
+def test_the_rows_that_block_a_run_are_the_rows_to_fix(project, overlength):
+    long = [chat(f"Tell me {n}.", LONG + "!" * n) | {"id": f"T-{n}"} for n in range(12)]
+    assert (
+        not project.configure(numbered_chats(2) + long, max_length=96, overlength=overlength)
+        .run()
+        .published
+    )
+    with browsing(project) as site:
+        assert "Rows to fix: 12" in site.get("/").text
+        sheet = sheet_of(site.get("/rows.csv", to_fix=1))
+        assert [(line["ids"], int(line["tokens"]), line["checks"]) for line in sheet] == [
+            (f"id: {row['id']}", length_of(row), "truncation_rate") for row in long
+        ]
+        assert site.get("/rows", q="T-1").rows == [4]
+
+
+def test_a_check_lists_just_the_rows_that_it_counted(project):
+    mail = "kari@sykkelbod.no"
+    rows = [chat("Hm \ufffd?", "So."), chat(f"Hm \ufffd {mail}?", "So."), chat(f"{mail}?", "So.")]
+    rows += [chat("Hi", ""), {"messages": 3}]
+    checks = LENIENT | {"personal_data": {"fail": 1}, "garbled_text": {"warn": 0}}
+    verdicts = project.build(rows, checks=checks).result.verdicts
+    assert {"garbled_text", "personal_data"} <= {v.check for v in verdicts if v.count}
+    with browsing(project) as site:
+        for each in verdicts:
+            listed = site.get("/rows", asset=each.asset, check=each.check).rows
+            assert len(listed) == each.count, each
+
+
+def test_two_builds_of_two_tokenizers_differ_in_the_edited_rows(project):
+    """`<think>` is one token of the second, and several of the first."""
+    rows = [chat(f"Is {n} even?", f"Use <tool_call> or <think>{n}</think>.") for n in range(6)]
+    rows += [chat("Tell me\nall.", LONG)]
+    settings = {"chat_template": "chatml", "overlength": "truncate", "checks": LENIENT}
+    first = project.build(rows, max_length=96, **settings)
+    rows[1] = chat("Is 1 even?", "No.")
+    second = project.build(rows, tokenizer=SMOLLM3, **settings)
+    with browsing(project) as site:
+        page = site.get("/diff", change="changed")
+        assert page.rows == [2, 7]
+        old, new = (sum(len(row["input_ids"]) for row in b.rows()) for b in (first, second))
+        assert f"{old} → {new} ({new - old:+})" in page.text
+        assert re.search(rf"\d\d:\d\d, latest \({second.folder.name[:8]}\)", page.text)
+
+        earlier = {"build": first.folder.name}
+        assert re.search(r"cut from \d{3} to 96 tokens", site.row(7, **earlier).text)
+        assert site.get("/rows", to_fix=1, q="me all", **earlier).rows == [7]
+
+
+def test_the_windows_of_a_document_are_listed_by_their_own_text(project):
+    build = project.build([{"text": LONG}], max_length=64)
+    with browsing(project) as site:
+        page = site.get("/rows")
+    shown = re.findall('class="answer">([^<]*)', page.html)
+    assert len(set(shown)) == len(build.texts()) > 2 and "part 0" in page.text
+    assert all(own in text for own, text in zip(shown, build.texts(), strict=True))
 
 
 def test_pairs_stand_side_by_side_and_a_pack_lists_its_examples(project):

@@ -36,7 +36,7 @@ class Page:
 
     def tokens(self, state):
         """The text of each run of tokens in a state."""
-        tokens = '(?:<span (?:class="[\\w ]+" )?title="[\\d ]*">[^<]*</span>)+'
+        tokens = '(?:<span (?:class="[\\w ]+" )?title="[\\d ]*">(?:[^<]|</?i>)*</span>)+'
         runs = re.findall(f'<span class="{state}">({tokens})</span>', self.html)
         return [html.unescape(re.sub("<[^>]*>", "", run)) for run in runs]
 
@@ -53,6 +53,8 @@ class Site:
 
     def get(self, url, **query):
         page = self.request("GET", f"{url}{'?' * bool(query)}{urlencode(query)}")
+        if page.status == 303:
+            return self.get(page.headers["Location"])
         assert page.status == 200, page.text
         return page
 

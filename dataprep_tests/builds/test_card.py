@@ -23,13 +23,12 @@ def test_the_card_states_counts_rejects_and_the_trainers_that_fit(project):
     ]
 
 
-def test_the_card_lists_what_warned_and_then_counts_what_passed(project):
+def test_the_card_lists_what_warned_and_nothing_else(project):
     build = project.build([*numbered_chats(30), {"messages": 1}])
     card = (build.folder / "README.md").read_text(encoding="utf-8")
     section = card.partition("## Checks")[2].partition("##")[0].strip().splitlines()
-    passed = sum(verdict.status == "pass" for verdict in build.result.verdicts)
     assert section[2].startswith("| `data_conversations` | `rejected_rows` | 1 of 31 rows")
-    assert section[3:] == ["", f"{passed} other checks passed. `manifest.json` has each verdict."]
+    assert section[3:] == ["", "No other check found a fault. `manifest.json` has each verdict."]
 
 
 def test_a_path_stays_text_in_prose_and_in_snippets(tmp_path):

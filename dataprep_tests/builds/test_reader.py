@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from itertools import pairwise
 from pathlib import Path
@@ -92,8 +93,12 @@ def test_damage_is_named(tmp_path, name):
         open_build(tmp_path)
 
 
+def plain(text):
+    return re.sub(r"\s+", " ", text.lower())
+
+
 def test_searching_ids_agrees_with_searching_their_text():
-    draw, letters = random.Random(0), "abAéÉрР山 "
+    draw, letters = random.Random(0), "abAéÉрР山 \n"
     for _ in range(60):
         texts = ["".join(draw.choices(letters, k=draw.choice([1, 3, 50]))) for _ in range(30)]
         pieces = []
@@ -109,7 +114,7 @@ def test_searching_ids_agrees_with_searching_their_text():
         start = draw.randrange(len(whole := "".join(texts)))
         wanted = whole[start : start + draw.choice([1, 2, 4, 30])].swapcase()
         found = TokenSearch(wanted, pa.array(vocabulary, pa.binary()))(ids, bounds)
-        assert found.tolist() == [wanted.lower() in text.lower() for text in texts], wanted
+        assert found.tolist() == [plain(wanted) in plain(text) for text in texts], wanted
 
 
 @pytest.mark.slow

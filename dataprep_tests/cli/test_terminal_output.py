@@ -31,6 +31,14 @@ def test_the_version_is_the_distributions():
     assert CliRunner().invoke(app, ["--version"]).stdout == f"{declared}\n"
 
 
+def test_one_cause_is_one_warning(project, screen):
+    rows, variants = [*numbered_chats(2), chat("Hello?", "")], {"other": {"max_length": 99}}
+    project.configure(rows, checks={"empty_labels": {"fail": 1}}, variants=variants)
+    shown = screen()
+    assert re.findall(r"WARN (\S+ \w+)", shown) == ["data_tokens empty_labels"]
+    assert "1 warned" in shown
+
+
 def test_a_failed_rate_comes_with_a_setting_that_accepts_it(project, screen):
     project.configure([*numbered_chats(2), {"messages": 7}])
     shown = screen()

@@ -5,6 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from dataprep_assets import build_definitions
+from dataprep_tests.browser.visiting import browsing
 from dataprep_tests.orchestration.launching import key, launch
 from dataprep_tests.orchestration.test_definitions import latest_check
 from dataprep_tests.orchestration.test_metadata import shown
@@ -71,7 +72,8 @@ def test_a_warning_from_its_rows_to_their_correction(project, instance):
     assert launch(project.configure(BROKEN, checks=LENIENT), instance).success
     warned = latest_check(instance, "data_conversations", "rejected_rows")
     assert warned.description.startswith("Only a warning") and "changed" not in warned.description
-    (reject,) = read_lines(warned.metadata["rejects_once_published"].value)
+    assert not [v for v in warned.metadata.values() if isinstance(v, dg.PathMetadataValue)]
+    (reject,) = read_lines(project.output / "latest" / "rejected.jsonl")
     plot = f"rejected: {reject['reason']}"
     assert (reject["row"], shown(instance, "training_set")[plot].value) == (4, 1)
 
@@ -87,6 +89,38 @@ def test_a_warning_from_its_rows_to_their_correction(project, instance):
         0,
         0,
     ]
+
+
+@pytest.mark.slow
+def test_a_link_opens_the_rows_of_its_own_run(project, instance):
+    def links():
+        check = latest_check(instance, "data_conversations", "rejected_rows").metadata
+        own = (check, shown(instance, "data_conversations"))
+        return ["/rows" + metadata["browse"].value.partition("/rows")[2] for metadata in own]
+
+    launch(project.configure(BROKEN, checks=LENIENT), instance)
+    published = links()
+    launch(project.configure([*BROKEN[::-1], {"messages": 4}]), instance)
+    blocked = links()
+    with browsing(project) as site:
+        assert [site.get(link).rows for link in published] == [[4], [1, 2, 3, 4]]
+        assert [site.get(link).rows for link in blocked] == [[1, 5], [1, 2, 3, 4, 5]]
+        launch(project.configure(BROKEN[::-1], checks=LENIENT), instance)
+        assert [site.get(link).rows for link in (links()[0], published[0])] == [[1], [4]]
+        assert "has no rows to show" in site.request("GET", blocked[0]).text
+
+
+@pytest.mark.slow
+def test_a_check_on_an_asset_that_is_out_of_date_only_says_so(project, instance, webhook):
+    project.configure(numbered_chats(3), alerts={"urls": webhook.url})
+    assert launch(project, instance).success
+    project.configure(max_length=99, alerts={"urls": webhook.url})
+    for asset, check in (("training_set", "row_accounting"), ("data_tokens", "truncation_rate")):
+        result = execute(project, instance, asset, check)
+        assert result.severity.value == "WARN" and result.description.startswith("Not measured")
+        assert "`data_tokens` is out of date" in result.metadata["summary"].value
+    assert not webhook.alerts and not launch(project, instance, [key("training_set")]).success
+    assert "training_set was not made. `data_tokens` is out of date" in webhook.alerts[0]
 
 
 @pytest.mark.slow

@@ -153,6 +153,7 @@ def test_refreshes_obey_and_alerts_arrive_once(project, instance, webhook, mailb
             ]
             see.terminate(own)
             assert command.process.wait(PATIENCE) == 130
+            assert f"Run {own.run_id} was terminated in the UI" in command.log.read_text()
         see.says("changes", f"Run {own.run_id} on this data was canceled")
 
         hold.unlink()
@@ -170,7 +171,7 @@ def test_refreshes_obey_and_alerts_arrive_once(project, instance, webhook, mailb
         eventually(lambda: see.refreshes_check() == "FAILED", "the sign in the UI")
         job = f'executionParams: {{selector: {{{PLACE}, jobName: "test_build"}}}}'
         see.ask(f"mutation {{ launchRun({job}) {{ __typename }} }}")
-        alerted("the run could not start")
+        alerted("the run could not start. ", "max_lenght")
         configure()
         alerted("nothing holds refreshes up")
         alerted("a later run made training_set")

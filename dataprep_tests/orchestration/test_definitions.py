@@ -51,7 +51,7 @@ def test_the_graph_loads_without_data_or_tokenizer(project):
         "test/training_set": (
             ["data_annotations", "data_tokens", "exam_evaluation"],
             "arrow_validity build_content contamination_rate drift empty_labels prompt_parity "
-            "rejected_rows row_accounting second_opinion split_leakage truncation_rate",
+            "recipe rejected_rows row_accounting second_opinion split_leakage truncation_rate",
         ),
     }
     assert all(node.description and node.group_name == "test" for node in graph.asset_nodes)

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import dagster as dg
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -11,6 +12,7 @@ from markdown_it import MarkdownIt
 from dataprep_assets import run
 from dataprep_assets.cache.store import Store
 from dataprep_assets.pipeline.metadata.charts import histogram, length_bins
+from dataprep_assets.pipeline.metadata.tokens import _lengths
 from dataprep_tests.orchestration.launching import key
 from dataprep_tests.support import LENIENT, SMOLLM2, chat, numbered_chats, reference_tokenizer
 
@@ -39,8 +41,18 @@ def test_each_asset_shows_its_figures_and_no_data_as_markdown(project, instance)
     assets = ("data_source", "data_conversations", "data_tokens", "training_set")
     files, conversations, tokens, build = everything = [shown(instance, a) for a in assets]
 
-    assert [m["dagster/row_count"].value for m in everything] == [1, 8, 7, 5]
-    assert all(m["dagster/column_schema"].schema.columns and m["path"] for m in everything)
+    assert [m["dagster/row_count"].value for m in everything[1:]] == [8, 7, 5]
+    assert all(m["dagster/column_schema"].schema.columns and m["path"] for m in everything[1:])
+    assert "dagster/row_count" not in files
+    assert list(build)[:4] == ["path", "size", "browse", "warnings"]
+    assert [r.data["check"] for r in build["warnings"].records] == [
+        "rejected_rows on data_conversations",
+        "truncation_rate on data_tokens",
+    ]
+    assert [name for name in build if ": " in name and not build[name].value] == []
+    check = dg.AssetCheckKey(key("data_tokens"), "truncation_rate")
+    result = instance.get_latest_asset_check_evaluation_record(check).evaluation
+    assert result.metadata["value"].value == 0.1429
     assert files["files"].value == 1
     assert files["bytes"].value == (project.folder / source["path"]).stat().st_size
     assert (conversations["format"].value, conversations["rejected"].value) == ("messages", 1)
@@ -49,10 +61,9 @@ def test_each_asset_shows_its_figures_and_no_data_as_markdown(project, instance)
 
     template = reference_tokenizer(SMOLLM2).apply_chat_template
     lengths = [len(template(row["messages"])["input_ids"]) for row in rows]
-    assert {r.data["max_length"]: r.data["kept_whole"] for r in tokens["other_limits"].records} == {
-        limit: sum(length <= limit for length in lengths)
-        for limit in (25, 50, 100, 200, max(lengths))
-    }
+    limits = {r.data["max_length"]: r.data["kept_whole"] for r in tokens["other_limits"].records}
+    assert limits == {limit: sum(length <= limit for length in lengths) for limit in limits}
+    assert {100, max(lengths)} < limits.keys()
     assert "max_length 100" in words_of(tokens["lengths"].value)
     assert "\n  What follows 0?" in tokens["samples"].value
     assert "\n+ It is 1.<|im_end|>\n" in tokens["samples"].value
@@ -89,3 +100,11 @@ def test_bars_are_red_exactly_where_examples_are_too_long(lengths, limit):
     svg = ElementTree.fromstring(histogram(length_bins(np.bincount(lengths), limit), "", limit))
     colours = {node.get("fill") for node in svg if node.tag.endswith("rect")} - {"#fff"}
     assert colours == {"#d24235" if length > limit else "#4f43dd" for length in lengths}
+
+
+@pytest.mark.parametrize("outliers", [[], [9000]])
+def test_limits_and_bins_follow_the_rows_and_not_max_length(outliers):
+    counts = np.bincount([*range(190, 232), *outliers])
+    assert sum(own.examples > 0 for own in length_bins(counts, 8192)) >= 5
+    shares = [row["share"] for row in _lengths(counts, 8192)["other_limits"].rows]
+    assert len(set(shares)) >= 3 and shares[-1] == "100.0%"

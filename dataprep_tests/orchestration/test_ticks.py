@@ -15,6 +15,7 @@ from dataprep_assets.pipeline.state import State
 from dataprep_assets.sources.stamps import Stamps
 from dataprep_tests.orchestration.launching import Ticker, as_served, follow, key, launch, tick
 from dataprep_tests.orchestration.servers import eventually
+from dataprep_tests.orchestration.test_definitions import latest_check
 from dataprep_tests.support import Build, chat, numbered_chats
 
 pytestmark = pytest.mark.slow
@@ -326,3 +327,42 @@ def test_loaded_definitions_follow_the_recipes_file(project, instance):
     assert "Reload" in tick(project, instance, "changes", loaded)
     project.write("recipe.yaml", "sources: [")
     assert "recipe.yaml, line 1" in tick(project, instance, "changes", loaded)
+
+
+def test_a_tick_that_the_recipe_no_longer_asks_for_starts_nothing(project, instance):
+    daemon = Ticker(project.configure(numbered_chats(3), refresh=WATCH | CRON), instance)
+    for refresh, off, on in ((CRON, "changes", "schedule"), (WATCH, "schedule", "changes")):
+        project.configure(refresh=refresh)
+        assert "no longer asks" in daemon.tick(off)
+        assert isinstance(request := daemon.tick(on), dg.RunRequest)
+    assert follow(project, instance, request).success
+    project.configure(refresh=WATCH | CRON)
+    assert (
+        daemon.tick("schedule")
+        == daemon.tick("changes")
+        == "Nothing changed since the latest build."
+    )
+
+
+def test_a_broken_recipe_shows_without_refreshes(project, instance, webhook, later):
+    daemon = Ticker(project.configure(alerts={"urls": webhook.url}), instance)
+    project.configure(max_lenght=9)
+    later(60)
+    assert "max_lenght" in daemon.tick("monitor")
+    shown = latest_check(instance, "training_set", "recipe")
+    assert not shown.passed and "max_lenght" in shown.metadata["summary"].value
+    project.configure()
+    daemon.tick("monitor")
+    assert latest_check(instance, "training_set", "recipe").passed and not webhook.alerts
+
+
+def test_a_recipe_that_is_half_saved_sends_no_alert(project, instance, webhook, later):
+    settings = {"refresh": {"watch": True, "settle_seconds": 600}, "alerts": {"urls": webhook.url}}
+    daemon = Ticker(project.configure(**settings), instance)
+    for save in (lambda: project.write("recipe.yaml", "sour"), project.recipe.unlink):
+        save()
+        daemon.tick("monitor")
+    assert not webhook.alerts
+    later(601)
+    daemon.tick("monitor")
+    assert titles(webhook) == ["refreshes have stopped"]

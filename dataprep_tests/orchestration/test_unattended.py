@@ -142,6 +142,7 @@ def test_a_stopped_run_ends_as_failed(project, instance, webhook, number, status
         eventually((project.folder / "stalled").exists, "the run to get under way")
         assert command.stop(number) == status
     assert "Traceback" not in command.log.read_text()
+    assert ("was interrupted" in command.log.read_text()) == (number == signal.SIGINT)
 
     project.configure(**settings)
     assert run(project.recipe).published

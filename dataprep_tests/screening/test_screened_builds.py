@@ -72,7 +72,7 @@ def test_a_screen_that_flags_warns_and_keeps_the_row(project):
         found = verdict(build.result, "data_annotations", screen)
         assert (found.status, found.value) == ("warn", 0.1)
         assert [(o.row, o.detail) for o in found.offenders] == [
-            (row, f"{kind} in messages[{message}]")
+            (row, f"{kind} in message {message + 1}")
         ]
     assert build.manifest["sources"]["data"]["findings"] == {s: {"flag": 1} for s in Screen}
     assert "| `data` | `secrets` | 1 | 0 | 0 |" in (build.folder / "README.md").read_text()

@@ -10,12 +10,14 @@ from dataprep_assets.builds.exports import EXPORTS
 from dataprep_assets.builds.exports.base import Export
 from dataprep_assets.builds.kinds import kind_of
 from dataprep_assets.builds.manifest import (
+    CUTS,
     FINDINGS,
     MANIFEST,
     PROMPTS,
     PROVENANCE,
     REJECTS,
     Manifest,
+    is_echo,
 )
 
 
@@ -132,14 +134,13 @@ def _findings(manifest: Manifest) -> Iterator[str]:
 def _verdicts(manifest: Manifest) -> Iterator[str]:
     yield "## Checks"
     warnings = [
-        (code(verdict["asset"]), code(verdict["check"]), prose(verdict["summary"]))
-        for verdict in manifest.verdicts
-        if verdict["status"] != "pass"
+        (code(v["asset"]), code(v["check"]), prose(v["summary"]))
+        for v in manifest.verdicts
+        if v["status"] != "pass" and not is_echo(v["asset"], v["check"])
     ]
     if warnings:
         yield table(("Asset", "Check", "Warning"), warnings)
-    passed = len(manifest.verdicts) - len(warnings)
-    yield f"{passed:,} {'other ' * bool(warnings)}checks passed. {code(MANIFEST)} has each verdict."
+    yield f"No {'other ' * bool(warnings)}check found a fault. {code(MANIFEST)} has each verdict."
 
 
 def _tokenizer(manifest: Manifest) -> Iterator[str]:
@@ -166,6 +167,7 @@ def _files(manifest: Manifest) -> Iterator[str]:
     optional = {
         REJECTS: "Everything that was left out, with its file, row and reason.",
         FINDINGS: "Where the screens found something, without the text.",
+        CUTS: "The examples that were cut, by their line in the provenance, and their full length.",
         PROMPTS: "Sampled chats with their trained ids, which `dataprep verify` asks a model.",
     }
     listed = {file.name for file in manifest.files}

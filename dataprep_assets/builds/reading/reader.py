@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from dataprep_assets.builds import findings
 from dataprep_assets.builds.manifest import (
+    CUTS,
     FINDINGS,
     MANIFEST,
     PROVENANCE,
@@ -24,7 +25,7 @@ from dataprep_assets.builds.provenance import PROVENANCE_SCHEMA
 from dataprep_assets.builds.reading.contents import Contents
 from dataprep_assets.builds.reading.entries import Entries, entry_table
 from dataprep_assets.builds.reading.location import Location, locate
-from dataprep_assets.cache.arrow import Flags, offsets_of, to_numpy
+from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, to_numpy
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.recipe.base import fold
 
@@ -78,6 +79,15 @@ class BuildFiles:
     def findings(self) -> pa.Table:
         """Empty for a build that was not screened."""
         return self._parquet(FINDINGS) if self.lists(FINDINGS) else NO_FINDINGS
+
+    @cached_property
+    def uncut_lengths(self) -> Ints:
+        """For each example, its tokens before it was cut, or -1 if no cut is recorded."""
+        lengths = np.full(sum(split.examples for split in self.manifest.splits.values()), -1)
+        if self.lists(CUTS):
+            cuts = self._parquet(CUTS)
+            lengths[to_numpy(cuts["example"])] = to_numpy(cuts["uncut_length"])
+        return lengths
 
     @cached_property
     def kept_columns(self) -> list[str]:

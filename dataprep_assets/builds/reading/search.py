@@ -1,6 +1,7 @@
 """Finding a text, in any case, in columns of text and in token ids that are never all decoded."""
 
 import json
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from dataprep_assets.cache.arrow import Flags, Ints, binary_buffers, flat, offse
 _HEAD = 32
 """How many of a text's bytes are followed from token to token."""
 _BEGINS, _CONTINUES, _HOLDS = 1, 2, 4
+_SPACES = [chr(code).encode() for code in range(0x3001) if chr(code).isspace()]
 
 
 def _cases(character: str) -> list[bytes]:
@@ -26,8 +28,10 @@ def _any_of(choices: Sequence[bytes]) -> str:
 
 
 def _pattern(text: str) -> str:
-    """A regular expression on UTF-8 bytes."""
-    return "".join(_any_of(_cases(character)) for character in text)
+    """A regular expression on UTF-8 bytes. Any whitespace is like any other, even as JSON."""
+    words = ("".join(_any_of(_cases(c)) for c in word) for word in re.split(r"\s+", text))
+    space = _any_of([*_SPACES, rb"\n", rb"\r", rb"\t"])
+    return f"{space}+".join(words)
 
 
 def _matches(values: pa.Array, pattern: str) -> Flags:
@@ -59,9 +63,12 @@ class TokenSearch:
     continued by those that follow (`i` `ps`). One look-up per token finds the few places where
     either can happen. Those are followed token by token, as in the Shift-And algorithm: bit k of a
     state says that k bytes have matched. Only what gets to the end is spelled out and compared.
+
+    Of a phrase, the longest word is found in this way, and the examples with it are spelled out.
     """
 
     def __init__(self, text: str, spellings: pa.BinaryArray) -> None:
+        self._phrase, text = _pattern(text), max(text.split(), key=len, default="")
         self._spellings, self._pattern = spellings, _pattern(text)
         steps = [
             _any_of([bytes([byte]) for byte in sorted(set(choices))])
@@ -97,6 +104,9 @@ class TokenSearch:
         examples = bounds.searchsorted(starts, "right") - 1
         ends = np.minimum(ends + self._tail, bounds[examples + 1])  # A token has a byte or more.
         found[examples[_matches(self._spelled(ids, starts, ends), self._pattern)]] = True
+        if self._phrase != self._pattern:
+            own = np.flatnonzero(found)
+            found[own] = _matches(self._spelled(ids, bounds[own], bounds[own + 1]), self._phrase)
         return np.asarray(found)
 
     def _followed(self, ids: Ints, starts: Ints) -> tuple[Ints, Ints]:

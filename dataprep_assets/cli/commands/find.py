@@ -27,7 +27,7 @@ def command(
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Look in every build.")] = False,
     to_fix: Annotated[
-        bool, typer.Option("--to-fix", help="Only the last run's faulty and flagged rows.")
+        bool, typer.Option("--to-fix", help="Only the last run's faulty, cut and flagged rows.")
     ] = False,
     count: Annotated[
         int | None,

@@ -1,5 +1,6 @@
 """`dataprep run`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -28,8 +29,13 @@ def command(
     from dataprep_assets.recipe.loading import load_recipe
 
     loaded = load_recipe(recipe, variant)
-    with progress_bars(hidden=verbose) as progress:
-        result = execute(loaded, workers, progress, verbose=verbose, accept_drift=accept_drift)
+    try:
+        with progress_bars(hidden=verbose) as progress:
+            result = execute(loaded, workers, progress, verbose=verbose, accept_drift=accept_drift)
+    except KeyboardInterrupt as stop:
+        cause = str(stop) or "The run was interrupted."
+        print(f"{cause} The next run reuses what it finished.", file=sys.stderr)
+        raise
     if as_json:
         print(result.model_dump_json(indent=2))
     else:

@@ -69,8 +69,7 @@ def run_in_dagster(pipeline: Pipeline, instance: dg.DagsterInstance, *, verbose:
                 )
             _explain(pipeline, result)
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
-            _record_interruption(instance, run_id)
-            raise KeyboardInterrupt from None
+            raise KeyboardInterrupt(_record_interruption(instance, run_id)) from None
         finally:
             fail_unfinished(instance, run_id, "It was interrupted.")
     return run_id
@@ -97,12 +96,15 @@ def _obeying_terminate(instance: dg.DagsterInstance, run_id: str) -> Iterator[No
         ended.set()
 
 
-def _record_interruption(instance: dg.DagsterInstance, run_id: str) -> None:
+def _record_interruption(instance: dg.DagsterInstance, run_id: str) -> str:
+    """Returns who stopped the run, in words."""
     run = instance.get_run_by_id(run_id)
     if run and run.status is dg.DagsterRunStatus.CANCELING:
         instance.report_run_canceled(run)
     elif run and run.status is not dg.DagsterRunStatus.CANCELED:
         instance.add_run_tags(run_id, INTERRUPTED)
+    how = "terminated in the UI" if run and run.status in _TERMINATED else "interrupted"
+    return f"Run {run_id} was {how}."
 
 
 def _explain(pipeline: Pipeline, result: dg.ExecuteInProcessResult) -> None:

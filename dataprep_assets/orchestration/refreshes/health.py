@@ -11,7 +11,7 @@ from dagster._core.scheduler.instigation import InstigatorState, TickStatus
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.file_stamp import stamp_of
 from dataprep_assets.orchestration.history import recent_runs
-from dataprep_assets.orchestration.names import REFRESHES_CHECK, asset_key, name_of
+from dataprep_assets.orchestration.names import RECIPE_CHECK, REFRESHES_CHECK, asset_key, name_of
 from dataprep_assets.orchestration.refreshes.decision import RunOutcome
 from dataprep_assets.orchestration.refreshes.ticks import Cursor
 from dataprep_assets.orchestration.runnable import NotReloaded, runnable
@@ -21,13 +21,19 @@ from dataprep_assets.recipe.model import Recipe
 _RELOAD_SECONDS = 120
 """How long an edited recipe may wait to be reloaded before that is a fault."""
 _RUN_SECONDS = 24 * 3600
-_HEALTHY = "Nothing holds refreshes up."
+_HEALTHY = {
+    RECIPE_CHECK: "The recipe's file is valid.",
+    REFRESHES_CHECK: "Nothing holds refreshes up.",
+}
 
 
 def stoppages(
     loaded: Recipe, current: Callable[[], Recipe], instance: dg.DagsterInstance
 ) -> dict[str, str]:
-    """What stops refreshes, by its kind. A failed run does not: it reports itself."""
+    """What stops refreshes, by its kind. A failed run does not: it reports itself.
+
+    Without refreshes, only the recipe is looked at.
+    """
     found = {}
     try:
         runnable(loaded, current)
@@ -36,6 +42,8 @@ def stoppages(
             found["recipe"] = str(error)
     except DataprepError as error:
         found["recipe"] = str(error)
+    if not loaded.refresh.is_on:
+        return found
     for run in recent_runs(loaded, instance):
         if run.outcome is RunOutcome.WAITING and run.stalled:
             found["wait"] = run.stalled
@@ -50,6 +58,12 @@ def stoppages(
     if loaded.refresh.cron and (schedule := running.get(name_of(loaded, "schedule"))):
         found |= _failing(instance, schedule, 1)
     return found
+
+
+def is_being_saved(loaded: Recipe) -> bool:
+    """Then a mistake in the recipe is no news yet. An editor may even have removed the file."""
+    stamp = stamp_of(loaded.file) or stamp_of(loaded.file.parent)
+    return bool(stamp and stamp.age < loaded.refresh.settle_seconds)
 
 
 def _failing(instance: dg.DagsterInstance, state: InstigatorState, count: int) -> dict[str, str]:
@@ -80,22 +94,17 @@ def overdue(recipe: Recipe, instance: dg.DagsterInstance) -> dict[str, str]:
     return {}
 
 
-def refreshes_check(loaded: Recipe, current: Callable[[], Recipe]) -> dg.AssetChecksDefinition:
+def monitor_check(loaded: Recipe, current: Callable[[], Recipe]) -> dg.AssetChecksDefinition:
     """The place on the lineage graph where the monitor reports. It blocks nothing."""
+    key = _check_key(loaded)
 
     @dg.multi_asset_check(
-        name=name_of(loaded, REFRESHES_CHECK),
-        specs=[
-            dg.AssetCheckSpec(
-                REFRESHES_CHECK,
-                asset=_check_key(loaded).asset_key,
-                description="The schedule and the sensor are able to start runs.",
-            )
-        ],
+        name=name_of(loaded, key.name),
+        specs=[dg.AssetCheckSpec(key.name, asset=key.asset_key, description=_HEALTHY[key.name])],
     )
     def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
         found = stoppages(loaded, current, context.instance)
-        return dg.AssetCheckResult(passed=not found, metadata={"summary": _summary(found)})
+        return dg.AssetCheckResult(passed=not found, metadata={"summary": _summary(key, found)})
 
     return check
 
@@ -108,21 +117,24 @@ def changed_evaluation(
     record = instance.get_latest_asset_check_evaluation_record(key)
     shown = record and record.evaluation  # It is a mere plan while a run has not got that far.
     is_result = isinstance(shown, dg.AssetCheckEvaluation)
-    if (shown.metadata["summary"].value if shown and is_result else _HEALTHY) == _summary(found):
+    if (shown.metadata["summary"].value if shown and is_result else _HEALTHY[key.name]) == _summary(
+        key, found
+    ):
         return []
     return [
         dg.AssetCheckEvaluation(
             asset_key=key.asset_key,
             check_name=key.name,
             passed=not found,
-            metadata={"summary": dg.MetadataValue.text(_summary(found))},
+            metadata={"summary": dg.MetadataValue.text(_summary(key, found))},
         )
     ]
 
 
 def _check_key(recipe: Recipe) -> dg.AssetCheckKey:
-    return dg.AssetCheckKey(asset_key(recipe, TRAINING_SET.of()), REFRESHES_CHECK)
+    name = REFRESHES_CHECK if recipe.refresh.is_on else RECIPE_CHECK
+    return dg.AssetCheckKey(asset_key(recipe, TRAINING_SET.of()), name)
 
 
-def _summary(found: Mapping[str, str]) -> str:
-    return "\n".join(found.values()) or _HEALTHY
+def _summary(key: dg.AssetCheckKey, found: Mapping[str, str]) -> str:
+    return "\n".join(found.values()) or _HEALTHY[key.name]

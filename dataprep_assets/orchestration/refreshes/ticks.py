@@ -52,6 +52,10 @@ def tick(
         recipe = runnable(loaded, current)
     except DataprepError as error:
         return dg.SkipReason(str(error)), after
+    # Until the code location is reloaded, it ticks as the recipe used to ask.
+    times = [(each.refresh.cron, each.refresh.timezone) for each in (loaded, recipe)]
+    if times[0] != times[1] if scheduled else not recipe.refresh.watch:
+        return dg.SkipReason("The recipe's `refresh` no longer asks for this tick."), after
 
     @cache
     def due() -> RefreshPlan | Unsettled:

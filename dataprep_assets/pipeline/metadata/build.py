@@ -22,6 +22,7 @@ def build_metadata(manifest: Manifest) -> Metadata:
     read = sum(counts.rows_read for counts in sources.values())
     kept = sum(counts.rows_kept for counts in sources.values())
     train = splits["train"]
+    size = ", ".join(f"{name}: {split.rows:,} rows" for name, split in splits.items())
     mixture = [
         {
             "source": name,
@@ -36,11 +37,11 @@ def build_metadata(manifest: Manifest) -> Metadata:
     ]
     return {
         "shape": TableShape(sum(split.rows for split in splits.values()), manifest.columns),
+        "size": f"{size}; {train.trained_tokens:,} trained tokens in train",
         "build": manifest.id,
         "kind": manifest.kind,
         "rows_read": read,
         "rows_kept": kept,
-        "validation_rows": 0,
         **{f"{name}_rows": split.rows for name, split in splits.items()},
         "tokens": sum(split.tokens for split in splits.values()),
         "trained_tokens": sum(split.trained_tokens for split in splits.values()),

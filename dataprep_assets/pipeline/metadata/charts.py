@@ -9,11 +9,13 @@ from html import escape
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from dataprep_assets.cache.arrow import Ints, offsets_of
 
 _WIDTH = 540
 _COLOURS = {"within": "#4f43dd", "beyond": "#d24235", "paper": "#fff"}
-_BINS_WITHIN, _BINS_BEYOND, _LABEL_EVERY = 16, 8, 4
+_BINS, _LABELS = 24, 6
 
 
 class Bin(NamedTuple):
@@ -29,18 +31,22 @@ def binned(counts: Ints, edges: Sequence[int]) -> list[Bin]:
     return [Bin(a, b - 1, end - start) for (a, b), (start, end) in bins] if counts.any() else []
 
 
-def length_bins(counts: Ints, limit: int) -> list[Bin]:
-    """No bin straddles the limit.
+def round_step(least: float) -> int:
+    """The first of 1, 2, 5, 10, 20, … that is at least so large."""
+    return min(step for n in range(10) for m in (1, 2, 5) if (step := int(m * 10**n)) >= least)
 
-    The bins end early if nothing comes near the limit, and the last takes all of a long tail.
-    """
-    top, longest = limit, len(counts) - 1
-    while top >= 4 * max(longest, _BINS_WITHIN):
-        top //= 2
-    steps = range(_BINS_WITHIN + _BINS_BEYOND * (longest > limit) + 1)
-    edges = sorted({top * step // _BINS_WITHIN + 1 for step in steps})
-    edges = [edge for before, edge in pairwise([0, *edges]) if before <= max(longest, top)]
-    return binned(counts, [*edges[:-1], max(edges[-1], longest + 1)])
+
+def length_bins(counts: Ints, limit: int) -> list[Bin]:
+    """Round bins over the lengths that occur. None straddles the limit, and a long tail is one."""
+    if not len(lengths := np.flatnonzero(counts)):
+        return []
+    shortest, longest = int(lengths[0]), int(lengths[-1])
+    tail = 2 * counts.cumsum().searchsorted(0.9 * counts.sum())
+    top = int(lengths[lengths <= tail][-1])
+    step = round_step((top - shortest) / _BINS)
+    first = shortest // step * step
+    edges = [*range(first, top + step + 1, step), limit + 1]
+    return binned(counts, sorted({e for e in edges if first <= e <= longest} | {longest + 1}))
 
 
 def histogram(
@@ -56,8 +62,8 @@ def histogram(
     ]
     for number, own in enumerate(bins):
         x = left + number * step
-        if number % _LABEL_EVERY == 0 and number + 2 < len(bins):
-            shapes.append(_text(x, floor + 16, f"{own.least - bins[0].least:,}"))
+        if number % (len(bins) // _LABELS + 1) == 0 and (len(bins) - number) * step > 40:
+            shapes.append(_text(x, floor + 16, f"{own.least:,}"))
         if own.most == limit:
             dashed = 'class="limit" stroke="#d24235" stroke-dasharray="4 3"'
             shapes.append(f'<path d="M{x + step:.1f} 18V{floor}" {dashed}/>')
@@ -67,8 +73,8 @@ def histogram(
             size = max(own.examples / top, 0.02) * height
             kind = "beyond" if 0 < limit < own.least else "within"
             bar = _box(x + 1, floor - size, step - 2, size, kind)
-            count = f"{own.examples:,} example{'s' * (own.examples != 1)}"
-            said = f"{own.least:,} to {own.most:,}{unit}: {count}"
+            examples = f"{own.examples:,} example{'s' * (own.examples != 1)}"
+            said = f"{own.least:,} to {own.most:,}{unit}: {examples}"
             link = href and f'<a aria-label="{said}" href="{escape(href(own))}">'
             shapes.append(f"{link}{bar}<title>{said}</title></a>" if link else bar)
     shapes.append(_text(_WIDTH - 36, floor + 16, f"{bins[-1].most:,}"))

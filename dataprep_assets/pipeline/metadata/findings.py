@@ -7,7 +7,7 @@ from dataprep_assets.screening.model import Screen
 
 
 def findings_metadata(sources: Sequence[Mapping[str, Mapping[str, int]]]) -> Metadata:
-    """From each source's rows by screen and action. A screen that found nothing plots as 0."""
+    """From each source's rows by screen and action."""
     rows = {
         screen.value: {
             action: sum(found.get(screen, {}).get(action, 0) for found in sources)

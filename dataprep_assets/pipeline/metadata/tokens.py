@@ -7,7 +7,7 @@ import numpy as np
 
 from dataprep_assets.cache.arrow import Ints, to_numpy
 from dataprep_assets.cache.store import Store
-from dataprep_assets.pipeline.metadata.charts import as_image, histogram, length_bins
+from dataprep_assets.pipeline.metadata.charts import as_image, histogram, length_bins, round_step
 from dataprep_assets.pipeline.metadata.samples import SampledExample, marked_samples
 from dataprep_assets.pipeline.metadata.values import (
     Markdown,
@@ -64,8 +64,10 @@ def _lengths(counts: Ints, max_length: int) -> Metadata:
     if not (total := int(within[-1])):
         return {}
     longest = len(counts) - 1
-    limits = {max(max_length // 4, 2), max(max_length // 2, 2), max_length, longest}
-    limits |= {limit for limit in (2 * max_length, 4 * max_length) if limit < longest}
+    enough = within.searchsorted([share * total for share in (0.5, 0.75, 0.9, 0.99)]).tolist()
+    steps = {length: round_step(length / 100) for length in enough}
+    limits = {min(-(-length // step) * step, longest) for length, step in steps.items()}
+    limits |= {max_length, longest}
     whole = {limit: int(within[min(limit, longest)]) for limit in sorted(limits)}
     chart = histogram(length_bins(counts, max_length), " tokens", max_length)
     return {

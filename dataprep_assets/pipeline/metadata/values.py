@@ -23,6 +23,11 @@ class Markdown:
 
 
 @dataclass(frozen=True)
+class Link:
+    url: str
+
+
+@dataclass(frozen=True)
 class TableShape:
     """An asset's number of rows, and its columns' types."""
 
@@ -34,12 +39,14 @@ class TableShape:
         return cls(rows, {field.name: str(field.type) for field in schema})
 
 
-Metadata = dict[str, int | float | str | Path | Table | Markdown | TableShape]
+Metadata = dict[str, int | float | str | Path | Link | Table | Markdown | TableShape]
 
 
 def totals_by_code(title: str, counts: Mapping[str, int]) -> Metadata:
     """A total and a figure for each code, so that each plots over time."""
-    return {title: sum(counts.values())} | {f"{title}: {code}": n for code, n in counts.items()}
+    return {title: sum(counts.values())} | {
+        f"{title}: {code}": n for code, n in counts.items() if n
+    }
 
 
 COLUMN_DESCRIPTIONS = {

@@ -9,7 +9,7 @@ from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.shards import readable
 from dataprep_assets.checks.verdicts import Check, checks_from
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.pipeline.metadata.values import Metadata, Table, TableShape
+from dataprep_assets.pipeline.metadata.values import Metadata, Table
 from dataprep_assets.pipeline.stage import Asset, RunContext, Stage
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Files
@@ -36,7 +36,6 @@ class FilesStage(Stage[FilesRecord, SourceRecord]):
     def metadata(self, run: RunContext, name: str, record: FilesRecord) -> Metadata:
         files = [{"file": f.label, "size": f.size, "hash": f.hash} for f in record.files]
         return {
-            "shape": TableShape(len(files), {"file": "string", "size": "int64", "hash": "string"}),
             "files": len(files),
             "bytes": sum(file.size for file in record.files),
             "skipped_files": len(record.skipped),

@@ -1,7 +1,8 @@
 """The source rows that two builds gained, lost and changed, matched by where they came from."""
 
+import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,8 @@ from dataprep_assets.cache.arrow import Flags, Ints, binary_buffers, flat, offse
 
 _WHITESPACE = b" \t\r\n"
 _CAVEATS = {
-    "trained text": "The tokenizers differ, so only the rows' trained text is compared.",
+    "trained text": "The tokenizers differ, so only the rows' trained text is compared. An "
+    "edited prompt goes unseen.",
     "origin": "One build stores ids and the other messages, so the rows' content is not compared.",
 }
 
@@ -79,17 +81,25 @@ class RowChanges:
         return ", ".join(["other content"] * bool(other_content) + moved)
 
 
-def _trained_text_hashes(build: BuildFiles) -> Hashes:
-    """Markers and whitespace are left out, since each model has its own."""
+def _trained_text_hashes(build: BuildFiles, other: BuildFiles) -> Hashes:
+    """Without whitespace and the markers of either tokenizer, such as `<think>`.
+
+    What is one's marker is the other's plain text, so it has to go from both.
+    """
     contents = build.contents
-    spellings, ordinary = contents.spellings, np.ones(len(contents.spellings), bool)
-    ordinary[contents.added_ids] = False
+    markers = {
+        marker.translate(None, _WHITESPACE)
+        for own in (contents, other.contents)
+        for marker in own.spellings.take(own.added_ids).to_pylist()
+    }
+    pattern = re.compile(b"|".join(map(re.escape, sorted(markers, key=len, reverse=True))))
 
     def of_tokens(tokens: WrittenTokens) -> Hashes:
-        chosen = (tokens.labels >= 0) & ordinary[tokens.ids]
-        starts, data = binary_buffers(spellings.take(tokens.ids[chosen]))
+        chosen = tokens.labels >= 0
+        starts, data = binary_buffers(contents.spellings.take(tokens.ids[chosen]))
         edges = pairwise(starts[offsets_of(chosen)[tokens.examples]].tolist())
-        return hashed(data[a:b].tobytes().translate(None, _WHITESPACE) for a, b in edges)
+        texts = (data[a:b].tobytes().translate(None, _WHITESPACE) for a, b in edges)
+        return hashed(pattern.sub(b"", text) for text in texts)
 
     return contents.measured_tokens(of_tokens)
 
@@ -154,12 +164,12 @@ def row_changes(before: BuildFiles, after: BuildFiles) -> RowChanges:
     ]
     edited = {name for name, _ in files[0] ^ files[1]} if by != "origin" else set()
 
-    def hashes(build: BuildFiles) -> Hashes:
+    def hashes(build: BuildFiles, other: BuildFiles) -> Hashes:
         if by == "origin":
             return np.zeros(len(build.entries), np.uint64)
-        return _trained_text_hashes(build) if by == "trained text" else build.contents.hashes
+        return _trained_text_hashes(build, other) if by == "trained text" else build.contents.hashes
 
-    a, b = (_Rows(build, hashes(build), edited) for build in (before, after))
+    a, b = (_Rows(own, hashes(own, other), edited) for own, other in permutations((before, after)))
     free_a, free_b = np.ones(len(a.places), bool), np.ones(len(b.places), bool)
     rounds = []
     for ours, theirs, only_a, only_b in (

@@ -7,11 +7,15 @@ import pyarrow.compute as pc
 
 from dataprep_assets.cache.arrow import Flags
 from dataprep_assets.checks.verdicts import Verdict
+from dataprep_assets.checks.warnings import raised
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.reasons import MALFORMED, UNUSABLE, Reason
 from dataprep_assets.recipe.base import slug
+from dataprep_assets.recipe.shared import Screens
 from dataprep_assets.reports.rows.run import Run
+from dataprep_assets.screening.model import Screen
+from dataprep_assets.screening.sensitive_values import SENSITIVE
 
 
 def _worst_endings(run: Run, asset: str) -> Flags:
@@ -36,20 +40,34 @@ def _unusable(run: Run, asset: str) -> Flags:
 
 def _rejected(run: Run, asset: str) -> Flags:
     malformed = run.entries.among("reason", *MALFORMED) & ~_media_in_logs(run, asset)
-    return (
-        malformed & (run.tokenized != asset.endswith("_conversations"))
-        if run.shards.groups
-        else malformed
-    )
+    if not run.shards.groups:
+        return malformed
+    stages = {"conversations": ~run.tokenized, "tokens": run.tokenized & (run.sizes.kept < 0)}
+    return malformed & stages.get(asset.rpartition("_")[2], run.sizes.kept > 0)
+
+
+def _screened(run: Run, verdict: Verdict) -> Flags:
+    """A flagged row counts unless it is dropped. Of two `auto` screens, one answers for both."""
+
+    def rows(action: str, *screens: str) -> Flags:
+        own = (pc.field("action") == action) & pc.field("screen").isin(screens)
+        return run.entries.named_by(run.findings.filter(own))
+
+    name = source_of(run, verdict.asset)
+    actions = next((s.screen for s in run.recipe.sources if s.name == name), Screens())
+    unasked = [screen for screen in SENSITIVE if getattr(actions, screen) == "auto"]
+    if verdict.check not in unasked:
+        return rows("flag", verdict.check) & ~rows("drop", *Screen)
+    asked = rows("drop", *(screen for screen in Screen if screen not in unasked))
+    return rows("drop", *([verdict.check] if verdict.fail is None else unasked)) & ~asked
 
 
 _COUNTED: dict[str, Callable[[Run, str], Flags]] = {
     "rejected_rows": _rejected,
     "unusable_exchanges": _unusable,
     "stop_token": _worst_endings,
-    "truncation_rate": lambda run, _: (
-        (run.sizes.uncut > run.max_length) | run.entries.among("reason", Reason.OVERLENGTH)
-    ),
+    "truncation_rate": lambda run, _: run.overlong,
+    "exportable_rows": lambda run, _: run.entries.among("reason", Reason.NOT_EXPORTABLE),
     "empty_labels": lambda run, _: run.entries.among("reason", Reason.EMPTY_LABELS),
     "contamination_rate": lambda run, _: run.entries.among("reason", Reason.CONTAMINATED),
 }
@@ -67,8 +85,11 @@ def rows_of_check(run: Run, verdict: Verdict) -> Flags:
     if verdict.check in _COUNTED:
         found = _COUNTED[verdict.check](run, verdict.asset)
     else:
-        own = (pc.field("screen") == verdict.check) & (pc.field("action") != "redact")
-        found = entries.named_by(run.findings.filter(own))
+        found = (
+            _screened(run, verdict)
+            if verdict.check in run.screens
+            else np.zeros(len(entries), bool)
+        )
     named = np.zeros(len(entries), bool)
     for offender in verdict.offenders:
         for name in run.sources if offender.row else ():
@@ -76,3 +97,9 @@ def rows_of_check(run: Run, verdict: Verdict) -> Flags:
     # A row that is found already keeps just the examples that were counted.
     found = found | (named & ~np.isin(entries.row_numbers, entries.row_numbers[found & named]))
     return np.asarray(found & entries.among("source", source) if source else found)
+
+
+def raised_for(run: Run) -> list[tuple[str, Flags]]:
+    """Each check that warned or failed about rows, with those rows."""
+    own = (v for v in raised(run.verdicts) if any(offender.row for offender in v.offenders))
+    return [(verdict.check, rows_of_check(run, verdict)) for verdict in own]

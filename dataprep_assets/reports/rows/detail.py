@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from dataprep_assets.reports.rows.tokens import ExampleTokens, tokens_of
 
 @dataclass(frozen=True)
 class ShownTurn:
+    number: int
+    """From 1. A pair's rejected messages are numbered on from its chosen ones."""
     role: str
     text: str
     reasoning: str | None = None
@@ -49,6 +52,11 @@ class RowDetail:
     columns: dict[str, Any]
     findings: list[dict[str, Any]]
 
+    def kinds_in(self, message: int | None = None) -> list[str]:
+        """The kinds of finding in one message, counted from 1, or in all of the row."""
+        own = (f for f in self.findings if message is None or f["message"] == message - 1)
+        return list(dict.fromkeys(finding["kind"] for finding in own))
+
     @property
     def survives(self) -> bool:
         return any(entry["fate"] != "rejected" for entry in self.entries)
@@ -62,6 +70,12 @@ class RowDetail:
 def row_detail(run: Run, origin: Origin) -> RowDetail:
     if not (entries := run.entries.at(run.entries.of_row(origin))):
         raise RecipeError(f"This run has no row {origin} of `{origin.source}`.")
+    for entry, place in zip(entries, run.entries.of_row(origin), strict=True):
+        entry["cut"] = run.overlong[place] and entry["fate"] != "rejected"
+        entry["tokens"], entry["uncut_tokens"] = (
+            int(run.sizes.kept[place]),
+            int(run.sizes.uncut[place]),
+        )
     kept = list({e["part"]: e for e in entries if e["fate"] == "kept"}.values())
     chats, columns = list(map(_chat, run.shards.conversations(origin))), {}
     if run.build and kept:
@@ -80,34 +94,43 @@ def row_detail(run: Run, origin: Origin) -> RowDetail:
 
 
 def _chat(chat: Conversation) -> ShownChat:
-    def turns(messages: list[Message]) -> list[ShownTurn]:
+    def turns(messages: list[Message], after: int) -> list[ShownTurn]:
         return [
-            ShownTurn(m.role, m.content, m.reasoning, m.tool_calls or [], m.name, m.train is False)
-            for m in messages
+            ShownTurn(
+                n, m.role, m.content, m.reasoning, m.tool_calls or [], m.name, m.train is False
+            )
+            for n, m in enumerate(messages, after + 1)
         ]
 
     at, answers = chat.answer_at, {}
     if at is not None and chat.rejected:
-        answers = {"chosen": turns(chat.messages[at:]), "rejected": turns(chat.rejected)}
+        answers = {
+            "chosen": turns(chat.messages[at:], at),
+            "rejected": turns(chat.rejected, len(chat.messages)),
+        }
     elif at is not None and chat.label is not None:
-        answers = {_labelled(chat.label): turns(chat.messages[at:])}
-    return ShownChat(chat.tools or [], turns(chat.messages[: at if answers else None]), answers)
+        answers = {_labelled(chat.label): turns(chat.messages[at:], at)}
+    return ShownChat(chat.tools or [], turns(chat.messages[: at if answers else None], 0), answers)
 
 
 def _written_chat(example: dict[str, Any]) -> ShownChat:
     """From a build that stores messages."""
+    numbers = count(1)
 
     def turn(message: dict[str, Any]) -> ShownTurn:
         content = message.get("content") or ""
         text = content if isinstance(content, str) else as_json(content)
         calls = [call.get("function", call) for call in message.get("tool_calls") or ()]
-        return ShownTurn(message["role"], text, message.get("reasoning_content"), calls)
+        return ShownTurn(
+            next(numbers), message["role"], text, message.get("reasoning_content"), calls
+        )
 
+    asked = list(map(turn, example["prompt"]))
     names = {name: name for name in ("chosen", "rejected")}
     names["completion"] = _labelled(bool(example.get("label")))
     answers = {name: list(map(turn, example[key])) for key, name in names.items() if key in example}
     tools = json.loads(example.get("tools") or "[]")
-    return ShownChat(tools, list(map(turn, example["prompt"])), answers)
+    return ShownChat(tools, asked, answers)
 
 
 def _labelled(label: bool) -> str:

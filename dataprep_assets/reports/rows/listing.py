@@ -23,6 +23,8 @@ class ListedRow(BaseModel, frozen=True):
     file: str
     row: int
     part: int
+    parts: int
+    """How many its row has."""
     fate: str
     split: str | None
     index: int | None
@@ -68,6 +70,7 @@ def listed_rows(run: Run, places: Ints, searched: str | None = None) -> list[Lis
     return [
         ListedRow(
             **entry | {"detail": entry["detail"] and shown(entry["detail"], entry)},
+            parts=int(run.entries.distinct[run.entries.of_row(origin_of(entry))].sum()),
             tokens=size if (size := int(run.sizes.kept[place])) > 0 else None,
             uncut_tokens=size if (size := int(run.sizes.uncut[place])) > 0 else None,
             findings=list(dict.fromkeys(f["screen"] for f in findings[origin_of(entry)])),

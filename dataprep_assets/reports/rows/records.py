@@ -59,7 +59,7 @@ class FileAsRead:
 
     def _read(self, chunk: Chunk, rows: list[int]) -> dict[int, Original]:
         wanted, found = set(rows), dict[int, Original]()
-        seekable = seekable_by_line(self.file, self.source)
+        seekable = len(rows) < 1000 and seekable_by_line(self.file, self.source)
         for piece in list(self._single_lines(chunk, wanted)) if seekable else [chunk]:
             records = read_records(reader_for(self.source, self.file, piece))
             for row, record in takewhile(lambda pair: pair[0] <= rows[-1], records):

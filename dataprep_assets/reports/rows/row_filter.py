@@ -11,8 +11,8 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import ON_PURPOSE, Reason
-from dataprep_assets.reports.rows.check_rows import rows_of_check
+from dataprep_assets.reasons import FAULTS, Reason
+from dataprep_assets.reports.rows.check_rows import raised_for, rows_of_check
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.search import Search
 from dataprep_assets.screening.sensitive_values import SENSITIVE, mask
@@ -50,7 +50,7 @@ class RowFilter(BaseModel, frozen=True, extra="forbid"):
     lost: bool = False
     """One entry for each row of which nothing is left."""
     to_fix: bool = False
-    """Rows that were rejected although nobody asked for that, or have an unredacted finding."""
+    """Rows that were rejected unasked or cut, have an unredacted finding, or raised a check."""
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> Self:
@@ -135,7 +135,8 @@ def _conditions(run: Run, search: Search, wanted: RowFilter) -> Iterator[Flags]:
         yield run.lost
     if wanted.to_fix:
         found = entries.named_by(run.findings.filter(pc.field("action") != "redact"))
-        yield found | entries.among("reason", *(set(Reason) - ON_PURPOSE))
+        faulty = run.overlong | entries.among("reason", *FAULTS)
+        yield np.any([found, faulty, *(rows for _, rows in raised_for(run))], 0)
 
 
 def _within(values: Ints, least: int | None, most: int | None) -> Flags:

@@ -19,6 +19,7 @@ from dataprep_assets.builds.reading.location import Location
 from dataprep_assets.builds.reading.reader import NO_FINDINGS, BuildFiles, rejects_in
 from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import Verdict
+from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.reports.rows.records import FileAsRead, Original, Unavailable
 from dataprep_assets.reports.rows.related_rows import with_fields
@@ -47,6 +48,8 @@ class Run:
     """Empty unless this is the last run."""
     files: dict[tuple[str, str], FileAsRead | Unavailable]
     """By source and label."""
+    checksums: dict[str, list[str]]
+    """Of each source's files."""
     overtaken: bool = False
     """Whether it is the last build, and assets upstream of it have been made again since."""
 
@@ -57,6 +60,11 @@ class Run:
     @property
     def max_length(self) -> int:
         return self.build.manifest.max_length if self.build else self.recipe.max_length
+
+    @property
+    def screens(self) -> list[str]:
+        """Those that found something."""
+        return sorted(self.findings["screen"].unique().to_pylist())
 
     @property
     def sources(self) -> list[str]:
@@ -131,7 +139,15 @@ class Run:
     def sizes(self) -> Sizes:
         written, cached = self.entries.numbers("length"), self.token_columns
         kept = np.where(self.in_build, written, np.where(cached["tokens"], cached["tokens"], -1))
-        return Sizes(np.where(cached["length"] > 0, cached["length"], kept), kept)
+        cut = self.of_entries(self.build.uncut_lengths, -1) if self.build else -1
+        return Sizes(np.where(cached["length"] > 0, cached["length"], np.maximum(kept, cut)), kept)
+
+    @cached_property
+    def overlong(self) -> Flags:
+        """The entries that were over `max_length`, whether they were then cut or dropped."""
+        return (self.sizes.uncut > self.max_length) | self.entries.among(
+            "reason", Reason.OVERLENGTH
+        )
 
     @cached_property
     def trained(self) -> Ints:

@@ -78,7 +78,12 @@ def run_of_build(recipe: Recipe, folder: Path) -> Run:
         for label, file in _files_of_build(recipe, state, manifest, name)
     }
     verdicts = _VERDICTS.validate_python(build.manifest.verdicts)
-    return Run(recipe, folder, build, verdicts, RunShards(state.store, groups), files, overtaken)
+    shards = RunShards(state.store, groups)
+    return Run(recipe, folder, build, verdicts, shards, files, checksums_in(manifest), overtaken)
+
+
+def checksums_in(manifest: Manifest) -> dict[str, list[str]]:
+    return {name: [file.checksum for file in own.files] for name, own in manifest.sources.items()}
 
 
 def _is_there(state: State, group: ShardGroup) -> bool:
@@ -137,12 +142,14 @@ def _blocked(recipe: Recipe, verdicts: list[Verdict]) -> Run:
     records = planner.last_records()
     groups: list[ShardGroup] = []
     files: dict[tuple[str, str], FileAsRead | Unavailable] = {}
+    checksums: dict[str, list[str]] = {}
     for source in recipe.sources:
         stages = (SOURCE, CONVERSATIONS, TOKENS, ANNOTATIONS)
         made: list[Any] = [records.get(stage.within(recipe, source.name).key) for stage in stages]
         listed = made[0]
         same = listed and not planner.changed_settings(SOURCE.of(source.name), listed)
         own: list[SourceFile] = listed.files if listed else []
+        checksums[source.name] = [file.hash for file in own]
         for file in own:
             files[source.name, file.label] = (
                 FileAsRead(source, file) if same else _other_settings(file.label)
@@ -162,4 +169,6 @@ def _blocked(recipe: Recipe, verdicts: list[Verdict]) -> Run:
     rejects = rejects_in(Location.local(state.blocked))
     for named in rejects.group_by(["source", "file"], use_threads=False).aggregate([]).to_pylist():
         files.setdefault((named["source"], named["file"]), Unavailable(RECORDS_GONE))
-    return Run(recipe, state.blocked, None, verdicts, RunShards(state.store, groups), files)
+    return Run(
+        recipe, state.blocked, None, verdicts, RunShards(state.store, groups), files, checksums
+    )

@@ -8,16 +8,16 @@ from typing import IO, Any
 
 from dataprep_assets.builds.reading.entries import origin_of
 from dataprep_assets.cache.arrow import Ints
-from dataprep_assets.conversations.rules.reviewed import NAMES_AN_ID
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.reports.rows.check_rows import raised_for
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.listing import findings_of
 from dataprep_assets.reports.rows.run import Run
-from dataprep_assets.reports.rows.texts import row_texts
+from dataprep_assets.reports.rows.texts import ids_of, row_texts
 
 _WIDTHS = {
     **{"source": 14, "file": 26, "row": 8, "ids": 22, "fate": 10},
-    **{"reason": 18, "detail": 44, "findings": 22, "text": 100},
+    **{"reason": 18, "detail": 44, "findings": 22, "checks": 16, "tokens": 8, "text": 100},
 }
 _BATCH = 10_000
 _SHEET_ROWS, _CELL_UNITS = 1_048_575, 32_767
@@ -34,22 +34,23 @@ def write_rows(run: Run, places: Ints, suffix: str, file: IO[bytes]) -> None:
 
 
 def _lines(run: Run, places: Ints) -> Iterator[list[Any]]:
-    kept_columns = set(run.kept_columns)
+    kept_columns, checks = run.kept_columns, raised_for(run)
     for start in range(0, len(places), _BATCH):
-        entries = run.entries.at(places[start : start + _BATCH])
+        entries = run.entries.at(some := places[start : start + _BATCH])
         origins = list(map(origin_of, entries))
         originals, findings = run.originals(origins), findings_of(run, origins)
-        for origin, entry, text in zip(origins, entries, row_texts(run, entries), strict=True):
+        texts = row_texts(run, entries)
+        for place, origin, entry, text in zip(some, origins, entries, texts, strict=True):
             hide = Concealer(run.recipe, origin.source)
             record = hide(original) if isinstance(original := originals[origin], dict) else {}
-            ids = [
-                f"{name}: {value}"
-                for name, value in record.items()
-                if value is not None and (name in kept_columns or NAMES_AN_ID.fullmatch(name))
-            ]
+            ids = ids_of(record) | {n: v for n in kept_columns if (v := record.get(n)) is not None}
+            uncut, kept = int(run.sizes.uncut[place]), int(run.sizes.kept[place])
             found = dict.fromkeys(f"{f['screen']}: {f['kind']}" for f in findings[origin])
             cells = entry | {
-                "ids": "\n".join(ids),
+                "ids": "\n".join(f"{name}: {value}" for name, value in ids.items()),
+                "detail": entry["detail"] or f"cut to {kept:,} tokens" * bool(run.overlong[place]),
+                "checks": "\n".join(dict.fromkeys(name for name, rows in checks if rows[place])),
+                "tokens": uncut if uncut > 0 else None,
                 "findings": "\n".join(found),
                 "text": text.whole or f"({text.missing})",
             }

@@ -10,6 +10,7 @@ import numpy as np
 from dataprep_assets.builds.kinds.tokenized import MASKED
 from dataprep_assets.builds.reading.entries import origin_of
 from dataprep_assets.conversations.model import Conversation, as_json
+from dataprep_assets.conversations.rules.reviewed import NAMES_AN_ID
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.records import Original, Unavailable
 from dataprep_assets.reports.rows.run import Run
@@ -29,7 +30,10 @@ def row_texts(run: Run, entries: Sequence[dict[str, Any]]) -> list[RowText]:
     texts: dict[int, RowText] = {}
     for at, entry in enumerate(entries):
         for chat in run.shards.conversations(origin_of(entry)):
-            if chat.record == entry["part"] % chat.records:
+            # Only the build tells the examples of one chat apart, such as a document's windows.
+            several = run.entries.parts[run.entries.of_row(origin_of(entry))].max() >= chat.records
+            is_built = several and entry["fate"] == "kept"
+            if chat.record == entry["part"] % chat.records and not is_built:
                 texts[at] = _of_conversation(chat)
     built = [at for at, entry in enumerate(entries) if at not in texts and entry["fate"] == "kept"]
     texts |= zip(built, built_texts(run, [entries[at] for at in built]), strict=True)
@@ -86,6 +90,12 @@ def _of_original(original: Original, hide: Concealer) -> RowText:
     return RowText(whole=text, prompt=text)
 
 
+def ids_of(record: Original) -> dict[str, Any]:
+    """The columns that are named like `id` or `ticket_id`."""
+    columns = record.items() if isinstance(record, dict) else ()
+    return {name: v for name, v in columns if v is not None and NAMES_AN_ID.fullmatch(name)}
+
+
 def _leaves(value: Any) -> str:
     if isinstance(value, dict):
         value = [item for key, item in value.items() if key != "role"]
@@ -101,7 +111,8 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def around(text: str, wanted: str) -> tuple[str, str, str] | None:
     """The first match, with what stands before and after it, on one line."""
-    if not (match := re.search(re.escape(wanted), text, re.IGNORECASE)):
+    pattern = r"\s+".join(map(re.escape, re.split(r"\s+", wanted)))
+    if not (match := re.search(pattern, text, re.IGNORECASE)):
         return None
     start, end = max(match.start() - 60, 0), match.end() + 120
     before = "…" * (start > 0) + text[start : match.start()]

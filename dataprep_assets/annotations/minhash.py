@@ -14,7 +14,7 @@ from dataprep_assets.annotations.ngrams import (
     ngrams,
     word_hashes,
 )
-from dataprep_assets.annotations.row_keys import ground_truth, truth_columns
+from dataprep_assets.annotations.row_keys import ground_truth, images_hash, truth_columns
 from dataprep_assets.annotations.sentences import line_hashes, sentence_lines
 from dataprep_assets.cache.arrow import Flags, Ints, list_array
 from dataprep_assets.conversations.model import Conversation
@@ -61,6 +61,8 @@ class MinHashBands(Annotator, frozen=True):
         grams = [self._grams(chat, common) for chat in chats]
         # Rows with opposite labels or different ground truths are not alike, however they read.
         salts = [ground_truth(chat, self.truth_columns) or bool(chat.label) for chat in chats]
+        # Nor are rows about different images.
+        salts = [salt ^ images_hash(chat) for salt, chat in zip(salts, chats, strict=True)]
         shingles, offsets = _sets([own for own, _ in grams], salts)
         shared = _sets(
             [own[flags] if flags is not None else own[:0] for own, flags in grams], salts

@@ -62,7 +62,7 @@ class PrefixKeys(Annotator, frozen=True):
             calls = [(call["name"], call["arguments"]) for call in m.tool_calls or ()]
             sorted_calls = calls and json.dumps(calls, sort_keys=True)  # Clients reorder arguments.
             said = (m.role, m.name, m.content, m.reasoning, sorted_calls, m.train, m.untrained)
-            hasher.update(as_json(said).encode())
+            hasher.update(as_json((*said, m.images)).encode())
             hashes.append(hasher.intdigest())
         has_prefixes = hashes and self.trains_history and chat.answer_at is None
         return hashes if has_prefixes else [hasher.intdigest()]

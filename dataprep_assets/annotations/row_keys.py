@@ -38,6 +38,12 @@ def ground_truth(conversation: Conversation, columns: list[str]) -> int:
     return 0
 
 
+def images_hash(conversation: Conversation) -> int:
+    """A hash of all its images in their order, or 0."""
+    ids = "".join(image["id"] for image in conversation.images())
+    return xxhash.xxh3_64_intdigest(ids.encode()) if ids else 0
+
+
 class RowKeys(Annotator, frozen=True):
     """`content_high` and `content_low` are one 128-bit hash of all that a row teaches."""
 

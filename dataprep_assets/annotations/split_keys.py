@@ -29,7 +29,12 @@ _PUNCTUATION = b' \t\n\r\v\f.,;:!?"'
 _OTHER_PUNCTUATION = re.compile("[。、¿¡“”„«»「」،؟।\u2028\u2029\x85]")
 _BETWEEN_DIGITS = re.compile(rb"(\d)([.:]|[\s,;]+)(?=\d)")
 _MARKS = {b".": b"\x01", b":": b"\x02"}
-_LISTS = {"parts": pa.uint64(), "exchanges": pa.uint64(), "sizes": pa.int32()}
+_LISTS = {
+    "parts": pa.uint64(),
+    "exchanges": pa.uint64(),
+    "sizes": pa.int32(),
+    "images": pa.uint64(),
+}
 
 
 class SplitKeys(Annotator, frozen=True):
@@ -41,6 +46,7 @@ class SplitKeys(Annotator, frozen=True):
         prompt     all the questions
         parts      each question, and each run of them from the start, that could be a prompt
         exchanges  each question with its trained answer, whose length is in `sizes`
+        images     each image. A question about other images is another question.
     """
 
     name = "splits"
@@ -71,10 +77,12 @@ class SplitKeys(Annotator, frozen=True):
 
 
 def _opening(conversation: Conversation) -> str:
-    """The first user message, or else the first run of untrained segments, or else all the text.
+    """The first image, user message or run of untrained segments, or else all the text.
 
     Any change here would move rows that earlier builds held out into training.
     """
+    if images := conversation.images():
+        return f"image {images[0]['id']}"
     said = [m for m in conversation.messages if m.role not in INSTRUCTING]
     asked = next(([m] for m in said if m.role == "user"), None)
     runs = (list(run) for train, run in groupby(said, lambda m: m.train) if train is False)
@@ -89,14 +97,16 @@ class _Content:
     parts: list[int] = field(default_factory=list)
     exchanges: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
+    images: list[int] = field(default_factory=list)
 
     @classmethod
     def of(cls, chat: Conversation, columns: list[str]) -> Self:
         system = "".join(m.content for m in chat.messages if m.role in INSTRUCTING)
         content, exchanges = cls(xxh3_64_intdigest(_question(system))), [*_exchanges(chat, columns)]
-        telling = False
+        ids = [image["id"].encode() for image in chat.images()]
+        content.images, about, telling = list(map(xxh3_64_intdigest, ids)), b"".join(ids), False
         for question, answer in exchanges:
-            asked = _question(question)
+            asked = _question(question) + about
             own = xxh3_64_intdigest(asked)
             content.prompt = xxh3_64_intdigest(asked, content.prompt)
             if len(exchanges) > 1:

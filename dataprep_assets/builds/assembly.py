@@ -12,6 +12,7 @@ from dataprep_assets.builds.example_batch import TokenShard
 from dataprep_assets.builds.exports import check_exports, remove_unexportable, write_exports
 from dataprep_assets.builds.exports.staged_build import StagedBuild
 from dataprep_assets.builds.findings import write_findings
+from dataprep_assets.builds.images import require_room_for_images
 from dataprep_assets.builds.inputs import Inputs, file_hashes
 from dataprep_assets.builds.kinds import choose_kind
 from dataprep_assets.builds.kinds.base import BuildKind
@@ -51,7 +52,10 @@ def candidates(
     ]
     kind, contents = choose_kind(recipe, formats)
     shards = [runner.store.folder / g.tokens.name for g in inputs.groups() if g.tokens]
-    schema = kind.schema(recipe, contents, [TokenShard(path) for path in shards])
+    tokens = [TokenShard(path) for path in shards]
+    if any(shard.has_images for shard in tokens):
+        require_room_for_images(recipe)
+    schema = kind.schema(recipe, contents, tokens)
     check_exports(recipe.exports, kind, formats)
 
     pool = ExamplePool(recipe, inputs.groups(), runner)
@@ -82,14 +86,17 @@ def assemble(
 
     arguments = [recipe.source(group.source).template_arguments for group in groups]
     shards = tuple(store.folder / group.tokens.name for group in pool.groups if group.tokens)
-    plan = WritePlan(folder, kind, schema, shards, arguments)
+    stored = (prepared.conversations.images for prepared in inputs.sources)
+    pictures = tuple(shard for images in stored if images for shard in images.pictures)
+    plan = WritePlan(folder, kind, schema, shards, arguments, store, pictures)
     data = {name: write_split(plan, name, pool, rows, runner) for name, rows in splits.items()}
     describe_splits(folder, data)
     write_provenance(folder / PROVENANCE, recipe, pool, splits)
     write_cuts(folder / CUTS, pool, splits.values())
     vocabulary = Vocabulary(store, inputs.tokenizer)
     serving = plan_serving(inputs, pool, splits, tokenized=kind.tokenized)
-    tokenizer = write_tokenizer(folder / "tokenizer", recipe, inputs, vocabulary, serving)
+    images = "images" in schema.names
+    tokenizer = write_tokenizer(folder / "tokenizer", recipe, inputs, vocabulary, serving, images)
     lines = "".join(f"{prompt.model_dump_json()}\n" for prompt in serving.prompts)
     (folder / PROMPTS).write_bytes(lines.encode())
     remarks = write_exports(StagedBuild(recipe, plan, data, pool, splits, tokenizer.pad_id))

@@ -10,17 +10,21 @@ import numpy as np
 import pyarrow as pa
 
 from dataprep_assets.builds.example_batch import ExampleBatch, open_shards
+from dataprep_assets.builds.images import image_bytes
 from dataprep_assets.builds.kinds.base import BuildKind
 from dataprep_assets.cache.arrow import Ints, offsets_of, sums
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.saved_dataset import write_split_names, write_split_state
-from dataprep_assets.cache.store import ArrowFile
+from dataprep_assets.cache.store import ArrowFile, Shard, Store
 from dataprep_assets.execution.tasks import Runner
+from dataprep_assets.images.stored import Pictures, open_pictures
 from dataprep_assets.selection.arrangement import Arrangement
 from dataprep_assets.selection.example_pool import ExamplePool
 
 FILE_TOKENS = 8 << 20
 BATCH_TOKENS = 1 << 18
+_TOKEN_BYTES = 9
+"""An id, a label and a mask. Images count against those two budgets by their bytes."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,12 @@ class WritePlan:
     schema: pa.Schema
     shards: tuple[Path, ...]
     template_arguments: Sequence[Any]
+    store: Store
+    image_shards: tuple[Shard, ...]
+
+    def pictures(self) -> Pictures | None:
+        shards = self.image_shards
+        return open_pictures(self.store, shards, self.folder.name) if shards else None
 
 
 def _cuts(sizes: Ints, budget: int) -> list[int]:
@@ -43,7 +53,10 @@ def _cuts(sizes: Ints, budget: int) -> list[int]:
 def write_split(
     plan: WritePlan, name: str, pool: ExamplePool, arranged: Arrangement, runner: Runner
 ) -> list[ArrowFile]:
-    sizes = sums(pool.tokens[arranged.examples], arranged.rows)
+    weights = pool.tokens
+    if pictures := plan.pictures():
+        weights = weights + image_bytes(pool, pictures) // _TOKEN_BYTES
+    sizes = sums(weights[arranged.examples], arranged.rows)
     cuts = _cuts(sizes, FILE_TOKENS)
     (plan.folder / name).mkdir()
     calls = []
@@ -59,12 +72,14 @@ def write_split(
 def _write_file(
     plan: WritePlan, name: str, shard: Ints, index: Ints, rows: Ints, sizes: Ints
 ) -> ArrowFile:
-    shards = open_shards(plan.shards, plan.folder.name)
+    shards, pictures = open_shards(plan.shards, plan.folder.name), plan.pictures()
 
     def batch(start: int, end: int) -> pa.RecordBatch:
         own = slice(rows[start], rows[end])
         starts = rows[start : end + 1] - rows[start]
-        examples = ExampleBatch(shards, plan.template_arguments, shard[own], index[own], starts)
+        examples = ExampleBatch(
+            shards, plan.template_arguments, shard[own], index[own], starts, pictures
+        )
         return pa.record_batch(plan.kind.columns(examples, plan.schema), schema=plan.schema)
 
     batches = (batch(start, end) for start, end in pairwise(_cuts(sizes, BATCH_TOKENS)))

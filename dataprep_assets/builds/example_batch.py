@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.cache.arrow import Ints, offsets_of, ragged, read_arrow
+from dataprep_assets.images.stored import Pictures
 
 _LISTS = ("input_ids", "trained", "token_type_ids")
 
@@ -20,6 +21,10 @@ class TokenShard:
         self.table = read_arrow(path)
         # A memoryview is several times cheaper to index and to slice than a NumPy array.
         self.lists = {name: [part.data for part in ragged(self.table[name])] for name in _LISTS}
+
+    @property
+    def has_images(self) -> bool:
+        return bool(self.table["images"].null_count < len(self.table))
 
 
 @lru_cache(maxsize=1)
@@ -44,6 +49,7 @@ class ExampleBatch:
     """Each example's position in its shard."""
     rows: Ints
     """Where each row starts among the examples."""
+    pictures: Pictures | None = None
 
     def gather(self, column: str) -> tuple[Ints, Ints]:
         """The examples' lists end to end, read-only, and where each starts."""

@@ -147,6 +147,10 @@ class Manifest(_Versioned, frozen=True):
     verdicts: list[dict[str, Any]] = []
 
     @property
+    def has_images(self) -> bool:
+        return {"input_ids", "images"} <= self.columns.keys()
+
+    @property
     def formats(self) -> set[str]:
         return {name for source in self.sources.values() for name in source.formats}
 

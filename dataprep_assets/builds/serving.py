@@ -69,6 +69,7 @@ class _Chats:
     """Each set of variables that some row has, with `None` for what is no fixed switch."""
     trained_tokens: int
     sample: list[Chosen]
+    has_images: bool
 
 
 def plan_serving(
@@ -84,6 +85,8 @@ def plan_serving(
         way = source.layout or json.dumps([chats.plan.templates, source.template_arguments])
         alike[tokenized and (way, source.system_prompt or None)].append(chats)
     ways = sorted(alike.values(), key=lambda way: -sum(chats.trained_tokens for chats in way))
+    # Only a processor's default template is sure to be given the images.
+    ways.sort(key=lambda way: not any(chats.has_images for chats in way))
     names = ["default", *(f"source_{way[0].source.name}" for way in ways[1:])]
     calls = [
         (chats.source.name, _serve, (pool.store, inputs.tokenizer, chats, name, _defaults(way)))
@@ -185,12 +188,14 @@ def _chats(inputs: Inputs, pool: ExamplePool, splits: dict[str, Arrangement]) ->
                 arguments.update(pc.unique(table["arguments"].filter(is_written[span])).to_pylist())
                 kinds.append(kind)
         if kinds:
+            images = bool(prepared.conversations.images)
             yield _Chats(
                 source,
-                plan_for(pool.recipe, source, kinds[0], inputs.tokenizer),
+                plan_for(pool.recipe, source, kinds[0], inputs.tokenizer, images),
                 [json.loads(text) for text in sorted(text or "{}" for text in arguments)],
                 int(tokens[number]),
                 list(_sample(pool, written, sorts[written], TOKENS // len(inputs.sources))),
+                images,
             )
 
 

@@ -15,12 +15,19 @@ _CONFIG = "tokenizer_config.json"
 
 
 def write_tokenizer(
-    folder: Path, recipe: Recipe, inputs: Inputs, vocabulary: Vocabulary, serving: Serving
+    folder: Path,
+    recipe: Recipe,
+    inputs: Inputs,
+    vocabulary: Vocabulary,
+    serving: Serving,
+    images: bool,
 ) -> TokenizerFacts:
     facts, files = _facts(inputs, vocabulary, serving), vocabulary.files()
     files[_CONFIG] = portable_config(files[_CONFIG], files.pop(BACKEND_FILE))
     generation = {"eos_token_id": facts.stop_ids, "pad_token_id": facts.pad_id}
     files["generation_config.json"] = f"{json.dumps(generation)}\n".encode()
+    if images:
+        files |= {name: text.encode() for name, text in vocabulary.info.processor.items()}
     texts = serving.texts
     if not texts and recipe.chat_template:  # No row is a chat.
         texts = {"default": read_template(recipe.chat_template, recipe.folder)}

@@ -67,7 +67,7 @@ def _misaccounted(evidence: BuildEvidence) -> Iterator[Offender]:
 
 
 def split_leakage(evidence: BuildEvidence) -> Verdict:
-    """No training row has a held-out row's prompt, most of its answers, or its `split_by` value."""
+    """No training row has a held-out row's prompt, answers, image or `split_by` value."""
     if len(evidence.manifest.splits) == 1:
         return proof([], "there is only one split", "", "")
     pool = ExamplePool(evidence.recipe, evidence.groups, evidence.runner)

@@ -35,7 +35,7 @@ _EXPLAINED_BY: dict[str | None, str] = {
 """The check on tokens that answers for a reason. `rejected_rows` answers for the others."""
 
 
-def _tally(
+def tally_rows(
     evidence: ShardEvidence[ShardedRecord],
     chosen: Callable[[pa.Table], Flags],
     detail: Callable[[dict[str, Any]], str] = lambda row: f"{row['reason']}: {row['detail']}",
@@ -90,7 +90,7 @@ def _failed_if_source_is_empty(
     if verdict.count and cause != Reason.FILTERED:
         return _failing(verdict, f"{head}: {verdict.summary}", advice)
     listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
-    offenders = _tally(evidence, _rejected_for(Reason)).offenders[:OFFENDERS_SHOWN]
+    offenders = tally_rows(evidence, _rejected_for(Reason)).offenders[:OFFENDERS_SHOWN]
     return _failing(
         verdict.model_copy(update={"offenders": offenders}),
         f"{head}: {listed or 'its files hold no record'}",
@@ -131,7 +131,9 @@ def arrow_validity(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
 
 def rejected_rows(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
     """Rows that are malformed, or that the template or tokenizer cannot express."""
-    tally = _tally(evidence, _rejected_for(MALFORMED), in_logs=_rejected_for(MALFORMED - _NOT_TEXT))
+    tally = tally_rows(
+        evidence, _rejected_for(MALFORMED), in_logs=_rejected_for(MALFORMED - _NOT_TEXT)
+    )
     remedy = (
         "choose a `chat_template` that writes them"
         if isinstance(evidence.record, TokensRecord)
@@ -141,9 +143,9 @@ def rejected_rows(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
     verdict = tally.rate(evidence.source.checks.rejected_rows, "cannot be used", advice)
     if suspects := [file for file, share in verdict.per_file.items() if share == 1]:
         # A row can have one example rejected and another kept.
-        kept = _tally(evidence, _kept).counts
+        kept = tally_rows(evidence, _kept).counts
         if unusable := [file for file in suspects if not kept[file]]:
-            every = _tally(evidence, _rejected_for(MALFORMED)).offenders
+            every = tally_rows(evidence, _rejected_for(MALFORMED)).offenders
             own = [offender for offender in every if offender.file == unusable[0]]
             verdict = verdict.model_copy(update={"offenders": own})
             return _failing(verdict, f"{unusable[0]} has records but no valid one", advice)
@@ -152,12 +154,14 @@ def rejected_rows(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
 
 def unusable_exchanges(evidence: ShardEvidence[ConversationsRecord]) -> Verdict | None:
     """Logged exchanges that were cut off, filtered or failed, or that a chat cannot hold."""
-    tally = _tally(evidence, _rejected_for(UNUSABLE), in_logs=_rejected_for(UNUSABLE | _NOT_TEXT))
+    tally = tally_rows(
+        evidence, _rejected_for(UNUSABLE), in_logs=_rejected_for(UNUSABLE | _NOT_TEXT)
+    )
     if not (evidence.record.log_files or tally.counts.total()):
         return None
     if tally.counts.total():  # Lines that are no exchange would dilute the rate.
         others = _rejected_for((Reason.MERGED_INTO_REQUEST, Reason.NO_MODEL_CALL))
-        tally.totals -= _tally(evidence, others).counts
+        tally.totals -= tally_rows(evidence, others).counts
     advice = "They are left out. `rejected.jsonl` gives the reason for each."
     return tally.rate(evidence.source.checks.unusable_exchanges, "are unusable exchanges", advice)
 
@@ -165,7 +169,7 @@ def unusable_exchanges(evidence: ShardEvidence[ConversationsRecord]) -> Verdict 
 def truncation_rate(evidence: ShardEvidence[TokensRecord]) -> Verdict:
     """Rows over `max_length`, whatever then happens to them."""
     limit, source = evidence.recipe.max_length, evidence.source
-    tally = _tally(
+    tally = tally_rows(
         evidence, lambda t: to_numpy(t["length"]) > limit, lambda row: f"{row['length']:,} tokens"
     )
     tables = evidence.record.tables(evidence.store) if tally.counts.total() else ()
@@ -194,7 +198,9 @@ def truncation_advice(policies: Collection[str], tables: Iterable[pa.Table]) -> 
 
 def empty_labels(evidence: TokenEvidence) -> Verdict:
     """Rows with no trained token besides terminators. They are left out."""
-    tally = _tally(evidence, _rejected_for([Reason.EMPTY_LABELS]), lambda row: str(row["detail"]))
+    tally = tally_rows(
+        evidence, _rejected_for([Reason.EMPTY_LABELS]), lambda row: str(row["detail"])
+    )
     advice = (
         "They are left out. Fill in their answers, check `columns` and `train`, or raise "
         "`max_length` if the answers were cut away."
@@ -215,7 +221,7 @@ def text_integrity(evidence: ShardEvidence[TokensRecord]) -> Verdict:
         same = checksums(*ragged(table["input_ids"])) == to_numpy(table["checksum"])
         return np.asarray(_kept(table) & ~same)
 
-    tally = _tally(evidence, unproven, lambda row: "its ids do not spell its text")
+    tally = tally_rows(evidence, unproven, lambda row: "its ids do not spell its text")
     if count := tally.counts.total():
         summary = f"{count:,} rows have a broken character or lost text"
         advice = "Try `engines: reference`, and report this with one of the rows."

@@ -95,7 +95,7 @@ def _token_examples(
     batch: pa.RecordBatch, manifest: Manifest
 ) -> tuple[NDArray[np.void], list[tuple[int, str]]]:
     """Also returns what is wrong, and with which row of the batch."""
-    lists = {name: ragged(batch[name]) for name in batch.schema.names}
+    lists = {name: ragged(batch[name]) for name in batch.schema.names if name != "images"}
     ids, rows = lists["input_ids"]
     lengths, counts = lists.pop("seq_lengths", (np.diff(rows), np.arange(len(rows))))
     bounds = offsets_of(lengths)

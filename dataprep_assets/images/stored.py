@@ -1,9 +1,9 @@
 """The decoded images in the cache, by their ids."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dataprep_assets.cache.store import Shard, Store
 
@@ -22,14 +22,25 @@ PICTURES = pa.schema(
 class Pictures:
     """Of two files with the same pixels, the first one's bytes stand for both."""
 
-    def __init__(self, store: Store, shards: Sequence[Shard]) -> None:
-        self._places: dict[str, tuple[Shard, int]] = {}
+    def __init__(self, store: Store, shards: tuple[Shard, ...]) -> None:
+        self._places: dict[str, tuple[Shard, int, int]] = {}
         for shard in shards:
-            for index, id in enumerate(store.read(shard)["id"].to_pylist()):
-                self._places.setdefault(id, (shard, index))
+            table = store.read(shard)
+            sizes = pc.binary_length(table["data"]).to_pylist()
+            for index, id in enumerate(table["id"].to_pylist()):
+                self._places.setdefault(id, (shard, index, sizes[index]))
         self._data = lru_cache(maxsize=1024)(lambda shard: store.read_verified(shard)["data"])
 
     def __getitem__(self, id: str) -> pa.Buffer:
         """An image's file, mapped into memory."""
-        shard, index = self._places[id]
+        shard, index, _ = self._places[id]
         return self._data(shard)[index].as_buffer()
+
+    def size(self, id: str) -> int:
+        return self._places[id][2]
+
+
+@lru_cache(maxsize=1)
+def open_pictures(store: Store, shards: tuple[Shard, ...], build: str) -> Pictures:
+    """Kept while one build is written, so that each shard is indexed and verified once."""
+    return Pictures(store, shards)

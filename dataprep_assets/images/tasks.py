@@ -102,8 +102,10 @@ def with_images(
     return record.model_copy(update={"outputs": outputs, "images": images})
 
 
-def decoded_now(chat: Conversation, folder: Path | None) -> Conversation | Rejected:
+def decoded_now(chat: Conversation | Rejected, folder: Path | None) -> Conversation | Rejected:
     """One row as a shard would hold it, without the cache."""
+    if isinstance(chat, Rejected) or not chat.images():
+        return chat
 
     def decoded(image: ImageRef) -> ImageRef:
         try:

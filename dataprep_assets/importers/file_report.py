@@ -23,6 +23,8 @@ from dataprep_assets.conversations.tasks import reader_for
 from dataprep_assets.conversations.unread.findings import findings
 from dataprep_assets.conversations.unread.model import Unread
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.images.files import image_folder
+from dataprep_assets.images.tasks import decoded_now
 from dataprep_assets.reasons import MALFORMED, Reason, Rejected
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source
@@ -83,7 +85,8 @@ class Examiner:
         report.format, collector = name, collector_for(source, name)
         rows = islice(read_records(reader), SAMPLE_ROWS)
         converted = conversations_of(rows, source, folder, name, Counter(), collector)
-        results = [(row, result) for row, _, result in islice(converted, SAMPLE_ROWS)]
+        images = image_folder(source, folder, file)
+        results = [(row, decoded_now(r, images)) for row, _, r in islice(converted, SAMPLE_ROWS)]
         faults = [
             (row, r) for row, r in results if isinstance(r, Rejected) and r.reason in MALFORMED
         ]
@@ -146,7 +149,7 @@ class Examiner:
         chats: list[tuple[int, Conversation]],
         tokenizer: LoadedTokenizer,
     ) -> list[dict[str, Any]]:
-        plan = plan_for(self.recipe, source, kind, tokenizer)
+        plan = plan_for(self.recipe, source, kind, tokenizer, any(c.images() for _, c in chats))
         plan = plan.model_copy(update={"fast": False, "max_length": 2**31 - 1})
         table = labeller_for(self.store, plan, tokenizer).table(chats, Counter())
         return list(table.select(["row", "record", "reason", "detail", "length"]).to_pylist())
@@ -160,7 +163,12 @@ class Examiner:
         rows = chain(*(islice(read_records(r), _ROWS_MEASURED // len(chunks)) for r in readers))
         converted = conversations_of(rows, source, self.recipe.folder, name, Counter())
         chats = ((row, chat) for row, _, chat in converted if isinstance(chat, Conversation))
-        largest = nlargest(_LONGEST_TOKENIZED, chats, key=lambda pair: size_of(pair[1]))
+        largest = nlargest(
+            _LONGEST_TOKENIZED, chats, key=lambda pair: (len(pair[1].images()), size_of(pair[1]))
+        )
+        images = image_folder(source, self.recipe.folder, file)
+        decoded = ((row, decoded_now(chat, images)) for row, chat in largest)
+        largest = [(row, chat) for row, chat in decoded if isinstance(chat, Conversation)]
         examples = self._examples(source, FORMATS[name].kind, largest, tokenizer) if largest else []
         # A row that this template cannot write is estimated, since another will be chosen.
         estimates = {row: size_of(chat) // _BYTES_PER_TOKEN for row, chat in largest}

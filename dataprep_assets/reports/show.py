@@ -11,7 +11,7 @@ from pydantic import BaseModel, field_serializer
 
 from dataprep_assets.cache.store import Store
 from dataprep_assets.conversations.formats import FORMATS
-from dataprep_assets.conversations.model import Conversation
+from dataprep_assets.conversations.model import IMAGE_MARK, Conversation
 from dataprep_assets.conversations.turn_order import INSTRUCTING
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.pipeline.state import State
@@ -24,7 +24,7 @@ from dataprep_assets.reports.source_rows import SourceRow, files_of, rows_of, sl
 from dataprep_assets.reports.uncut_examples import cut_ranges, uncut_examples
 from dataprep_assets.screening.model import Screen
 from dataprep_assets.screening.sensitive_values import mask, mask_pieces
-from dataprep_assets.tokenization.decoding import Segment, segments
+from dataprep_assets.tokenization.decoding import Segment, segments, spellings_of
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS
 from dataprep_assets.tokenization.tasks import plan_for
 from dataprep_assets.tokenization.template.turn_delimiters import LOOKS_LIKE_MARKER
@@ -156,17 +156,18 @@ def _samples(
         fault = {"reason": chat.reason.value, "detail": chat.detail}
         yield where.model_copy(update=fault | {"part": found.record})
         return
-    plan = plan_for(recipe, found.source, FORMATS[found.format].kind, tokenizer)
+    kind = FORMATS[found.format].kind
+    plan = plan_for(recipe, found.source, kind, tokenizer, bool(chat.images()))
     vocabulary = Vocabulary(store, tokenizer)
     for side, example, whole, repairs in uncut_examples(store, plan, tokenizer, found.row, chat):
         own = ("part", "reason", "detail", "tokens", "trained_tokens")
         facts = {name: example[name] for name in own}
         if not example["reason"]:
-            text = vocabulary.spell(whole["input_ids"]).decode(errors="replace")
+            text = b"".join(spellings_of(whole, vocabulary)).decode(errors="replace")
             facts |= {
                 "side": side,
                 "segments": segments(example, vocabulary),
-                "cuts": _cuts(whole["input_ids"], example["input_ids"], vocabulary),
+                "cuts": _cuts(whole, example, vocabulary),
                 "inserted": [] if plan.kind in OWN_LAYOUTS else _inserted(text, chat, vocabulary),
                 "repairs": {str(name): count for name, count in (+repairs).items()},
             }
@@ -175,14 +176,16 @@ def _samples(
             return
 
 
-def _cuts(whole: list[int], kept: list[int], vocabulary: Vocabulary) -> list[Cut]:
-    def spelled(ids: list[int]) -> str:
-        return vocabulary.spell(ids).decode(errors="replace")
+def _cuts(whole: dict[str, Any], kept: dict[str, Any], vocabulary: Vocabulary) -> list[Cut]:
+    def text(example: dict[str, Any], start: int, end: int) -> str:
+        return b"".join(spellings_of(example, vocabulary)[start:end]).decode(errors="replace")
 
-    return [
-        Cut(at=len(spelled(kept[:at])), tokens=len(gone), text=spelled(gone))
-        for at, gone in cut_ranges(whole, kept)
-    ]
+    cuts, lost = [], 0
+    for at, gone in cut_ranges(whole["input_ids"], kept["input_ids"]):
+        said = text(whole, at + lost, at + lost + len(gone))
+        cuts.append(Cut(at=len(text(kept, 0, at)), tokens=len(gone), text=said))
+        lost += len(gone)
+    return cuts
 
 
 def _inserted(text: str, conversation: Conversation, vocabulary: Vocabulary) -> list[str]:
@@ -192,6 +195,8 @@ def _inserted(text: str, conversation: Conversation, vocabulary: Vocabulary) -> 
     # A short question may also occur in the inserted text, but there it fills no line of its own.
     alone = re.search(rf"(?<![\w ]) ?{re.escape(question)}(?! ?\w)", text)
     before = text[: alone.start() if alone else max(text.find(question), 0)]
+    if conversation.images():  # The question is in pieces, or follows an image.
+        before = text[: text.find("[image ")].partition(question.split(IMAGE_MARK)[0] or "\0")[0]
     for message in said:
         if message.role in INSTRUCTING:
             before = before.replace(message.content.strip(), "\0")

@@ -82,8 +82,7 @@ def rows_of(
     for row, own in groupby(converted, itemgetter(0)):
         results = [redact(result, source) for _, _, result in own if only in (None, row)]
         for record, result in enumerate(results):
-            if isinstance(result, Conversation) and result.images():
-                result = decoded_now(result, image_folder(source, recipe.folder, file))
+            result = decoded_now(result, image_folder(source, recipe.folder, file))
             if isinstance(result, Conversation):
                 result.record, result.records = record, len(results)
             yield SourceRow(source, file.label, row, record, name or "messages", result)

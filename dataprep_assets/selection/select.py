@@ -145,7 +145,7 @@ def require_rows(recipe: Recipe, splits: dict[str, Arrangement], pool: ExamplePo
         remedy = f"Raise `{empty[0]}`" if empty[0] in drawn else f"Lower `{drawn[0]}`"
         advice = (
             f"{remedy}, or give a source `split: {empty[0]}`. Rows with the same first user "
-            "message or `split_by` value stay on one side."
+            "message, image or `split_by` value stay on one side."
         )
     elif left and empty[0] == "train" and not removed.total():
         advice = (

@@ -113,7 +113,7 @@ def keep_apart(recipe: Recipe, pool: ExamplePool, assigned: Ints, drawn: Ints) -
     # A row of the user's own test file may be asked later, even if this build left it out.
     held_out = _kept_first(pool, (splits > TRAIN) & pool.kept | (assigned > TRAIN))
     others = twins(pool, held_out, (splits == TRAIN) & pool.kept)
-    remove(others, "has the prompt or the answers of {related}, which is in {note}")
+    remove(others, "has the prompt, the answers or an image of {related}, which is in {note}")
     return splits
 
 

@@ -23,7 +23,8 @@ _HOLDERS = 16
 def twins(pool: ExamplePool, held_out: Ints, training: Flags) -> Ints:
     """For each training example, one of the `held_out` examples that it gives away, or -1.
 
-    It does so if it asks that one's whole prompt, or if the same answers to the same questions are
+    It does so if it shows one of that one's images, if it asks its whole prompt, or
+    if the same answers to the same questions are
     over half of the trained text of either. What is common is counted over all rows that were
     read, so the result does not depend on what else has been removed.
     """
@@ -33,8 +34,10 @@ def twins(pool: ExamplePool, held_out: Ints, training: Flags) -> Ints:
     first = np.sort(np.unique(lines[held_out], return_index=True)[1])
     holders, trained = lines[held_out[first]], np.zeros(len(table), bool)
     trained[lines[training]] = True
-    by_prompt = _by_prompt(table, holders)
-    found = np.where(by_prompt >= 0, by_prompt, _by_exchanges(table, holders, trained))[lines]
+    found = _by_exchanges(table, holders, trained)
+    for surer in (_by_prompt(table, holders), _by_image(table, holders)):
+        found = np.where(surer >= 0, surer, found)
+    found = found[lines]
     return np.where(training, np.append(held_out[first], -1)[found], -1)
 
 
@@ -47,6 +50,15 @@ def _entries(table: pa.Table, column: str) -> tuple[NDArray[Any], Ints]:
     """The values in a column of lists, and the line of each."""
     lines = to_numpy(pc.list_parent_indices(table[column]))
     return to_numpy(pc.list_flatten(table[column])), lines.astype(np.int32)
+
+
+def _by_image(table: pa.Table, holders: Ints) -> Ints:
+    """For each line, the place among the holders of one that shows one of its images."""
+    images, lines = _entries(table, "images")
+    held, places = _entries(table.select(["images"]).take(holders), "images")
+    first, found = first_with(images, held), np.full(len(table), -1)
+    found[lines[first >= 0]] = places[first[first >= 0]]
+    return found
 
 
 def _by_prompt(table: pa.Table, holders: Ints) -> Ints:

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
 
-from dataprep_assets.conversations.model import Conversation, Message
+from dataprep_assets.conversations.model import Conversation, ImageRef, Message
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.shared import Labelling, Train
 
 Range = tuple[int, int]
 
 # The kinds of span. A turn's BODY and its terminator (STOP) are trained. A prompt's FIELD and an
-# ANSWER are what `share_fields` may truncate. A TYPE sets the token type from there on.
-BODY, STOP, FIELD, ANSWER, TYPE = range(5)
+# ANSWER are what `share_fields` may truncate. A TYPE sets the token type from there on. An
+# IMAGE is all that a processor writes for one.
+BODY, STOP, FIELD, ANSWER, TYPE, IMAGE = range(6)
 
 
 class Ending(IntEnum):
@@ -50,6 +51,8 @@ class Example:
     """The ids of chunks that are given rather than encoded, by the chunk's index."""
     least_tokens: int = 0
     """If it was too long to lay out: how many tokens at least precede what it trains."""
+    images: Sequence[ImageRef] = ()
+    """One for each `IMAGE` span."""
 
 
 @dataclass(slots=True)
@@ -124,11 +127,11 @@ def trained_spans(
             (start, end), origin = found.content, found.content[0] - found.trimmed
             holes = [(max(origin + a, start), min(origin + b, end)) for a, b in message.untrained]
             masked += [(left, right) for left, right in holes if left < right]
-    spans = [(*body, BODY) for body in _subtract(bodies, masked)] + [(*s, STOP) for s in stops]
+    spans = [(*body, BODY) for body in subtract(bodies, masked)] + [(*s, STOP) for s in stops]
     return [number for span in sorted(spans) for number in span], ending
 
 
-def _subtract(ranges: list[Range], holes: list[Range]) -> list[Range]:
+def subtract(ranges: list[Range], holes: list[Range]) -> list[Range]:
     """[(0, 9)] less the hole (2, 4) is [(0, 2), (4, 9)]."""
     holes, rest, next_hole = sorted(holes), [], 0
     for start, end in sorted(ranges):

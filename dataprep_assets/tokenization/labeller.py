@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 from dataprep_assets.conversations.model import Conversation, Kind
 from dataprep_assets.conversations.turn_order import with_system
 from dataprep_assets.errors import RecipeError
+from dataprep_assets.images.processor import Processor
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.recipe.time_limit import Overdue
@@ -17,6 +19,7 @@ from dataprep_assets.tokenization import preference
 from dataprep_assets.tokenization.already_templated import TemplatedText
 from dataprep_assets.tokenization.encoding import Encoder
 from dataprep_assets.tokenization.examples import Example, Layout
+from dataprep_assets.tokenization.images import processor_for, with_replacements
 from dataprep_assets.tokenization.overlength import OverlengthPolicy
 from dataprep_assets.tokenization.piecewise_layout import OWN_LAYOUTS, PiecewiseLayout
 from dataprep_assets.tokenization.template.layout import TemplateLayout
@@ -212,9 +215,7 @@ class Labeller:
         There is one for each thinking mode that its answers need.
         """
         if conversation.images():
-            raise RecipeError(
-                "Rows have images. Leave them out with `filters: {images: {max: 0}}`."
-            )
+            self._processor  # noqa: B018 (it raises for a model or a build that cannot hold them)
         conversation = with_system(conversation, self._system_prompt)
         conversation = self._templated.checked(conversation, repairs)
         if conversation.template_arguments:
@@ -238,7 +239,14 @@ class Labeller:
         layout = self.layout_for(conversation)
         if self._preference and isinstance(layout, TemplateLayout):
             return preference.sides(conversation, layout, repairs)
-        return layout.examples(conversation, repairs)
+        examples = layout.examples(conversation, repairs)
+        if conversation.images():
+            return [with_replacements(example, self._processor) for example in examples]
+        return examples
+
+    @cached_property
+    def _processor(self) -> Processor:
+        return processor_for(self._plan.kind, self.layouts[0], self.encoder)
 
     def _encode(self, examples: Sequence[Example]) -> TokenBatch:
         return encode_examples(examples, self.encoder, self._token_types)

@@ -14,7 +14,7 @@ from dataprep_assets.recipe.shared import Labelling
 from dataprep_assets.tokenization.checksums import UNPROVEN, checksum
 from dataprep_assets.tokenization.examples import Range
 from dataprep_assets.tokenization.token_batch import Tokens
-from dataprep_assets.tokenization.truncation import TRUNCATIONS, keep_start, windows
+from dataprep_assets.tokenization.truncation import TRUNCATIONS, around_images, keep_start, windows
 from dataprep_assets.tokenization.vocabulary import Vocabulary
 
 
@@ -45,6 +45,7 @@ class OverlengthPolicy:
             kept = self._without_old_turns(conversation, len(tokens))
         elif len(tokens) > self.limit:
             ranges = TRUNCATIONS[self.settings.truncate](tokens, self.limit, self.vocabulary)
+            ranges = around_images(tokens, ranges)
             kept = self._kept(tokens, ranges, self._intact(tokens, ranges, text))
         self._require_labels(kept, len(tokens))
         return kept

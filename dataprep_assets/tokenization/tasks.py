@@ -52,19 +52,26 @@ def token_settings(recipe: Recipe, source: Source) -> object:
     return settings_of(source, Labelling), template, shared
 
 
-def templates_for(recipe: Recipe, source: Source, tokenizer: LoadedTokenizer) -> dict[str, str]:
-    choice = source.chat_template
-    return {"default": read_template(choice, recipe.folder)} if choice else tokenizer.info.templates
+def templates_for(
+    recipe: Recipe, source: Source, tokenizer: LoadedTokenizer, images: bool = False
+) -> dict[str, str]:
+    """A source with `images` is rendered as the model's processor would render it."""
+    if choice := source.chat_template:
+        return {"default": read_template(choice, recipe.folder)}
+    own = images and tokenizer.info.image_template
+    return {"default": own} if own else tokenizer.info.templates
 
 
-def plan_for(recipe: Recipe, source: Source, kind: Kind, tokenizer: LoadedTokenizer) -> Plan:
+def plan_for(
+    recipe: Recipe, source: Source, kind: Kind, tokenizer: LoadedTokenizer, images: bool = False
+) -> Plan:
     return Plan(
         settings=Labelling.model_construct(
             **{k: getattr(source, k) for k in Labelling.model_fields}
         ),
         kind=Kind.PAIR if source.makes_pairs else kind,
         max_length=recipe.max_length,
-        templates=templates_for(recipe, source, tokenizer),
+        templates=templates_for(recipe, source, tokenizer, images),
         fast=recipe.engines == "auto",
     )
 
@@ -78,7 +85,8 @@ def build_tokens(
 ) -> TokensRecord:
     shards = conversations.shards()
     kinds = [FORMATS[conversations.format_of(origins)].kind for origins, _ in shards]
-    plans = {kind: plan_for(recipe, source, kind, tokenizer) for kind in set(kinds)}
+    images = bool(conversations.images)
+    plans = {kind: plan_for(recipe, source, kind, tokenizer, images) for kind in set(kinds)}
 
     def run() -> list[_Tokenized]:
         tasks = [

@@ -3,16 +3,17 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, sums
+from dataprep_assets.conversations.model import ImageRef
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.tokenization.checksums import UNPROVEN
 from dataprep_assets.tokenization.encoding import Encoder, byte_positions
-from dataprep_assets.tokenization.examples import BODY, STOP, TYPE, Example
+from dataprep_assets.tokenization.examples import BODY, IMAGE, STOP, TYPE, Example
 
 
 @dataclass
@@ -24,9 +25,17 @@ class Tokens:
     types: Ints | None = None
     checksum: int = UNPROVEN
     """Of the ids as they were when they were seen to spell their text."""
+    images: Sequence[ImageRef] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def placed_images(self) -> list[tuple[ImageRef, int, int]]:
+        """Each with its first token, and the one after its last."""
+        places = self.spans[self.spans[:, 2] == IMAGE, :2].tolist() if self.images else ()
+        return [
+            (image, start, end) for image, (start, end) in zip(self.images, places, strict=True)
+        ]
 
     def has_labels(self) -> bool:
         """Whether a token is trained that is no terminator, and not the never-predicted first."""
@@ -38,7 +47,9 @@ class Tokens:
         spans[:, :2] = sum(np.clip(self.spans[:, :2], a, b) - a for a, b in ranges)
         index = np.concatenate([np.arange(start, end) for start, end in ranges])
         types = None if self.types is None else self.types[index]
-        return Tokens(self.ids[index], spans[spans[:, 0] < spans[:, 1]], types)
+        left = spans[:, 0] < spans[:, 1]
+        images = list(compress(self.images, left[spans[:, 2] == IMAGE]))
+        return Tokens(self.ids[index], spans[left], types, images=images)
 
 
 @dataclass
@@ -59,6 +70,8 @@ class TokenBatch:
     rejections: dict[int, Rejected] = field(default_factory=dict)
     boundary_tokens: int = 0
     """How many trained spans start inside a token."""
+    images: dict[int, Sequence[ImageRef]] = field(default_factory=dict)
+    """Of the examples that have some."""
 
     @classmethod
     def of(cls, rows: Sequence[Tokens]) -> "TokenBatch":
@@ -70,13 +83,15 @@ class TokenBatch:
             offsets_of([len(row.spans) for row in rows]),
             np.array([row.checksum for row in rows], np.uint64),
             np.concatenate(types) if types else None,
+            images={index: row.images for index, row in enumerate(rows) if row.images},
         )
 
     def __getitem__(self, index: int) -> Tokens:
         tokens = slice(self.offsets[index], self.offsets[index + 1])
         spans = self.spans[self.span_offsets[index] : self.span_offsets[index + 1]]
         types = None if self.types is None else self.types[tokens]
-        return Tokens(self.ids[tokens], spans, types, int(self.checksums[index]))
+        images = self.images.get(index, ())
+        return Tokens(self.ids[tokens], spans, types, int(self.checksums[index]), images)
 
     def trained(self) -> tuple[Ints, Ints]:
         """The trained spans, with no token in two of them, and where each example's start."""
@@ -148,6 +163,8 @@ def encode_examples(
         bisect_right(first_chunk, chunk) - 1: f for chunk, f in encoded.rejections.items()
     }
     batch.boundary_tokens = int(np.count_nonzero(inside[:, 0] & (spans[:, 2] == BODY)))
+    if (spans[:, 2] == IMAGE).any():
+        batch.images = {index: one.images for index, one in enumerate(examples) if one.images}
     if token_types:
         setters = encoder.vocabulary.info.recipe_ids if token_types == "fine" else []
         batch.types = np.concatenate([_types(batch[i], setters) for i in range(len(examples))])

@@ -13,6 +13,7 @@ from dataprep_assets.reasons import Rejected
 from dataprep_assets.tokenization.examples import Ending
 from dataprep_assets.tokenization.token_batch import TokenBatch, Tokens
 
+_PLACED = {"id": pa.string(), **dict.fromkeys(("width", "height", "start", "end"), pa.int32())}
 SCHEMA = pa.schema(
     {
         "row": pa.int64(),
@@ -21,6 +22,7 @@ SCHEMA = pa.schema(
         "input_ids": pa.list_(pa.int32()),
         "trained": pa.list_(pa.int32()),  # The start and end of each trained span, flat.
         "token_type_ids": pa.list_(pa.int32()),
+        "images": pa.list_(pa.struct(_PLACED)),  # Each with the tokens that stand for it.
         "length": pa.int32(),  # Before truncation.
         "tokens": pa.int32(),
         "trained_tokens": pa.int32(),
@@ -64,6 +66,11 @@ def batch_table(batch: TokenBatch, **columns: Any) -> pa.Table:
     if batch.types is not None:
         columns["token_type_ids"] = list_array(batch.types, batch.offsets)
     size = len(batch.offsets) - 1
+    if batch.images:
+        columns["images"] = [
+            [{**image, "start": start, "end": end} for image, start, end in own] or None
+            for own in (batch[index].placed_images() for index in range(size))
+        ]
     arrays = [
         pa.array(columns[f.name], f.type) if f.name in columns else pa.nulls(size, f.type)
         for f in SCHEMA

@@ -14,6 +14,7 @@ from dataprep_assets.cache.files import hash_file
 from dataprep_assets.cache.store import Store
 from dataprep_assets.errors import DataprepError, RecipeError
 from dataprep_assets.execution.tasks import Task
+from dataprep_assets.images.processor import SETTINGS_FILES
 from dataprep_assets.recipe.base import user_path
 from dataprep_assets.recipe.secrets import first_line
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
@@ -78,8 +79,10 @@ def _load(
     marked = tokenizer("a", return_special_tokens_mask=True)
     added = {token.content: index for index, token in tokenizer.added_tokens_decoder.items()}
     inside = _inside(settings, location)
-    if not tokenizer.chat_template:  # An older multimodal model keeps it with its processor.
-        tokenizer.chat_template = read_config(inside / "chat_template.json").get("chat_template")
+    image_template = read_config(inside / "chat_template.json").get("chat_template")
+    # An older multimodal model may have no other.
+    tokenizer.chat_template = tokenizer.chat_template or image_template
+    processor = (inside / name for name in SETTINGS_FILES)
     templates = tokenizer.chat_template or {}
     model = read_config(inside / "config.json")
     text_model = model.get("text_config") or model
@@ -106,6 +109,8 @@ def _load(
         start_ids=marked["input_ids"][: marked["special_tokens_mask"].index(0)],
         generation_stop_ids=generation_stop_ids(inside),
         templates={"default": templates} if isinstance(templates, str) else templates,
+        processor={p.name: p.read_text("utf-8", "replace") for p in processor if p.is_file()},
+        image_template=image_template,
     )
     with tempfile.TemporaryDirectory() as saved:
         tokenizer.save_pretrained(saved)

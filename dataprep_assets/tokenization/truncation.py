@@ -70,6 +70,25 @@ def share_fields(tokens: Tokens, limit: int, vocabulary: Vocabulary) -> list[Ran
     return [(start, end) for start, end in edges.reshape(-1, 2).tolist()] or [(0, 0)]
 
 
+def around_images(tokens: Tokens, ranges: list[Range]) -> list[Range]:
+    """An image is kept whole, with the marker that may open it, or nothing that follows it is."""
+    first, last = ranges[-1]
+    for _, start, end in tokens.placed_images():
+        if (
+            any((left < start or not left) and end <= right for left, right in ranges)
+            or last < start
+        ):
+            continue
+        if last >= end or first >= max(start, 1):
+            detail = "cutting it would lose an image that its answer may need"
+            raise Rejected(Reason.OVERLENGTH, detail)
+        answered = (
+            b for _, b, kind in tokens.spans.tolist() if kind <= STOP and first < b <= start
+        )
+        return [*ranges[:-1], (first, max(answered, default=start))]
+    return ranges
+
+
 TRUNCATIONS: dict[str, Truncation] = {
     "keep_start": keep_start,
     "keep_end": keep_end,

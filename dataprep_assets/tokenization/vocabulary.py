@@ -41,6 +41,10 @@ class TokenizerInfo(BaseModel, frozen=True):
     """What the tokenizer itself puts before a text."""
     generation_stop_ids: list[int]
     templates: dict[str, str]
+    processor: dict[str, str]
+    """The files with the settings of a model's processor, if it has one."""
+    image_template: str | None
+    """The processor's chat template, if it is saved apart from the tokenizer's."""
 
 
 class LoadedTokenizer(Receipt, frozen=True):

@@ -32,3 +32,17 @@ def encoded(data):
 def showing(images, *texts):
     """A row as LLaMA-Factory spells it."""
     return chat(*texts or ("<image>" * len(images) + "What is it?", "Noise.")) | {"images": images}
+
+
+def picture(seed=0, size=(48, 32)):
+    """A part that transformers reads as we do."""
+    return {"type": "image", "url": f"data:image/png;base64,{encoded(saved(noise(seed, size)))}"}
+
+
+def turns(*contents):
+    """Messages that alternate, each given as a text, or as a list of texts and pictures."""
+    lists = ([content] if isinstance(content, str) else content for content in contents)
+    parts = (
+        [p if isinstance(p, dict) else {"type": "text", "text": p} for p in ps] for ps in lists
+    )
+    return chat(*parts)["messages"]

@@ -37,7 +37,7 @@ def test_the_graph_loads_without_data_or_tokenizer(project):
         "test/exam_evaluation": ([], "readable"),
         "test/data_conversations": (
             ["data_source"],
-            "arrow_validity length_bias rejected_rows unread_data unusable_exchanges",
+            "arrow_validity length_bias rejected_rows tiny_images unread_data unusable_exchanges",
         ),
         "test/data_tokens": (
             ["data_conversations"],

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from dataprep_assets.cache.store import Store
 from dataprep_assets.conversations.conversion import conversations_of
 from dataprep_assets.conversations.model import Kind, from_table, to_table
+from dataprep_assets.images.tasks import decoded_now
 from dataprep_assets.recipe.loading import parse_recipe
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
 from dataprep_assets.tokenization.tasks import labeller_for, plan_for
@@ -88,7 +89,8 @@ def label(*rows, **settings):
     records = [{"messages": row} if isinstance(row, list) else row for row in rows]
     numbered = enumerate(json.loads(json.dumps(records)), 1)
     converted = list(conversations_of(numbered, source, _FOLDER, "messages", Counter()))
-    stored = to_table([row for row, _, _ in converted], [found for _, _, found in converted])
+    chats = [decoded_now(found, None) for _, _, found in converted]
+    stored = to_table([row for row, _, _ in converted], chats)
     assert stored["reason"].null_count == len(rows), stored["detail"].to_pylist()
     setup = _set_up(tokenizer)
     labeller = labeller_for(_STORE, plan_for(recipe, source, Kind.CHAT, setup), setup)

@@ -172,12 +172,13 @@ def _files(manifest: Manifest) -> Iterator[str]:
     }
     listed = {file.name for file in manifest.files}
     splits = "The rows, as Arrow streams. `pyarrow.ipc.open_file` does not open those."
+    saved = "processor and its tokenizer" if manifest.has_images else "tokenizer"
     yield "## Files"
     yield table(
         ("Path", "Holds"),
         [
             (", ".join(code(f"{name}/") for name in manifest.splits), splits),
-            ("`tokenizer/`", "The tokenizer as used, with added tokens, templates and stop ids."),
+            ("`tokenizer/`", f"The {saved} as used, with added tokens, templates and stop ids."),
             (code(PROVENANCE), "Each example's source, file and row."),
             *((code(name), holds) for name, holds in optional.items() if name in listed),
             (code(MANIFEST), "The recipe, versions, checksums, counts and verdicts."),

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from dataprep_assets.builds.card.image_lines import image_sections
 from dataprep_assets.builds.card.markdown import block, yaml_text
 from dataprep_assets.builds.card.trainer_lines import model_name, training_call
 from dataprep_assets.builds.example_batch import ExampleBatch, TokenShard
+from dataprep_assets.builds.images import images_column, with_images_column
 from dataprep_assets.builds.kinds.tokenized import (
     INT_LIST,
     TOKEN_COLUMNS,
@@ -31,14 +33,16 @@ class Sft(TokenizedKind):
 
     def schema(self, recipe: Recipe, contents: str, shards: Sequence[TokenShard]) -> pa.Schema:
         types = {"token_type_ids": INT_LIST} if contents == TOKEN_TYPES else {}
-        return pa.schema(TOKEN_COLUMNS | {"attention_mask": pa.list_(pa.int8())} | types)
+        schema = pa.schema(TOKEN_COLUMNS | {"attention_mask": pa.list_(pa.int8())} | types)
+        return with_images_column(schema) if any(shard.has_images for shard in shards) else schema
 
     def columns(self, batch: ExampleBatch, schema: pa.Schema) -> dict[str, pa.Array]:
         ids, labels, offsets = ids_and_labels(batch)
         columns = {"input_ids": ids, "labels": labels, "attention_mask": np.ones(len(ids), np.int8)}
         if "token_type_ids" in schema.names:
             columns["token_type_ids"] = batch.gather("token_type_ids")[0]
-        return {name: list_array(values, offsets) for name, values in columns.items()}
+        lists = {name: list_array(values, offsets) for name, values in columns.items()}
+        return lists | ({"images": images_column(batch)} if "images" in schema.names else {})
 
     def fits(self, manifest: Manifest) -> bool:
         return "prompt" not in manifest.columns and "seq_lengths" not in manifest.columns
@@ -47,6 +51,9 @@ class Sft(TokenizedKind):
         return "Tokenized examples, unpadded, with labels"
 
     def trainer_sections(self, manifest: Manifest, build: Path) -> Iterator[str]:
+        if manifest.has_images:
+            yield from image_sections(manifest)
+            return
         yield from _trainer(manifest)
         if "token_type_ids" not in manifest.columns:  # The others would drop that column.
             yield from _trl(manifest)

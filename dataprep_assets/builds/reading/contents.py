@@ -127,6 +127,12 @@ class Contents:
             edges = pairwise(tokens.examples.tolist())
             return hashed(ids[a:b].tobytes() + trained[a:b].tobytes() for a, b in edges)
 
+        def of_images(batch: pa.RecordBatch) -> Hashes:
+            files = (b"".join(own.values.field("bytes").to_pylist()) for own in batch["images"])
+            return hashed(files) ^ hashed([b""])  # A row without any is as in a build of text.
+
+        if self._manifest.has_images:
+            return np.asarray(self.measured_tokens(of_tokens) ^ self.measured(of_images), np.uint64)
         if self.tokenized:
             return self.measured_tokens(of_tokens)
         return self.measured(lambda batch: hashed(repr(r).encode() for r in batch.to_pylist()))
@@ -157,8 +163,11 @@ class Contents:
                 field.name: _parsed(row[field.name][0].as_py(), field.type) for field in row.schema
             }
         own = slice(entry["offset"], entry["offset"] + entry["length"])
-        names = [name for name in row.column_names if name != "seq_lengths"]
-        return {name: row[name][0].values[own].to_numpy().copy() for name in names}
+        names = [name for name in row.column_names if name not in ("seq_lengths", "images")]
+        example = {name: row[name][0].values[own].to_numpy().copy() for name in names}
+        if self._manifest.has_images:
+            example["images"] = [image["bytes"] for image in row["images"][0].as_py()]
+        return example
 
 
 def _parsed(value: Any, kind: pa.DataType) -> Any:

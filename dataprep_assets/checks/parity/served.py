@@ -71,8 +71,13 @@ def compare(build: BuildFiles, target: Target) -> Parity:
             for saved in manifest.templates[1:]
         ]
         prompts = [prompt for prompt in prompts if prompt.template == "default"]
+        if shown := sum(prompt.has_images for prompt in prompts):
+            remarks.append(f"Not asked: {shown:,} prompts with images.")
+            prompts = [prompt for prompt in prompts if not prompt.has_images]
     if not prompts:
-        raise RecipeError(f"Build {manifest.id} has no whole prompt to compare.")
+        raise RecipeError(
+            f"Build {manifest.id} has no whole prompt to compare. {' '.join(remarks)}".strip()
+        )
     comparison = _Comparison(build, _own_tokenizer(build), target)
     with enforced(DEFAULT_SECONDS, target.label):
         differences = comparison.differences(prompts)

@@ -11,6 +11,7 @@ from dataprep_assets.cache.store import Receipt, Store
 from dataprep_assets.checks.accounting import OUR_FAULT
 from dataprep_assets.checks.evidence import BuildEvidence
 from dataprep_assets.checks.parity.tokenizer_folder import BuildTokenizer, load_saved
+from dataprep_assets.checks.second_opinion.images import image_fault
 from dataprep_assets.checks.second_opinion.reference import TemplateReference
 from dataprep_assets.checks.second_opinion.sample import Sampled, sample
 from dataprep_assets.checks.second_opinion.trained_text import (
@@ -68,13 +69,14 @@ def second_opinion(evidence: BuildEvidence) -> Verdict:
     tasks = []
     for prepared in evidence.sources():
         source, sampled = prepared.source, examples[prepared.source.name]
+        images = bool(prepared.conversations.images)
         assert prepared.tokens
         case = _Case(
             source,
             kind_of(manifest).tokenized,
             BuildTokenizer.of(evidence.folder, manifest),
             added,
-            templates_for(evidence.recipe, source, evidence.tokenizer()),
+            templates_for(evidence.recipe, source, evidence.tokenizer(), images),
             list(prepared.tokens.stop_words),
             manifest.max_length,
             sampled,
@@ -104,7 +106,8 @@ def _given(
     given, tokenizer = [], evidence.tokenizer()
     for example in examples:
         kind = FORMATS[prepared.conversations.formats[example.file]].kind
-        plan = plan_for(evidence.recipe, prepared.source, kind, tokenizer)
+        images = bool(prepared.conversations.images)
+        plan = plan_for(evidence.recipe, prepared.source, kind, tokenizer, images)
         labeller = labeller_for(evidence.runner.store, plan, tokenizer)
         given.append(labeller.prepared(example.conversation, Counter()))
     return given
@@ -156,5 +159,8 @@ def _fault(
         return misplaced_text(tokenizer, turns_of(chat, source), published)
     if source.layout:
         return layout_fault(tokenizer, source.layout, turns_of(chat, source), published)
-    reference = references.get(bool(chat.tools))
-    return reference.fault(given, published) if reference else "it has no chat template"
+    if not (reference := references.get(bool(chat.tools))):
+        return "it has no chat template"
+    if chat.images():
+        return image_fault(reference, case.tokenizer, given, example, published)
+    return reference.fault(given, published)

@@ -5,7 +5,7 @@ judged by what they decode to, and by where the generation prompt's own tokens e
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os.path import commonprefix
@@ -40,6 +40,8 @@ class TemplateReference:
     template: str
     stop_words: Sequence[str]
     tools: bool
+    expand: Callable[[str], str] = str
+    """Gives a rendered text with the tokens of its images."""
 
     def fault(self, given: list[Conversation], example: Published) -> str | None:
         """What is wrong with an example of a row, which is given once for each thinking mode."""
@@ -54,7 +56,7 @@ class TemplateReference:
             for turns in self._candidates(conversation, part):
                 try:
                     faults.append(self._fault(conversation, turns, example))
-                except _Refused as refused:
+                except Refused as refused:
                     faults.append(f"transformers cannot render it: {refused}")
                 if not faults[-1]:
                     return None
@@ -147,6 +149,7 @@ class TemplateReference:
         alone = train.terminators != "all"
         # Of another role only the content and the terminator are trained, which need not touch.
         most = sum(1 if message.role == "assistant" else 2 for message, on in turns if on)
+        most += sum(len(message.images or ()) for message, on in turns if on)
         if alone and len(example.runs()) > most:
             return "it trains text outside its trained turns"
         answers = [n for n, (m, on) in enumerate(turns) if n and on and m.role == "assistant"]
@@ -178,7 +181,7 @@ class TemplateReference:
         """The first and last token at which an answer may start, where its prompt tells."""
         try:
             prompt, bare = self._render(row, turns[:n], True), self._render(row, turns[:n])
-        except _Refused:
+        except Refused:
             return None
         said = inline_reasoning(turns[n].message)
         # A prompt may end as the answer starts, with `<think>`. Then either can have written that.
@@ -221,14 +224,14 @@ class TemplateReference:
 
     def _render(self, row: Conversation, turns: list[MarkedMessage], prompt: bool = False) -> str:
         messages, tools = self._data(row, turns)
-        return self._apply(row, messages, tools, prompt)
+        return self.expand(self._apply(row, messages, tools, prompt))
 
     def _apply(self, row: Conversation, messages: Any, tools: Any, prompt: bool = False) -> str:
         more = (row.template_arguments or {}) | {"tools": tools, "add_generation_prompt": prompt}
         try:
             return self._transformers(self._setup[1], messages, **more)
         except Exception as error:  # A template can raise anything.
-            raise _Refused(excerpt(error, 200)) from None
+            raise Refused(excerpt(error, 200)) from None
 
     def _transformers(self, variables: dict[str, Any], messages: Any, **more: Any) -> str:
         template = with_date(self.template, self.settings.template_date)
@@ -250,5 +253,5 @@ class TemplateReference:
         return Dialect(), {}
 
 
-class _Refused(Exception):
+class Refused(Exception):
     """The template raised an error."""

@@ -20,6 +20,8 @@ EXAMPLES = 32
 """The size of the sample. Each source has an even share of it, and at least four."""
 TOKENS = 50_000
 """Once the sample has this many, a source gives no further example after its first."""
+IMAGES = 4
+"""Once a source has given this many, it gives only text: a processor is slow."""
 _SHARDS = 4
 
 
@@ -55,7 +57,7 @@ def sample(evidence: BuildEvidence) -> dict[str, list[Sampled]]:
                 for some in _sorts(evidence, group, *published[group.source, group.origins])
             ]
         picks = {pick[1]: pick for pick in chain(*zip_longest(*sorts)) if pick}.values()
-        found[source.name], tokens = [], 0
+        found[source.name], tokens, images = [], 0, 0
         for group, position, length in islice(picks, max(EXAMPLES // len(recipe.sources), 4)):
             if tokens and tokens + length > TOKENS // len(recipe.sources):
                 continue
@@ -67,6 +69,9 @@ def sample(evidence: BuildEvidence) -> dict[str, list[Sampled]]:
             chat = next((chat for _, chat in from_table(table.slice(line, 1))), None)
             if chat is None:  # `row_accounting` reports it.
                 continue
+            if chat.images() and images >= IMAGES:
+                continue
+            images += len(chat.images())
             (columns,) = contents.read([entry])
             cut = length > recipe.max_length
             found[source.name].append(
@@ -97,7 +102,7 @@ def _sorts(
         to_numpy(tokens["part"]) > 0,
         *(
             np.isin(rows, owners[to_numpy(messages.field(name).is_valid())])
-            for name in ("tool_calls", "reasoning", "train", "untrained")
+            for name in ("tool_calls", "reasoning", "train", "untrained", "images")
         ),
     ]
     shuffled = np.argsort(splitmix64(numbers, evidence.recipe.seed))

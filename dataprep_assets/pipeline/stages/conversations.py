@@ -6,6 +6,7 @@ from dataprep_assets.cache.code_version import code_version
 from dataprep_assets.checks import shards
 from dataprep_assets.checks.evidence import ShardEvidence
 from dataprep_assets.checks.length_bias import length_bias
+from dataprep_assets.checks.tiny_images import tiny_images
 from dataprep_assets.checks.unread_data import unread_data
 from dataprep_assets.checks.verdicts import Check, checks_from
 from dataprep_assets.conversations.formats import FORMATS
@@ -59,6 +60,7 @@ class ConversationsStage(ShardedStage[ConversationsRecord]):
             shards.arrow_validity,
             shards.rejected_rows,
             unread_data,
+            tiny_images,
             *[shards.unusable_exchanges] * may_be_logs,
             *[length_bias] * may_be_pairs,
         )

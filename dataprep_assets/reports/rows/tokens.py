@@ -125,7 +125,8 @@ def _tokenized_again(run: Run, origin: Origin) -> tuple[list[Uncut], _Spelling]:
             "The recipe or the release has changed since this run, so only the tokens that a "
             "build holds can be shown."
         )
-    plan = plan_for(recipe, source, FORMATS[read.formats[origin.file]].kind, tokenizer)
+    kind = FORMATS[read.formats[origin.file]].kind
+    plan = plan_for(recipe, source, kind, tokenizer, bool(read.images))
     chats = run.shards.conversations(origin)
     found = [e for c in chats for e in uncut_examples(state.store, plan, tokenizer, origin.row, c)]
     spellings = Vocabulary(state.store, tokenizer).spellings

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from dataprep_assets.conversations.model import Conversation, Kind, Message
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.shared import Train
-from dataprep_assets.tokenization.examples import trained_turns
+from dataprep_assets.tokenization.examples import Example, trained_turns
 from dataprep_assets.tokenization.labeller import Labeller, Plan
 from dataprep_assets.tokenization.serving.layout_template import COLUMNS, prompt_columns
 from dataprep_assets.tokenization.serving.saved_templates import Defaults
@@ -41,6 +41,11 @@ class TrainedPrompt(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     """The token that ends the answer, if one does and it is a call or the example's last."""
     earlier: bool = False
     """Whether the example goes on after the answer."""
+
+    @property
+    def has_images(self) -> bool:
+        contents = (message.get("content") for message in self.messages)
+        return any({"type": "image"} in parts for parts in contents if isinstance(parts, list))
 
 
 @dataclass(frozen=True)
@@ -86,8 +91,14 @@ class PromptFinder:
         chat, messages = example.conversation, example.conversation.messages
         if example.literal:
             return
+        if example.images:
+            if self._ids(example) != chosen.ids:  # It was cut.
+                return
+            # A tokenizer writes one token for an image. `second_opinion` asks the processor.
+            (bare,) = self.labeller.layout_for(chat).examples(chat, Counter())
+            chosen = replace(chosen, ids=self._ids(bare))
         if self.plan.kind is Kind.PROMPT:
-            if encode_examples([example], self.labeller.encoder, None).ids.tolist() == chosen.ids:
+            if self._ids(example) == chosen.ids:
                 yield self._prompt(chosen, chat, len(messages), ids=chosen.ids)
             return
         for n in self._answers(chat):
@@ -106,6 +117,9 @@ class PromptFinder:
                     stop=None if earlier and not messages[n].tool_calls else self._stop(answer),
                     earlier=earlier,
                 )
+
+    def _ids(self, example: Example) -> list[int]:
+        return list(encode_examples([example], self.labeller.encoder, None).ids.tolist())
 
     def _answers(self, chat: Conversation) -> list[int]:
         roles = [message.role for message in chat.messages]

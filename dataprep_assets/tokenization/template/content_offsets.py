@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from os.path import commonprefix
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
-from dataprep_assets.conversations.model import Function, Message, Tool, ToolCall
+from dataprep_assets.conversations.model import IMAGE_MARK, Function, Message, Tool, ToolCall
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.tokenization.examples import Range
 from dataprep_assets.tokenization.vocabulary import Finder
@@ -73,11 +73,16 @@ def rewrite(
         name = text(text_id, item["name"])
         return cast(Named, {k: name if k == "name" else deep(v) for k, v in item.items()})
 
+    def content(index: int, message: Message) -> str:
+        """Each text between its images is one of its own, as a template gets it."""
+        texts = message.content.split(IMAGE_MARK) if message.images else [message.content]
+        return IMAGE_MARK.join(text(TextId(index, "content", n), t) for n, t in enumerate(texts))
+
     copies = [
         replace(
             m,
             reasoning=m.reasoning and text(TextId(i, "reasoning"), m.reasoning),
-            content=text(TextId(i, "content"), m.content),
+            content=content(i, m),
             name=deep(m.name),
             tool_call_id=deep(m.tool_call_id),
             tool_calls=m.tool_calls

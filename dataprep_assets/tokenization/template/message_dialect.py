@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from dataprep_assets.conversations.model import Message, ToolCall
+from dataprep_assets.conversations.model import IMAGE_MARK, Message, ToolCall
 from dataprep_assets.tokenization.engines import Render
 from dataprep_assets.tokenization.template.reasoning_form import (
     ReasoningForm,
@@ -79,7 +79,9 @@ class Dialect:
                 content = raw.pop("content")
             elif self.splits_answers and mentions_closing_tag(message):
                 raw["reasoning_content"] = ""
-            if content or not (message.tool_calls and self.omit_blank_content):
+            if message.images:
+                raw["content"] = _with_images(content)
+            elif content or not (message.tool_calls and self.omit_blank_content):
                 as_part = self.content_parts and isinstance(content, str)
                 raw["content"] = [{"type": "text", "text": content}] if as_part else content
             if message.tool_calls:
@@ -104,6 +106,12 @@ class Dialect:
         if self.call_ids or "id" in call:
             return {"id": call.get("id", f"c{message:05}{number:03}"), **shaped}
         return shaped
+
+
+def _with_images(content: str) -> list[dict[str, str]]:
+    texts = content.split(IMAGE_MARK)
+    parts = [part for text in texts for part in ({"type": "image"}, {"type": "text", "text": text})]
+    return [part for part in parts[1:] if part.get("text") != ""]
 
 
 def try_render(

@@ -88,7 +88,7 @@ def take_apart(conversation: Conversation, spelling: Spelling) -> tuple[Outline,
         return text[:start], text[start + len(core) :]
 
     for m in messages:
-        if m.untrained:
+        if m.untrained or m.images:
             return None
         content, reasoning = margins(m.content), m.reasoning and margins(m.reasoning)
         calls = []

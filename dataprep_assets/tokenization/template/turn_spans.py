@@ -91,7 +91,7 @@ class TurnFinder:
     def _content(self, index: int) -> Range | None:
         """The content with its own whitespace, as far as the template kept that."""
         text_id, content, text = TextId(index, "content"), self._messages[index].content, self._text
-        if text_id not in self._offsets.extents:
+        if text_id not in self._offsets.extents or self._messages[index].images:
             return None
         start, end = self._offsets.extents[text_id]
         leading, trailing = _leading(content), _leading(content[::-1])

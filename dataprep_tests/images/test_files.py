@@ -116,3 +116,12 @@ def test_an_edited_image_makes_its_source_due_and_few_are_decoded_again(project,
     assert len(seen) == 3
     assert [n for n in range(201) if before[n] != after[n]] == [7, 200]
     assert (len(decoded) < 400, looked()[0]) == (True, False)
+
+
+def test_files_that_share_a_shard_have_their_own_folders(project):
+    for number, name in enumerate("ab"):
+        project.write(f"set/{name}/x.png", saved(noise(number)))
+        project.write(f"set/{name}/rows.jsonl", [chat("Hi", "Yo"), showing(["x.png"])])
+    project.configure(sources=[{"name": "data", "path": "set"}])
+    record, (_, first, _, second) = stored(project)
+    assert len(record.outputs) == 1 and len({*first, *second}) == 2 and len(first) == 1

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from importlib import import_module
 from typing import Any
 
 from dataprep_assets.errors import DataprepError, RecipeError
@@ -57,9 +58,11 @@ def execute(
             report(STARTING, 0, 0)
             for each in recipe.targets:
                 pipeline.of(each.variant).output.require_own()
+            # Dagster is imported while a worker loads the tokenizer, or their server its modules.
+            if pipeline.runner.workers.forked:
+                import_module("dataprep_assets.orchestration.local.run_in_process")
             with suppress(DataprepError):  # A step reports a cluster that is gone, and alerts.
                 pipeline.start_tokenizer(recipe)
-            # Imported only now, so that a worker loads the tokenizer meanwhile.
             from dataprep_assets.orchestration.alerts.reporting import send_alerts
             from dataprep_assets.orchestration.local.instance import open_instance
             from dataprep_assets.orchestration.local.run_in_process import run_in_dagster

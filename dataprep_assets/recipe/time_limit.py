@@ -23,11 +23,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.origins import Origins
 from dataprep_assets.quoting import printable
+
+if TYPE_CHECKING:  # Reading a recipe needs no NumPy.
+    from dataprep_assets.origins import Origins
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -51,7 +53,7 @@ class Overdue(BaseException):
     """Not an `Exception`, so that code which catches its own errors lets it through."""
 
     rows: tuple[int, int | None] | None = None
-    origins: Origins | None = None
+    origins: "Origins | None" = None
 
     def at(self, first: int, last: int | None = None) -> Self:
         """Name the row, or the rows of a batch, unless a more exact place is known already."""
@@ -60,7 +62,7 @@ class Overdue(BaseException):
 
 
 @contextmanager
-def working_on(origins: Origins) -> Iterator[None]:
+def working_on(origins: "Origins") -> Iterator[None]:
     """Say which files the rows of an `Overdue` in this block are in."""
     try:
         yield
@@ -152,8 +154,8 @@ def enforced(seconds: float, place: str) -> Iterator[None]:
             refuse_overrun()
         except Overdue as overdue:
             sys.settrace(tracer)
-            origins = overdue.origins or Origins((place,))
-            place = origins.place(*overdue.rows) if overdue.rows else origins.label
+            if origins := overdue.origins:
+                place = origins.place(*overdue.rows) if overdue.rows else origins.label
             raise DataprepError(
                 f"{place}: {printable(watch.culprit)}. If it is only slow, raise `timeout_seconds`."
             ) from None

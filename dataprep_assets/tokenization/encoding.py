@@ -20,7 +20,6 @@ from dataprep_assets.tokenization.engines import (
     FAST_ENCODERS,
     REFERENCE_ENCODER,
     Encode,
-    fast_encoders,
     reference_encoder,
 )
 from dataprep_assets.tokenization.vocabulary import PROBES, Vocabulary
@@ -74,9 +73,9 @@ class Encoder:
             *PROBES,
             *(f"{token}a {token} b\n{token}\n" for token in added[:40] + added[-40:]),
         ]
-        for name in fast_encoders(self.vocabulary.info.vocab_size):
+        for name, load in FAST_ENCODERS.items():
             try:
-                encode = FAST_ENCODERS[name](self.vocabulary.backend)
+                encode = load(self.vocabulary.backend)
                 if all(map(np.array_equal, encode(probes), self._encode(probes))):
                     self._encode, self.engine, self.refusals = encode, name, []
                     return

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import orjson
 from tokenizers import Tokenizer
+from tokenizers.pre_tokenizers import ByteLevel
 
 from dataprep_assets.cache.arrow import Ints, offsets_of
 from dataprep_assets.conversations.quick_json import cached_json
@@ -50,6 +52,7 @@ def _fastokens(backend: str) -> Encode:
 def _gigatoken(backend: str) -> Encode:
     import gigatoken
 
+    backend, first_unknown = _with_all_bytes(backend)
     tokenizer, read = gigatoken.Tokenizer.from_json(backend), 0
 
     def encode(texts: list[str]) -> tuple[Ints, Ints]:
@@ -57,21 +60,30 @@ def _gigatoken(backend: str) -> Encode:
         if (read := read + sum(map(len, texts))) > _CACHED_CHARACTERS:
             tokenizer, read = gigatoken.Tokenizer.from_json(backend), 0
         arrays = [tokenizer.encode(text) for text in texts]
-        return np.concatenate(arrays).view(np.int32), offsets_of([len(a) for a in arrays])
+        if (ids := np.concatenate(arrays).view(np.int32)).max(initial=0) >= first_unknown:
+            raise ValueError("a text has a byte that the vocabulary lacks")
+        return ids, offsets_of([len(array) for array in arrays])
 
     return encode
 
 
+def _with_all_bytes(backend: str) -> tuple[str, int]:
+    """gigatoken wants a token for each byte, as SmolLM2 has not. Also returns the first new id."""
+    alphabet = sorted(ByteLevel.alphabet())
+    if '"ByteLevel"' not in backend or all(f"{cached_json(b)}:" in backend for b in alphabet):
+        return backend, 1 << 31
+    pipeline = orjson.loads(backend)
+    ids = pipeline["model"]["vocab"]
+    first = max([*ids.values(), *(token["id"] for token in pipeline["added_tokens"])]) + 1
+    ids |= {byte: first + number for number, byte in enumerate(b for b in alphabet if b not in ids)}
+    return orjson.dumps(pipeline).decode(), first
+
+
 FAST_ENCODERS: dict[str, Callable[[str], Encode]] = {
-    "fastokens": _fastokens,
     "gigatoken": _gigatoken,
+    "fastokens": _fastokens,  # It knows more pre-tokenizers, but takes three times as long to load.
 }
 """Each is tried in turn. One that is not installed, or refuses the tokenizer, is passed over."""
-
-
-def fast_encoders(vocab_size: int) -> list[str]:
-    """In the order to try. fastokens knows more pre-tokenizers, but is slow to load many tokens."""
-    return sorted(FAST_ENCODERS, key=lambda name: name == "fastokens" and vocab_size > 100_000)
 
 
 def reference_renderer(template: str, variables: dict[str, Any]) -> Render:

@@ -79,3 +79,13 @@ def test_workers_end_with_their_parent(pause, ending, status):
     )
     assert done.returncode == status
     assert status or done.stderr == ""
+
+
+def test_the_commands_workers_import_nothing_from_the_users_folder(project):
+    project.configure(numbered_chats(2))
+    project.write("regex.py", "open('imported', 'w')")
+    command = [sys.executable, "-P", "-m", "dataprep_assets", "run", "--workers", "2"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, cwd=project.folder, env=environment, capture_output=True)
+    assert (done.returncode, b"transformers" in done.stderr) == (0, False)
+    assert not (project.folder / "imported").exists()

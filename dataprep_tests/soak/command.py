@@ -22,11 +22,12 @@ PATIENCE = 1800
 
 def _main(folder, server):
     from dataprep_assets.cli import main
+    from dataprep_assets.execution import workers
 
     # Its workers come from the same server, which this process did not start.
     forkserver._forkserver._forkserver_address = server
     forkserver._forkserver.ensure_running = lambda: None
-    multiprocessing.get_context = lambda method=None: CONTEXT
+    workers.start_fork_server, workers._start_method = lambda preloaded: None, "forkserver"
     os.chdir(folder)
     log = os.open(folder.parent / "last-run.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     for stream in (1, 2):

@@ -66,8 +66,7 @@ def test_any_unicode_gives_identical_builds(project, request, name):
     ]
     template = {"chat_template": "llama3"} if name in (GPT2, "sentencepiece") else {}
     fast, reference = both_builds(project, rows, tokenizer=tokenizer, **template)
-    encoder = "gigatoken" if name in ("sentencepiece", SMOLLM3) else "fastokens"
-    assert fast.manifest["engines"] == [encoder, "minijinja"], fast.manifest["engine_notes"]
+    assert fast.manifest["engines"] == ["gigatoken", "minijinja"], fast.manifest["engine_notes"]
     assert reference.manifest["engines"] == ["tokenizers", "transformers"]
     assert fast.examples() == reference.examples()
     assert fast.manifest["id"] == reference.manifest["id"]
@@ -125,6 +124,13 @@ def test_without_the_fast_engines_installed_the_reference_does_the_work(
     assert_reference_ids(build, rows)
 
 
+def test_the_second_encoder_stands_in_for_the_first(project, monkeypatch, fresh_engines):
+    monkeypatch.setitem(sys.modules, "gigatoken", None)
+    build = project.build(rows := [chat("Q", text) for text in ("Tromsø 1234", "富士山  🗻")])
+    assert build.manifest["engines"] == ["fastokens", "minijinja"]
+    assert_reference_ids(build, rows)
+
+
 def test_an_encoder_that_errs_only_on_the_data_is_caught(project, monkeypatch, fresh_engines):
     """Its wrong ids spell the right text, so only the comparison on a sample can see it."""
     vocabulary = reference_tokenizer(SMOLLM2).get_vocab()
@@ -141,7 +147,7 @@ def test_an_encoder_that_errs_only_on_the_data_is_caught(project, monkeypatch, f
 
         return encode
 
-    monkeypatch.setitem(engines.FAST_ENCODERS, "fastokens", wrong)
+    monkeypatch.setitem(engines.FAST_ENCODERS, "gigatoken", wrong)
     build = project.build(rows := numbered_chats(20))
     assert build.manifest["engines"] == ["tokenizers", "transformers"]
     assert any("disagreed with transformers" in note for note in build.result.notes)

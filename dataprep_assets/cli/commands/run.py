@@ -24,11 +24,16 @@ def command(
     from dataprep_assets.execution.process_tuning import tune_process
 
     tune_process()
-    from dataprep_assets.api import execute
-    from dataprep_assets.cli.run_summary import print_result, progress_bars
+    from dataprep_assets.execution.workers import default_workers, start_fork_server
     from dataprep_assets.recipe.loading import load_recipe
 
     loaded = load_recipe(recipe, variant)
+    has_pool = (workers or default_workers()) > 1 and not loaded.dask_scheduler
+    if has_pool and not loaded.runs_own_code and sys.platform == "linux":
+        start_fork_server("dataprep_assets.cli.worker_imports")
+    from dataprep_assets.api import execute
+    from dataprep_assets.cli.run_summary import print_result, progress_bars
+
     try:
         with progress_bars(hidden=verbose) as progress:
             result = execute(loaded, workers, progress, verbose=verbose, accept_drift=accept_drift)

@@ -119,7 +119,7 @@ def mismatch(placeholders: int, images: int) -> Rejected:
 
 def names_media(text: str) -> bool:
     """Qwen-VL's files name an image in the text: `<img>1.jpg</img>`."""
-    return "</" in text and _TAGS.search(text) is not None
+    return "<" in text and "</" in text and _TAGS.search(text) is not None
 
 
 def _tagged(found: re.Match[str]) -> ImageRef | None:

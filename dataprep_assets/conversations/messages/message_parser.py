@@ -85,7 +85,7 @@ class MessageParser:
         """An assistant message. Inline reasoning moves to its field, with nothing stripped."""
         if not reasoning and (tagged := _BRACKETED.match(content)):
             return Message("assistant", content[tagged.end() :], tagged[2], tagged[1])
-        if reasoning or "</think>" not in content:
+        if reasoning or "<" not in content or "</think>" not in content:
             return Message("assistant", content, reasoning or None)
         thought, _, rest = content.partition("</think>")
         if opening := _THINK_OPENING.match(thought):

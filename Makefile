@@ -105,12 +105,14 @@ $(PEERS)/trl/.ready:
 	$(@D)/bin/python -m pip install --quiet $(TORCH) $(TRL)
 	touch $@
 
-# LLaMA-Factory imports torchaudio, whose native libraries want CUDA and are not needed for text.
+# LLaMA-Factory imports torchaudio and torchvision, whose native libraries want CUDA and are not
+# needed for its data step.
 $(PEERS)/llamafactory/.ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(TORCH) transformers==5.6.0 datasets==4.0.0 \
 		accelerate==1.11.0 peft==0.18.1 trl==0.24.0 torchdata==0.11.0 'tyro<0.9' 'av<=16.0.0' \
 		'pandas<3' einops fire omegaconf protobuf pydantic scipy sentencepiece tiktoken pillow matplotlib
-	$(@D)/bin/python -m pip install --quiet --no-deps llamafactory==0.9.5 torchaudio==2.11.1
+	$(@D)/bin/python -m pip install --quiet --no-deps llamafactory==0.9.5 torchaudio==2.11.1 torchvision==0.28.0
 	rm -f $(@D)/lib/python*/site-packages/torchaudio/lib/*.so
+	truncate --size 0 $(@D)/lib/python*/site-packages/torchvision/_meta_registrations.py
 	touch $@

@@ -16,7 +16,8 @@ from dataprep_assets.annotations.findings import Findings
 from dataprep_assets.annotations.ngrams import layout_columns
 from dataprep_assets.annotations.saved_results import FILE_NAME, SavedResults
 from dataprep_assets.cache.arrow import to_numpy
-from dataprep_assets.conversations.model import Conversation, Message, as_json
+from dataprep_assets.conversations.messages.images import PLACEHOLDER
+from dataprep_assets.conversations.model import IMAGE_MARK, Conversation, Message, as_json
 from dataprep_assets.conversations.rules.column_filters import ColumnFilters, is_blank, naming_dates
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.origins import Origins
@@ -162,7 +163,10 @@ def _message(message: Message) -> Row:
         for call in message.tool_calls or ()
     ]
     more = _filled(reasoning_content=message.reasoning, tool_calls=calls or None, name=message.name)
-    return {"role": message.role, "content": message.content} | more
+    content = (
+        message.content.replace(IMAGE_MARK, PLACEHOLDER) if message.images else message.content
+    )
+    return {"role": message.role, "content": content} | more
 
 
 def _filled(**values: Any) -> Row:

@@ -31,6 +31,9 @@ class Pictures:
                 self._places.setdefault(id, (shard, index, sizes[index]))
         self._data = lru_cache(maxsize=1024)(lambda shard: store.read_verified(shard)["data"])
 
+    def __contains__(self, id: str) -> bool:
+        return id in self._places
+
     def __getitem__(self, id: str) -> pa.Buffer:
         """An image's file, mapped into memory."""
         shard, index, _ = self._places[id]

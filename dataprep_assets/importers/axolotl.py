@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers.axolotl_types import convert_type
-from dataprep_assets.importers.draft import REMOTE_CODE, Draft
+from dataprep_assets.importers.draft import REMOTE_CODE, RESIZING, Draft
 from dataprep_assets.importers.section import Keys, Section
 from dataprep_assets.importers.source_keys import one_or_more, without_empty
 from dataprep_assets.importers.splits import split_parts
@@ -25,7 +25,8 @@ _LEFT = {
     "tokenizer_use_mistral_common": "the tokenizer is loaded by transformers",
     "dataset_shard_num": "all rows are read; see `cap`",
     "curriculum_sampling": "a build is always shuffled",
-    "processor_type": "only text is supported",
+    "image_size": RESIZING,
+    "image_resize_algorithm": RESIZING,
 }
 _NO_EFFECT = (
     r"chat_template(_jinja|_kwargs)?|train_on_inputs|tokenizer_(type|use_fast|save_jinja_files)"
@@ -106,6 +107,8 @@ def _tokenizer(config: Section, draft: Draft) -> None:
 def _add(entry: Section, config: Section, draft: Draft, side: str | None) -> None:
     if (shape := convert_type(entry, config, draft)) is None:
         return
+    if config.get("processor_type", ""):  # axolotl opens an image's path from where it runs.
+        shape = shape | {"image_folder": draft.path(".", "processor_type")}
     kind = entry.raw("type")
     qualifier = side or (kind if isinstance(kind, str) else "custom")
     for split, rows in split_parts(entry, "split", "test" if side else "train"):

@@ -22,6 +22,7 @@ REMOTE_CODE = {
     "trust_remote_code": "allow a tokenizer's own code with `tokenizer.trust_remote_code`"
 }
 """What to `leave` of a setting that most tools have."""
+RESIZING = "images keep their size; the settings of the model's processor decide their tokens"
 _OTHER_SPLITS = re.compile(
     r"(?<![a-z])(test|testing|val|valid|validation|dev|eval|readme)(?![a-z])"
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.importers import llama_factory_v1
 from dataprep_assets.importers.config_files import read_config
-from dataprep_assets.importers.draft import REMOTE_CODE, Draft
+from dataprep_assets.importers.draft import REMOTE_CODE, RESIZING, Draft
 from dataprep_assets.importers.llama_factory_templates import convert_template, drops_reasoning
 from dataprep_assets.importers.section import Keys, Section
 from dataprep_assets.importers.source_keys import (
@@ -42,7 +42,8 @@ _LEFT = {
     **REMOTE_CODE,
     "split_special_tokens": "see `special_tokens_in_text`",
     "disable_shuffling": "a build is always shuffled",
-    "media_dir": "only text is supported",
+    "image_max_pixels": RESIZING,
+    "image_min_pixels": RESIZING,
     "eval_on_each_dataset": "they form one validation split; the provenance table tells them apart",
 }
 _EACH_PART = "it holds for each part of a split that is joined with `+`, not for their sum"
@@ -103,7 +104,8 @@ def _training(config: Section, draft: Draft) -> None:
         for name in _names(config, key):
             if name not in info.values:
                 raise RecipeError(f"`{key}` names `{name}`, which {file} does not have.")
-            parts = _sources(info.section(name), file.parent, draft, stage)
+            media = config.get("media_dir", "")
+            parts = _sources(info.section(name), file.parent, draft, stage, media)
             if len(parts) > 1 and config.get("max_samples", 0):
                 draft.notes["max_samples"] = _EACH_PART
             for source in parts:
@@ -165,11 +167,11 @@ def _settings(config: Section, draft: Draft, stage: str) -> None:
     draft.hold_out(config, "val_size")
 
 
-def _sources(entry: Section, folder: Path, draft: Draft, stage: str) -> list[Keys]:
+def _sources(entry: Section, folder: Path, draft: Draft, stage: str, media: str = "") -> list[Keys]:
     """An entry as a source for each part of its split, or none, with a note."""
     columns = entry.section("columns")
-    if any(columns.raw(key) for key in ("images", "videos", "audios")):
-        draft.notes[entry.place] = "left out, since only text is supported"
+    if any(columns.raw(key) for key in ("videos", "audios")):
+        draft.notes[entry.place] = "left out, since only text and images are supported"
         return []
     parts = split_parts(entry, "split")
     if hub := entry.get("hf_hub_url", ""):
@@ -189,6 +191,9 @@ def _sources(entry: Section, folder: Path, draft: Draft, stage: str) -> list[Key
         )
         return []
     shape = _shape(entry, columns, draft, stage)
+    if images := columns.get("images", ""):
+        shape["columns"] = shape["columns"] | {"images": images}
+        shape["image_folder"] = draft.path(media or str(folder.absolute()), "media_dir")
     if len(parts) > 1 and shape["cap"]:
         draft.notes[entry.name("num_samples")] = _EACH_PART
     draft.leave_unread(columns)

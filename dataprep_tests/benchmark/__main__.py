@@ -17,9 +17,10 @@ def parse_arguments():
         return Path(text).absolute()
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=path, help="JSON Lines chats")
+    parser.add_argument("corpus", type=path, nargs="?", help="JSON Lines chats, for cases of text")
     parser.add_argument("--trajectories", type=path, help="JSON Lines ShareGPT rows with tools")
     parser.add_argument("--large", type=path, help="many more chats, for `large` and `driver`")
+    parser.add_argument("--image-rows", type=int, default=5000)
     parser.add_argument("--tokenizer", default=SMOLLM2, help="for the chats")
     parser.add_argument("--recipe", default="{}", help="more recipe keys, as YAML")
     parser.add_argument("--runs", type=int, default=3)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import dataclass
 from itertools import islice
 
 import pyarrow as pa
@@ -11,22 +10,14 @@ import pyarrow.parquet as pq
 
 from dataprep_tests.benchmark.browsing import browse
 from dataprep_tests.benchmark.comparing import compare
-from dataprep_tests.benchmark.measuring import Measured, measure
+from dataprep_tests.benchmark.images import image_sizes, images, many_image_rows
+from dataprep_tests.benchmark.measuring import Line, measure
 from dataprep_tests.benchmark.workspace import DATAPREP, ENVIRONMENT
 from dataprep_tests.support import SMOLLM3, chat, trl_template
 from dataprep_tests.tokenization.labelling import trajectory
 
 PEERS = {"llamafactory": "LLaMA-Factory", "trl": "TRL"}
 PREDICTED_WORKERS = 64
-
-
-@dataclass
-class Line:
-    name: str
-    measured: Measured
-    against: str = ""
-    """The line whose time this one is divided by."""
-    remark: str = ""
 
 
 def first_lines(path, count):
@@ -178,5 +169,6 @@ CASES = {
     for case in (
         *(chats, trajectories, small_parquet, file_types, edits, sources, variants),
         *(long_trajectories, reference, large, driver, start),
+        *(images, image_sizes, many_image_rows),
     )
 }

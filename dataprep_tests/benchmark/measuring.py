@@ -23,6 +23,15 @@ class Measured:
         return self.own_cpu + self.children_cpu
 
 
+@dataclass
+class Line:
+    name: str
+    measured: Measured
+    against: str = ""
+    """The line whose time this one is divided by."""
+    remark: str = ""
+
+
 def anonymous_memory(process):
     """Resident memory that no file backs, summed over a process tree. Linux only."""
     total = 0

@@ -191,3 +191,12 @@ def test_a_config_that_cannot_be_imported_writes_nothing(project, dataset, messa
     with pytest.raises(RecipeError, match=message):
         imported(project, config(dataset))
     assert not project.recipe.exists()
+
+
+def test_images_are_read_from_where_axolotl_runs(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write("data/a.jsonl", [chat("Hi", "Yo")])
+    keys = {"base_model": SMOLLM2, "processor_type": "AutoProcessor", "image_size": 512}
+    entry = {"path": "data/a.jsonl", "type": "chat_template"}
+    assert list(imported(project, keys | {"datasets": [entry]}).not_carried_over) == ["image_size"]
+    assert settings(project)["sources"][0]["image_folder"] == "."

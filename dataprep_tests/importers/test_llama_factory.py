@@ -3,6 +3,8 @@ import json
 import pytest
 
 from dataprep_assets import RecipeError
+from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
+from dataprep_tests.images.drawing import noise, saved
 from dataprep_tests.importers.support import built, ignoring, imported, settings
 from dataprep_tests.sources.support import conversations
 from dataprep_tests.support import SMOLLM2, reference_tokenizer
@@ -39,7 +41,7 @@ INFO = {
         "columns": {"prompt": "q", "response": "good", "kto_tag": "up"},
     },
     "remote": {"hf_hub_url": "org/set", "subset": "en", "num_samples": 9},
-    "pictures": {"file_name": "d.json", "columns": {"images": "images"}},
+    "films": {"file_name": "d.json", "columns": {"videos": "videos"}},
 }
 TOOL = {"name": "add", "description": "Adds.", "parameters": {"type": "object"}}
 
@@ -86,6 +88,19 @@ def test_alpaca_entries_read_only_their_columns_joined_by_a_newline(project, dat
         assert build.trained(name) == [["3<|im_end|>"]]
 
 
+@pytest.mark.parametrize("more", [{}, {"media_dir": "photos"}])
+def test_images_carry_over_with_their_folder(project, more):
+    columns = {"prompt": "q", "response": "a", "images": "shots"}
+    entry = {"file_name": "rows/a.jsonl", "columns": columns}
+    project.write("data/dataset_info.json", json.dumps({"seen": entry}))
+    project.write("data/rows/a.jsonl", [{"q": "<image>Hi", "a": "Yo", "shots": ["1.png"]}])
+    project.write(f"{more.get('media_dir', 'data')}/1.png", saved(noise()))
+    result = imported(project, training("seen", image_max_pixels=9, **more))
+    assert list(result.not_carried_over) == ["image_max_pixels"]
+    record = project.materialize(CONVERSATIONS.of("seen"))
+    assert (record.reasons, len(record.images.pictures)) == ({}, 1)
+
+
 def test_tags_and_tools_carry_over(project, data):
     imported(project, training("calls"))
     ((_, conversation),) = conversations(project)
@@ -126,7 +141,7 @@ def test_training_settings_that_shape_the_data(project, data):
 def test_dataset_info_alone_gives_every_chat_entry(project, data):
     result = imported(project, INFO, "data/dataset_info.json", tokenizer=SMOLLM2)
     assert result.sources == ["plain", "mapped", "calls", "remote"]
-    assert set(result.not_carried_over) == {"pairs", "votes", "pictures"}
+    assert set(result.not_carried_over) == {"pairs", "votes", "films"}
     first, *_, last = settings(project)["sources"]
     assert first["path"] == "data/a.jsonl"
     assert (last["hub"], last["cap"]) == ({"id": "org/set", "config": "en"}, 9)

@@ -40,7 +40,11 @@ def again(project, instance, workers=1):
     assert result.published and unsynced_assets(project, instance) == set()
     checks = build_definitions(project.recipe).resolve_asset_graph().asset_check_keys
     verdicts = {dg.AssetCheckKey(key(v.asset), v.check): v for v in result.verdicts}
-    assert {check.name for check in checks - set(verdicts)} <= {"length_bias", "unusable_exchanges"}
+    assert {check.name for check in checks - set(verdicts)} <= {
+        "length_bias",
+        "tiny_images",
+        "unusable_exchanges",
+    }
     for check, verdict in verdicts.items():
         shown = instance.get_latest_asset_check_evaluation_record(check).evaluation
         (made,) = instance.fetch_materializations(check.asset_key, limit=1).records

@@ -1,6 +1,7 @@
 """The detail of one source row: its record, conversations, tokens, duplicates and pack."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 
 from dataprep_assets.builds.reading.entries import Origin
 from dataprep_assets.cache.arrow import Ints
-from dataprep_assets.conversations.model import Conversation, Message, as_json
+from dataprep_assets.conversations.model import IMAGE_MARK, Conversation, ImageRef, Message, as_json
 from dataprep_assets.errors import RecipeError
 from dataprep_assets.reasons import ON_PURPOSE
+from dataprep_assets.reports.rows.images import Thumbnail, thumbnail, thumbnails
 from dataprep_assets.reports.rows.listing import findings_of
 from dataprep_assets.reports.rows.records import Original
 from dataprep_assets.reports.rows.repeats import IS_COPY, repeats_of
@@ -30,6 +32,12 @@ class ShownTurn:
     name: str | None = None
     untrained: bool = False
     """Whether the row itself says so."""
+    images: Sequence[ImageRef] = ()
+
+    def pieces(self) -> list[tuple[str, ImageRef | None]]:
+        """Each stretch of its text, with the image that follows it."""
+        texts = self.text.split(IMAGE_MARK) if self.images else [self.text]
+        return list(zip(texts, [*self.images, None], strict=True))
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,8 @@ class RowDetail:
     tokens_missing: str
     columns: dict[str, Any]
     findings: list[dict[str, Any]]
+    thumbnails: dict[str, Thumbnail]
+    """Of its chats' images by their ids, or else of those that the build holds."""
 
     def kinds_in(self, message: int | None = None) -> list[str]:
         """The kinds of finding in one message, counted from 1, or in all of the row."""
@@ -77,10 +87,15 @@ def row_detail(run: Run, origin: Origin) -> RowDetail:
             int(run.sizes.uncut[place]),
         )
     kept = list({e["part"]: e for e in entries if e["fate"] == "kept"}.values())
-    chats, columns = list(map(_chat, run.shards.conversations(origin))), {}
+    stored = run.shards.conversations(origin)
+    chats, columns = list(map(_chat, stored)), {}
+    shown = thumbnails(run.recipe, origin.source, [one for c in stored for one in c.images()])
     if run.build and kept:
         if not chats and not run.build.contents.tokenized:
             chats = list(map(_written_chat, run.build.contents.read(kept)))
+        if not chats and run.build.manifest.has_images:
+            files = run.build.contents.read(kept)[-1]["images"]
+            shown = {str(number): thumbnail(data) for number, data in enumerate(files)}
         columns = run.build.kept_values(kept[0]["example"])
     return RowDetail(
         origin,
@@ -90,6 +105,7 @@ def row_detail(run: Run, origin: Origin) -> RowDetail:
         *tokens_of(run, origin),
         {name: value for name, value in columns.items() if value is not None},
         findings_of(run, [origin])[origin],
+        shown,
     )
 
 
@@ -97,7 +113,14 @@ def _chat(chat: Conversation) -> ShownChat:
     def turns(messages: list[Message], after: int) -> list[ShownTurn]:
         return [
             ShownTurn(
-                n, m.role, m.content, m.reasoning, m.tool_calls or [], m.name, m.train is False
+                n,
+                m.role,
+                m.content,
+                m.reasoning,
+                m.tool_calls or [],
+                m.name,
+                m.train is False,
+                m.images or (),
             )
             for n, m in enumerate(messages, after + 1)
         ]

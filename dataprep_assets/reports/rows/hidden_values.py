@@ -3,6 +3,7 @@
 from typing import Any
 
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.reports.rows.images import without_image_data
 from dataprep_assets.screening.sensitive_values import mask_all, mask_pieces
 
 
@@ -17,6 +18,7 @@ class Concealer:
 
     def __call__(self, value: Any) -> Any:
         """A text, or nested lists and mappings of them."""
+        value = without_image_data(value)
         return self._noted(value, mask_all(value, self._screens, self._shown))
 
     def pieces(self, pieces: list[str]) -> list[str]:

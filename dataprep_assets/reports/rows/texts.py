@@ -9,7 +9,7 @@ import numpy as np
 
 from dataprep_assets.builds.kinds.tokenized import MASKED
 from dataprep_assets.builds.reading.entries import origin_of
-from dataprep_assets.conversations.model import Conversation, as_json
+from dataprep_assets.conversations.model import IMAGE_MARK, Conversation, as_json
 from dataprep_assets.conversations.rules.reviewed import NAMES_AN_ID
 from dataprep_assets.reports.rows.hidden_values import Concealer
 from dataprep_assets.reports.rows.records import Original, Unavailable
@@ -54,8 +54,8 @@ def _of_conversation(chat: Conversation) -> RowText:
     asked = next((m for m in messages if m.role == "user"), next(iter(messages), None))
     answer = next((m for m in messages if m.role == "assistant"), None)
     return RowText(
-        whole="\n".join(lines),
-        prompt=asked.content if asked else "",
+        whole="\n".join(lines).replace(IMAGE_MARK, "[image] "),
+        prompt=asked.content.replace(IMAGE_MARK, "[image] ") if asked else "",
         answer=(answer.content or " ".join(answer.texts())) if answer else "",
     )
 

@@ -55,12 +55,22 @@ class ExampleTokens:
 
     def runs(self, hide: Concealer) -> list[tuple[str, list[Token]]]:
         """The tokens by state. One whose text is hidden has no ids either."""
-        texts = hide.pieces([token.text for token in self.tokens])
+        shown = list(_abbreviated(self.tokens))
+        texts = hide.pieces([token.text for token in shown])
         tokens = [
             token if text == token.text else token._replace(text=text, ids=[])
-            for token, text in zip(self.tokens, texts, strict=True)
+            for token, text in zip(shown, texts, strict=True)
         ]
         return [(state, list(own)) for state, own in groupby(tokens, lambda token: token.state)]
+
+
+def _abbreviated(tokens: list[Token]) -> Iterator[Token]:
+    """An image is one marker many times over."""
+    for token, run in groupby(tokens):
+        if (count := len(list(run))) > 3 and token.marker:
+            yield token._replace(text=f"{token.text}×{count}")
+        else:
+            yield from [token] * count
 
 
 def compared(ours: list[ExampleTokens], theirs: list[ExampleTokens]) -> list[ExampleTokens]:

@@ -1,0 +1,47 @@
+"""The data browser shows each image in its place."""
+
+import re
+from base64 import b64decode
+
+import pytest
+from PIL import Image
+
+from dataprep_tests.browser.visiting import browsing
+from dataprep_tests.images.drawing import encoded, noise, pixels, saved, showing
+from dataprep_tests.images.models import write_model
+from dataprep_tests.support import chat
+
+pytestmark = pytest.mark.slow
+
+
+def shown(html):
+    """The page's text, with the brightest channel of each image in its place."""
+
+    def colour(found):
+        return f"[{'RGB'[pixels(b64decode(found[1]))[0, 0].argmax()]}]"
+
+    return re.sub(
+        "<[^>]*>", "", re.sub('<img src="data:image/jpeg;base64,(.*?)"[^>]*>', colour, html)
+    )
+
+
+def test_a_row_shows_its_images_in_order_also_from_an_older_build(project):
+    for colour in ("red", "blue"):
+        project.write(f"{colour}.png", saved(Image.new("RGB", (84, 56), colour)))
+    embedded = encoded(saved(noise()))
+    rows = [
+        showing(["blue.png", "red.png"], "Is <image> like <image>?", "No."),
+        showing([f"data:image/png;base64,{embedded}"]),
+    ]
+    model = write_model(project.folder / "model", "Qwen2_5_VL")
+    old = project.build(rows, tokenizer=model).manifest["id"]
+    with browsing(project) as site:
+        page = site.row(1)
+        assert "Is [B]84×56 like [R]84×56?" in shown(page.html)
+        assert "<|vision_start|><|image_pad|>×6<|vision_end|>" in page.tokens("untrained")[0]
+        assert page.tokens("trained") == ["No.<|im_end|>"]
+        assert "[image] What is it?" in site.get("/rows").text
+        assert embedded not in site.row(2).html
+    project.build([*rows, chat("Hi", "Yo")], tokenizer=model)
+    with browsing(project) as site:
+        assert re.findall(r"\[([RB])]", shown(site.row(1, build=old).html)) == ["B", "R"]

@@ -80,6 +80,11 @@ def rows(visit: Visit) -> Response:
     own, paging = _paged(visit, len(places))
     shown, check = listed_rows(run, places[own], visit.query.get("q")), visit.query.get("check")
     checks = raised_for(run) if "to_fix" in visit.query else []
+    notes = [  # For a row that shows no fault of its own, the checks that counted it.
+        ", ".join(name for name, counted in checks if counted[at])
+        * (not (row.detail or row.findings or run.overlong[at]))
+        for row, at in zip(shown, places[own], strict=True)
+    ]
     return visit.render(
         "rows.html",
         run=run,
@@ -87,7 +92,7 @@ def rows(visit: Visit) -> Response:
         rows=shown,
         excluded=decisions.decisions_on(run, [row.origin for row in shown]),
         verdict=check and verdict_named(run, visit.query.get("asset"), check),
-        notes=[", ".join(name for name, rows in checks if rows[at]) for at in places[own]],
+        notes=notes,
         seed=visit.number("random", 0) + 1,
         **paging,
     )

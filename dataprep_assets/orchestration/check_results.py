@@ -1,5 +1,6 @@
 """Verdicts as the results of Dagster's checks."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import dagster as dg
@@ -9,6 +10,7 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData as Target,
 )
 
+from dataprep_assets.builds.card.markdown import prose
 from dataprep_assets.checks.verdicts import Status, Verdict
 from dataprep_assets.orchestration.metadata import verdict_metadata
 from dataprep_assets.orchestration.names import asset_key
@@ -28,7 +30,10 @@ _OUTCOMES = {
 def check_results(
     pipeline: Pipeline, asset: Asset[Any], verdicts: list[Verdict]
 ) -> list[dg.AssetCheckResult]:
-    """Dagster calls a warning "Failed" too, so each description says which of the two it is."""
+    """Dagster calls a warning "Failed" too, so each description says which of the two it is.
+
+    It has the summary too, which the UI sorts far down among the metadata. It is read as Markdown.
+    """
     at_fault = any(verdict.status is not Status.PASS for verdict in verdicts)
     outdated = outdated_advice(pipeline, asset) if at_fault else ""
     return [
@@ -37,7 +42,7 @@ def check_results(
             check_name=verdict.check,
             passed=verdict.status is Status.PASS,
             severity=_severity(verdict),
-            description=outcome and f"{outcome} {outdated}".strip(),
+            description=outcome and f"{outcome} {prose(verdict.summary)}. {outdated}".strip(),
             metadata=verdict_metadata(pipeline, asset, verdict),
         )
         for verdict in verdicts
@@ -53,7 +58,7 @@ def unmeasured(key: dg.AssetKey, names: set[str], stale: Stale) -> list[dg.Asset
             check_name=name,
             passed=False,
             severity=dg.AssetCheckSeverity.WARN,
-            description="Not measured. This says nothing of the data.",
+            description=f"Not measured, which says nothing of the data. {stale}",
             metadata={"summary": str(stale)},
         )
         for name in sorted(names)
@@ -85,13 +90,7 @@ def log_gates(
     if not verdicts:
         return
     latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(list(verdicts))
-    targets = {
-        record.asset_entry.asset_key: Target(
-            storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
-        )
-        for record in instance.get_asset_records(list({check.asset_key for check in verdicts}))
-        if (made := record.asset_entry.last_materialization_record)
-    }
+    targets = latest_targets(instance, verdicts)
     for check, verdict in verdicts.items():
         target, shown = targets.get(check.asset_key), latest.get(check)
         may_stand = shown and (verdict.status is Status.PASS or shown.run_id == context.run.run_id)
@@ -110,6 +109,19 @@ def log_gates(
                 blocking=True,
             )
         )
+
+
+def latest_targets(
+    instance: dg.DagsterInstance, checks: Iterable[dg.AssetCheckKey]
+) -> dict[dg.AssetKey, Target]:
+    """The UI shows a result only if it names its asset's latest materialization."""
+    return {
+        record.asset_entry.asset_key: Target(
+            storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
+        )
+        for record in instance.get_asset_records(list({check.asset_key for check in checks}))
+        if (made := record.asset_entry.last_materialization_record)
+    }
 
 
 def _shows(result: object, verdict: Verdict, target: Target | None) -> bool:

@@ -26,6 +26,8 @@ from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 
 _LISTED = 50
 """The most rows in one table, since every materialization stays in the event log."""
+_IN_A_DIALOG = 1000
+"""Dagster puts shorter Markdown into its table of metadata, which then outgrows its pane."""
 
 
 def asset_metadata(
@@ -35,10 +37,10 @@ def asset_metadata(
     metadata = asset.stage.metadata(run, asset.name, record)
     if asset.stage is TRAINING_SET:
         warned = raised(pipeline.verdicts_of(run.recipe))
-        lines = [{"check": f"{v.check} on {v.asset}", "summary": v.summary} for v in warned]
-        lead: Metadata = {name: metadata[name] for name in ("path", "size")}
-        lead["browse"] = Link(link(run.recipe, build=record.version))
-        metadata = lead | {"warnings": Table(lines)} | metadata
+        size = [name for name in metadata if name.endswith(("_rows", "tokens"))]
+        lead: Metadata = {name: metadata[name] for name in ("path", *size)}
+        lead["warnings"] = Table([{"check": f"{v.check} on {v.asset}"} for v in warned])
+        metadata = lead | {"browse": Link(link(run.recipe, build=record.version))} | metadata
     elif asset.stage.scope is SOURCE.scope:
         metadata = {"browse": _rows_link(pipeline, asset)} | metadata
     metadata.setdefault("path", pipeline.state.path(asset.key))
@@ -105,7 +107,7 @@ def _for_dagster(metadata: Metadata) -> dict[str, Any]:
                 if records := [dg.TableRecord(dict(row)) for row in value.rows[:_LISTED]]:
                     converted[name] = dg.MetadataValue.table(records)
             case Markdown(text):
-                converted[name] = dg.MetadataValue.md(text)
+                converted[name] = dg.MetadataValue.md(text.ljust(_IN_A_DIALOG))
             case Link(url):
                 converted[name] = dg.MetadataValue.url(url)
             case Path():

@@ -44,7 +44,7 @@ def test_each_asset_shows_its_figures_and_no_data_as_markdown(project, instance)
     assert [m["dagster/row_count"].value for m in everything[1:]] == [8, 7, 5]
     assert all(m["dagster/column_schema"].schema.columns and m["path"] for m in everything[1:])
     assert "dagster/row_count" not in files
-    assert list(build)[:4] == ["path", "size", "browse", "warnings"]
+    assert list(build)[:5] == ["path", "train_rows", "tokens", "trained_tokens", "warnings"]
     assert [r.data["check"] for r in build["warnings"].records] == [
         "rejected_rows on data_conversations",
         "truncation_rate on data_tokens",

@@ -13,6 +13,7 @@ from dataprep_assets import run
 from dataprep_tests.chromium import chromium_page
 from dataprep_tests.orchestration.launching import tick
 from dataprep_tests.orchestration.servers import PATIENCE, eventually, free_port, started
+from dataprep_tests.orchestration.test_definitions import latest_check
 from dataprep_tests.support import ROOT, Build, chat, numbered_chats
 
 pytestmark = pytest.mark.slow
@@ -25,7 +26,8 @@ def page():
 
 
 def test_the_ui_shows_lineage_materializes_and_shows_a_failed_check(project, instance, request):
-    project.configure([*numbered_chats(3), chat("Is anyone there?", "")])
+    often = {"refresh": {"interval_seconds": 5}}
+    project.configure([*numbered_chats(3), chat("Is anyone there?", "")], **often)
     blocked, port = run(project.recipe), free_port()
     page = request.getfixturevalue("page")  # Only now: its event loop would disturb the run's.
     address = f"http://127.0.0.1:{port}"
@@ -56,10 +58,23 @@ def test_the_ui_shows_lineage_materializes_and_shows_a_failed_check(project, ins
         page.get_by_text("Success", exact=True).first.wait_for()
         assert len(Build(project.output / "latest").rows()) == 4
 
+        page.goto(f"{address}/assets/test/data_tokens?view=events")
+        samples = page.get_by_role("row").filter(has_text="samples")
+        samples.get_by_text("[Show Markdown]").wait_for()  # Inline, it would widen the table.
+
+        project.configure(max_length=99, **often)
+        ui.wait_for("Reloaded recipe.yaml")
+        page.goto(f"{address}/assets/test/training_set?view=checks&checkDetail=row_accounting")
+        page.get_by_text("Execute", exact=True).click()
+        page.get_by_text("Not measured, which says nothing of the data").wait_for()
+
         project.write("recipe.yaml", "sources: [")
         ui.wait_for("keeps the last valid recipe")
+        eventually(lambda: not latest_check(instance, "training_set", "recipe").passed, "a sign")
+        page.goto(f"{address}/assets/test/training_set?view=checks&checkDetail=recipe")
+        page.get_by_text("recipe.yaml, line 1").first.wait_for()
         project.configure(source={"name": "renamed"})
-        ui.wait_for("Reloaded recipe.yaml")
+        eventually(lambda: ui.log.read_text().count("Reloaded") == 2, "the next reload")
         page.goto(re.search(r"Ready at (\S+)", ui.log.read_text())[1])
         page.get_by_text("renamed_tokens", exact=True).first.wait_for()
 

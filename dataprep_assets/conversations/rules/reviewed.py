@@ -56,8 +56,10 @@ def _filled(**parts: Any) -> dict[str, Any]:
 def without_reviewed(
     converted: Iterable[Converted], source: Source, excluded: Mapping[str, str]
 ) -> Iterator[Converted]:
-    """`excluded` gives the decision for each hash."""
+    """`excluded` gives the decision for each hash. Images are not decoded yet, so cannot match."""
     key = chat_keys(source)
     for row, record, result in converted:
-        decision = isinstance(result, Conversation) and excluded.get(key(result))
+        decision = (
+            isinstance(result, Conversation) and not result.images() and excluded.get(key(result))
+        )
         yield row, record, reviewed(decision) if decision else result

@@ -10,6 +10,7 @@ from dagster._core.scheduler.instigation import InstigatorState, TickStatus
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.file_stamp import stamp_of
+from dataprep_assets.orchestration.check_results import latest_targets
 from dataprep_assets.orchestration.history import recent_runs
 from dataprep_assets.orchestration.names import RECIPE_CHECK, REFRESHES_CHECK, asset_key, name_of
 from dataprep_assets.orchestration.refreshes.decision import RunOutcome
@@ -17,6 +18,7 @@ from dataprep_assets.orchestration.refreshes.ticks import Cursor
 from dataprep_assets.orchestration.runnable import NotReloaded, runnable
 from dataprep_assets.pipeline.stages.training_set import TRAINING_SET
 from dataprep_assets.recipe.model import Recipe
+from dataprep_assets.recipe.secrets import without_credentials
 
 _RELOAD_SECONDS = 120
 """How long an edited recipe may wait to be reloaded before that is a fault."""
@@ -115,20 +117,20 @@ def changed_evaluation(
     """A new result for that check, unless the UI shows this one already."""
     key = _check_key(recipe)
     record = instance.get_latest_asset_check_evaluation_record(key)
-    shown = record and record.evaluation  # It is a mere plan while a run has not got that far.
-    is_result = isinstance(shown, dg.AssetCheckEvaluation)
-    if (shown.metadata["summary"].value if shown and is_result else _HEALTHY[key.name]) == _summary(
-        key, found
-    ):
-        return []
-    return [
-        dg.AssetCheckEvaluation(
-            asset_key=key.asset_key,
-            check_name=key.name,
-            passed=not found,
-            metadata={"summary": dg.MetadataValue.text(_summary(key, found))},
-        )
-    ]
+    shown, target = record and record.evaluation, latest_targets(instance, [key]).get(key.asset_key)
+    if isinstance(shown, dg.AssetCheckEvaluation):
+        said = shown.metadata["summary"].value, shown.target_materialization_data
+        is_news = said != (_summary(key, found), target)
+    else:  # It is a mere plan while a run has not got that far.
+        is_news = bool(found or (target and not shown))
+    result = dg.AssetCheckEvaluation(
+        asset_key=key.asset_key,
+        check_name=key.name,
+        passed=not found,
+        metadata={"summary": dg.MetadataValue.text(_summary(key, found))},
+        target_materialization_data=target,
+    )
+    return [result] * is_news
 
 
 def _check_key(recipe: Recipe) -> dg.AssetCheckKey:
@@ -137,4 +139,4 @@ def _check_key(recipe: Recipe) -> dg.AssetCheckKey:
 
 
 def _summary(key: dg.AssetCheckKey, found: Mapping[str, str]) -> str:
-    return "\n".join(found.values()) or _HEALTHY[key.name]
+    return without_credentials("\n".join(found.values())) or _HEALTHY[key.name]

@@ -22,7 +22,6 @@ def build_metadata(manifest: Manifest) -> Metadata:
     read = sum(counts.rows_read for counts in sources.values())
     kept = sum(counts.rows_kept for counts in sources.values())
     train = splits["train"]
-    size = ", ".join(f"{name}: {split.rows:,} rows" for name, split in splits.items())
     mixture = [
         {
             "source": name,
@@ -37,7 +36,6 @@ def build_metadata(manifest: Manifest) -> Metadata:
     ]
     return {
         "shape": TableShape(sum(split.rows for split in splits.values()), manifest.columns),
-        "size": f"{size}; {train.trained_tokens:,} trained tokens in train",
         "build": manifest.id,
         "kind": manifest.kind,
         "rows_read": read,

@@ -70,13 +70,14 @@ def undo(recipe: Recipe, key: str) -> None:
 
 
 def _said(run: Run, origin: Origin) -> dict[int, str]:
-    """The hash of each of a row's conversations that the cache has, by its record's number."""
+    """By its record's number, the hash of each of a row's cached chats that has no image."""
     key = [chat_keys(source) for source in run.recipe.sources if source.name == origin.source]
-    return {chat.record: key[0](chat) for chat in run.shards.conversations(origin) if key}
+    chats = run.shards.conversations(origin) if key else []
+    return {chat.record: key[0](chat) for chat in chats if not chat.images()}
 
 
 def _hashes(run: Run, repeats: Repeats) -> Iterator[str]:
-    """Without the cache, only whole rows can be named, and only by their source records."""
+    """With images, or without the cache, only whole rows can be named: by their source records."""
     whole = []
     for origin, parts in repeats.items():
         if said := _said(run, origin):

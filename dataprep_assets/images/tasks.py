@@ -22,9 +22,11 @@ from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.files import digest, hash_file
 from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.conversations.messages.images import PLACEHOLDER, invalid, mismatch
-from dataprep_assets.conversations.model import IMAGE_MARK, Conversation, ImageRef
+from dataprep_assets.conversations.model import IMAGE_MARK, Conversation, ImageRef, to_table
 from dataprep_assets.conversations.record import ConversationsRecord, StoredImages
+from dataprep_assets.conversations.rules.reviewed import reviewed_in
 from dataprep_assets.conversations.split_names import SPLITS
+from dataprep_assets.conversations.tasks import conversation_settings
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.file_stamp import Stamp, stamp_of
@@ -33,14 +35,13 @@ from dataprep_assets.images.files import identity, image_folder, path_of, permit
 from dataprep_assets.images.stored import PICTURES
 from dataprep_assets.origins import files_and_rows
 from dataprep_assets.quoting import excerpt
-from dataprep_assets.reasons import Reason, Rejected
+from dataprep_assets.reasons import Rejected
+from dataprep_assets.recipe.review import excluded_hashes
 from dataprep_assets.recipe.secrets import public_location
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.sources.model import SourceRecord
 
 _GROUP_IMAGES, _GROUP_BYTES = 48, 16 << 20
-_CONTENT = ("tools", "fields", "template_arguments", "answer_at", "label", "split", "redacted")
-"""The columns that a rejected row has nothing in."""
 
 
 class _Original(NamedTuple):
@@ -77,11 +78,12 @@ def with_images(
     pictures = [receipt.shards[0] for receipt in runner.cached(title, tasks, Receipt)]
     decoded = (outcome for shard in pictures for outcome in _outcomes(store.read(shard)))
     outcomes = dict(zip(finder.originals, decoded, strict=True))
-    tasks = []
+    tasks, excluded = [], excluded_hashes(folder)
+    review = excluded and conversation_settings(source, folder)
     for (origins, shard), found in zip(record.shards(), shown, strict=True):
         own = [outcomes[one] if isinstance(one, str) else one for one in found]
-        key = cache_key(__name__, shard.checksum, own)
-        tasks.append(Task(origins.label, key, _refer, (shard, own)))
+        key = cache_key(__name__, shard.checksum, own, review)
+        tasks.append(Task(origins.label, key, _refer, (shard, own, source, excluded)))
     paths = list(map(os.fsencode, finder.stamps))
     key = cache_key(__name__, digest(list(map(bytes.hex, paths))))
     *referred, listed = runner.cached(
@@ -216,7 +218,14 @@ def _list(store: Store, key: str, paths: list[bytes]) -> Receipt:
     return Receipt(shards=[store.write(key, pa.table({"path": pa.array(paths, pa.binary())}))])
 
 
-def _refer(store: Store, key: str, shard: Shard, outcomes: list[_Outcome]) -> Receipt:
+def _refer(
+    store: Store,
+    key: str,
+    shard: Shard,
+    outcomes: list[_Outcome],
+    source: Source,
+    excluded: dict[str, str],
+) -> Receipt:
     """The shard with each reference's outcome. Its counts are what that adds to the shard's."""
     table = store.read_verified(shard)
     chats = flat(table["messages"])
@@ -230,9 +239,6 @@ def _refer(store: Store, key: str, shard: Shard, outcomes: list[_Outcome]) -> Re
             faults[row] = _named(name, outcome.fault)
     pairs = zip(owners, outcomes, strict=True)
     counts = Counter(repair for row, one in pairs if row not in faults for repair in one.repairs)
-    counts[Reason.INVALID_IMAGE] = len(faults)
-    splits = table["split"].take(pa.array(faults, pa.int64())).drop_null()
-    counts.subtract(SPLITS[split] for split in splits.to_pylist())
 
     values = pa.array([outcome.image for outcome in outcomes], lists.type.value_type)
     fields = dict(zip(messages.type.names, messages.flatten(), strict=True))
@@ -240,15 +246,22 @@ def _refer(store: Store, key: str, shard: Shard, outcomes: list[_Outcome]) -> Re
     messages = pa.StructArray.from_arrays(fields.values(), fields=messages.type)
     columns = dict(zip(table.column_names, table.columns, strict=True))
     columns["messages"] = pa.ListArray.from_arrays(chats.offsets, messages)
-    if faults:
-        details = pa.array(
-            [(row in faults and faults[row].detail) or None for row in range(len(table))]
+    reviewed = reviewed_in(pa.table(columns, table.schema), source, excluded) if excluded else {}
+    if faults := faults | reviewed:
+        counts.update([*(fault.reason for fault in faults.values()), *["excluded"] * len(reviewed)])
+        splits = table["split"].take(pa.array(faults, pa.int64())).drop_null()
+        counts.subtract(SPLITS[split] for split in splits.to_pylist())
+        rejects = to_table(
+            [*range(len(table))], [faults.get(n, Conversation([])) for n in range(len(table))]
         )
-        blank = {"messages": [], "rejected": [], "reason": Reason.INVALID_IMAGE.value}
-        for name, value in (dict.fromkeys(columns.keys() & _CONTENT) | blank).items():
+        for name in columns.keys() - {"row", "record", "records"}:
             column = flat(columns[name])
-            columns[name] = pc.if_else(details.is_valid(), pa.scalar(value, column.type), column)
-        columns["detail"] = pc.coalesce(details, columns["detail"])
+            blank = (
+                flat(rejects[name])
+                if name in rejects.column_names
+                else pa.scalar(None, column.type)
+            )
+            columns[name] = pc.if_else(flat(rejects["reason"]).is_valid(), blank, column)
     written = store.write(key, pa.table(columns, table.schema), row_offset=shard.row_offset)
     return Receipt(shards=[written], counts=counts)
 

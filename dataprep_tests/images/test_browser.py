@@ -9,7 +9,7 @@ from PIL import Image
 from dataprep_tests.browser.visiting import browsing
 from dataprep_tests.images.drawing import encoded, noise, pixels, saved, showing
 from dataprep_tests.images.models import write_model
-from dataprep_tests.support import chat
+from dataprep_tests.support import LENIENT, chat
 
 pytestmark = pytest.mark.slow
 
@@ -45,3 +45,15 @@ def test_a_row_shows_its_images_in_order_also_from_an_older_build(project):
     project.build([*rows, chat("Hi", "Yo")], tokenizer=model)
     with browsing(project) as site:
         assert re.findall(r"\[([RB])]", shown(site.row(1, build=old).html)) == ["B", "R"]
+
+
+def test_an_excluded_row_takes_the_rows_along_that_have_its_text_and_its_pixels(project):
+    for name, colour in (("a", "red"), ("b", "blue"), ("copy", "red")):
+        project.write(f"{name}.png", saved(Image.new("RGB", (84, 56), colour)))
+    rows = [showing([f"{name}.png"]) for name in ("a", "b", "copy", "gone")]
+    settings = {"tokenizer": write_model(project.folder / "model", "Qwen2_5_VL"), "checks": LENIENT}
+    project.build(rows[:2], **settings)
+    with browsing(project) as site:
+        site.submit(site.row(1), "/exclude")
+    reasons = project.build(rows, **settings).reasons()
+    assert reasons == {1: "filtered", 3: "filtered", 4: "invalid_image"}

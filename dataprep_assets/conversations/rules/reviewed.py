@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
+from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.conversations.linking.message_threads import Converted
-from dataprep_assets.conversations.model import Conversation, Message
+from dataprep_assets.conversations.model import Conversation, Message, from_table
 from dataprep_assets.conversations.rules.column_filters import reviewed
+from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.screening.sensitive_values import mask_all, unnumbered
 
@@ -46,7 +50,8 @@ def chat_keys(source: Source) -> Callable[[Conversation], str]:
 
 def _message(message: Message) -> dict[str, Any]:
     calls = [(call["name"], call["arguments"]) for call in message.tool_calls or ()]
-    return _filled(**{name: getattr(message, name) for name in _SAID} | {"tool_calls": calls})
+    own = {"tool_calls": calls, "images": [image["id"] for image in message.images or ()]}
+    return _filled(**{name: getattr(message, name) for name in _SAID} | own)
 
 
 def _filled(**parts: Any) -> dict[str, Any]:
@@ -56,10 +61,19 @@ def _filled(**parts: Any) -> dict[str, Any]:
 def without_reviewed(
     converted: Iterable[Converted], source: Source, excluded: Mapping[str, str]
 ) -> Iterator[Converted]:
-    """`excluded` gives the decision for each hash. Images are not decoded yet, so cannot match."""
+    """`excluded` gives the decision for each hash. Rows with images wait for `reviewed_in`."""
     key = chat_keys(source)
     for row, record, result in converted:
         decision = (
             isinstance(result, Conversation) and not result.images() and excluded.get(key(result))
         )
         yield row, record, reviewed(decision) if decision else result
+
+
+def reviewed_in(
+    shard: pa.Table, source: Source, excluded: Mapping[str, str]
+) -> dict[int, Rejected]:
+    """The same for a shard whose images have been decoded, by each row's position in it."""
+    key, valid = chat_keys(source), np.flatnonzero(to_numpy(shard["reason"].is_null())).tolist()
+    decisions = (excluded.get(key(chat)) for _, chat in from_table(shard))
+    return {at: reviewed(own) for at, own in zip(valid, decisions, strict=True) if own}

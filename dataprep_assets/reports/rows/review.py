@@ -70,14 +70,14 @@ def undo(recipe: Recipe, key: str) -> None:
 
 
 def _said(run: Run, origin: Origin) -> dict[int, str]:
-    """By its record's number, the hash of each of a row's cached chats that has no image."""
+    """By its record's number, the hash of each of a row's cached chats."""
     key = [chat_keys(source) for source in run.recipe.sources if source.name == origin.source]
     chats = run.shards.conversations(origin) if key else []
-    return {chat.record: key[0](chat) for chat in chats if not chat.images()}
+    return {chat.record: key[0](chat) for chat in chats}
 
 
 def _hashes(run: Run, repeats: Repeats) -> Iterator[str]:
-    """With images, or without the cache, only whole rows can be named: by their source records."""
+    """Without the cache, only whole rows can be named, and only by their source records."""
     whole = []
     for origin, parts in repeats.items():
         if said := _said(run, origin):

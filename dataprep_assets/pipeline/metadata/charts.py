@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep_assets.cache.arrow import Ints, offsets_of
+from dataprep_assets.cache.arrow import Ints
 
 _WIDTH = 540
 _COLOURS = {"within": "#4f43dd", "beyond": "#d24235", "paper": "#fff"}
@@ -24,20 +24,16 @@ class Bin(NamedTuple):
     examples: int
 
 
-def binned(counts: Ints, edges: Sequence[int]) -> list[Bin]:
-    """`counts[n]` examples have the value n. `edges` are each bin's first value, and one more."""
-    below = offsets_of(counts).take(edges, mode="clip").tolist()
-    bins = zip(pairwise(edges), pairwise(below), strict=True)
-    return [Bin(a, b - 1, end - start) for (a, b), (start, end) in bins] if counts.any() else []
-
-
 def round_step(least: float) -> int:
     """The first of 1, 2, 5, 10, 20, … that is at least so large."""
     return min(step for n in range(10) for m in (1, 2, 5) if (step := int(m * 10**n)) >= least)
 
 
 def length_bins(counts: Ints, limit: int) -> list[Bin]:
-    """Round bins over the lengths that occur. None straddles the limit, and a long tail is one."""
+    """Round bins over the values that occur, where `counts[n]` examples have the value n.
+
+    No bin straddles the limit, and the last takes all of a long tail.
+    """
     if not len(lengths := np.flatnonzero(counts)):
         return []
     shortest, longest = int(lengths[0]), int(lengths[-1])
@@ -46,7 +42,8 @@ def length_bins(counts: Ints, limit: int) -> list[Bin]:
     step = round_step((top - shortest) / _BINS)
     first = shortest // step * step
     edges = [*range(first, top + step + 1, step), limit + 1]
-    return binned(counts, sorted({e for e in edges if first <= e <= longest} | {longest + 1}))
+    edges = sorted({edge for edge in edges if first <= edge <= longest} | {longest + 1})
+    return [Bin(a, b - 1, int(counts[a:b].sum())) for a, b in pairwise(edges)]
 
 
 def histogram(

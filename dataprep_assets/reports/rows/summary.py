@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dataprep_assets.builds.manifest import Amount
-from dataprep_assets.pipeline.metadata.charts import Bin, binned, length_bins
+from dataprep_assets.pipeline.metadata.charts import Bin, length_bins
 from dataprep_assets.reports.rows.run import Run
 
 
@@ -34,7 +34,7 @@ def summary_of(run: Run) -> Summary:
     return Summary(
         mixture=[_share(run, source) for source in run.sources],
         lengths=length_bins(lengths, run.max_length),
-        trained_percents=binned(percents, [*range(0, 100, 5), 101]) if trains else [],
+        trained_percents=length_bins(percents, 100) if trains else [],
     )
 
 

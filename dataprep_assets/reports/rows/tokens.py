@@ -123,7 +123,7 @@ def _tokenized_again(run: Run, origin: Origin) -> tuple[list[Uncut], _Spelling]:
     """Neither a build nor the cache keeps what was cut, or the rejected side of a pair."""
     recipe, state = run.recipe, State(run.recipe)
     if run.overtaken or not run.shards.groups:
-        raise DataprepError("Only for the last run can tokens be shown that no build holds.")
+        raise DataprepError("Only the last run shows tokens that were cut or left out.")
     asset = TOKENS.within(recipe, origin.source)
     made = asset.stored(state)
     read = CONVERSATIONS.of(origin.source).stored(state)

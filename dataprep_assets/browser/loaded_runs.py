@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 
 from dataprep_assets.browser.address import run_mark
 from dataprep_assets.builds.output_folder import Output
@@ -115,18 +116,10 @@ class Workspace:
         """The newest build with a `run_mark`, or `None` if the last run has it."""
 
         def has_it(checksums: dict[str, list[str]], verdicts: Iterable[Verdict]) -> bool:
-            read = [
-                c
-                for name, own in checksums.items()
-                if query.get("source", name) == name
-                for c in own
-            ]
-            named = (
-                v
-                for v in verdicts
-                if (v.asset, v.check) == (query.get("asset"), query.get("check"))
-            )
-            return mark == run_mark(read, next(named, None))
+            read = [own for name, own in checksums.items() if query.get("source", name) == name]
+            named = {(verdict.asset, verdict.check): verdict for verdict in verdicts}
+            verdict = named.get((query.get("asset", ""), query.get("check", "")))
+            return mark == run_mark(chain(*read), verdict)
 
         if has_it((last := self.open(None).run).checksums, last.verdicts):
             return None

@@ -183,7 +183,10 @@ def diff(visit: Visit) -> Response:
 
 def review(visit: Visit) -> Response:
     made = list(read_decisions(visit.workspace.recipe.folder).values())
-    return visit.render("review.html", file=REVIEW_FILE, decisions=made[::-1])
+    own, paging = _paged(visit, len(made))
+    return visit.render(
+        "review.html", file=REVIEW_FILE, decisions=made[::-1][own], total=len(made), **paging
+    )
 
 
 def exclude(visit: Visit) -> Response:

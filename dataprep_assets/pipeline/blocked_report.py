@@ -17,7 +17,7 @@ from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.selection.example_pool import ShardGroup
 
-VERDICTS = "verdicts.json"
+VERDICTS, _MAX_LENGTH = "verdicts.json", "max_length"
 
 
 def last_verdicts(state: State) -> list[Verdict] | None:
@@ -27,9 +27,16 @@ def last_verdicts(state: State) -> list[Verdict] | None:
     return None
 
 
+def last_max_length(state: State) -> int | None:
+    """That of the blocked run. The recipe's may have been raised since."""
+    with suppress(FileNotFoundError, ValueError):
+        return int((state.blocked / _MAX_LENGTH).read_bytes())
+    return None
+
+
 class BlockedReport:
-    def __init__(self, state: State) -> None:
-        self._folder, self._store = state.blocked, state.store
+    def __init__(self, state: State, max_length: int) -> None:
+        self._folder, self._store, self._max_length = state.blocked, state.store, max_length
         self._has_rejects = False
 
     def keep_rejects_of(self, build: Path) -> None:
@@ -54,6 +61,7 @@ class BlockedReport:
                 write_rejects(temporary, rejects(self._store, groups, None))
         with atomic(self._folder / FINDINGS) as temporary:
             write_findings(temporary, self._store, groups)
+        write_atomically(self._folder / _MAX_LENGTH, str(self._max_length))
         text = TypeAdapter(list[Verdict]).dump_json(list(verdicts), indent=2).decode()
         write_atomically(self._folder / VERDICTS, text)
 

@@ -196,7 +196,7 @@ class RunContext:
     def __init__(self, shared: SharedRun, recipe: Recipe) -> None:
         self.shared, self.recipe = shared, recipe
         self.state, self.output = State(recipe), Output(recipe)
-        self.report = BlockedReport(self.state)
+        self.report = BlockedReport(self.state, recipe.max_length)
         self.runner, self.checks, self.current = shared.runner, shared.checks, shared.current
 
     def tokenizer(self) -> LoadedTokenizer:

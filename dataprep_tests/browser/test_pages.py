@@ -222,6 +222,7 @@ def test_the_rows_that_block_a_run_are_the_rows_to_fix(project, overlength):
         .run()
         .published
     )
+    project.configure(max_length=999)  # The page is of the run, whatever the recipe says by now.
     with browsing(project) as site:
         assert "Rows to fix: 12" in site.get("/").text
         sheet = sheet_of(site.get("/rows.csv", to_fix=1))

@@ -76,6 +76,7 @@ def test_no_repeat_takes_an_excluded_rows_place_and_undo_brings_all_back(
         assert "exact" not in page.text and ("Exclude, with 2 repeats" in page.text) != blocked
         site.submit(page, "/exclude")
         assert len((project.folder / FILE).read_text().splitlines()) == 2
+        assert site.get("/rows").text.count("to be excluded") == (3 if blocked else 1)
         build = project.build(checks=LENIENT, **settings)
         assert kept(build) == [2, 3] and {build.reasons()[n] for n in (1, 4, 5)} == {"filtered"}
         assert "Left out 3 rows" in site.get("/review").text

@@ -91,7 +91,11 @@ def decisions_on(run: Run, origins: Sequence[Origin]) -> dict[Origin, Decision]:
     """Those of some rows of which today's decisions leave nothing, each with one that does so."""
     decisions, found = read_decisions(run.recipe.folder), {}
     excluded = excluded_hashes(run.recipe.folder)
-    for origin, record in run.originals(origins if decisions else ()).items():
+    seen = {decision.seen_at for decision in decisions.values()}
+    # Reading records can take seconds, so a list reads only those at which a decision was made.
+    records = run.originals(o for o in origins if seen and (str(o) in seen or len(origins) == 1))
+    for origin in origins if decisions else ():
+        record = records.get(origin)
         named = excluded.get(decision_key(record)) if isinstance(record, dict) else None
         parts = [excluded.get(key) for key in _said(run, origin).values()]
         parts = parts or run.rejects_of(origin)["decision"].to_pylist()

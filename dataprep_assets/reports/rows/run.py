@@ -19,6 +19,8 @@ from dataprep_assets.builds.reading.location import Location
 from dataprep_assets.builds.reading.reader import NO_FINDINGS, BuildFiles, rejects_in
 from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import Verdict
+from dataprep_assets.pipeline.blocked_report import last_max_length
+from dataprep_assets.pipeline.state import State
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.reports.rows.records import FileAsRead, Original, Unavailable
@@ -57,9 +59,11 @@ class Run:
     def name(self) -> str:
         return self.build.manifest.id if self.build else BLOCKED
 
-    @property
+    @cached_property
     def max_length(self) -> int:
-        return self.build.manifest.max_length if self.build else self.recipe.max_length
+        if self.build:
+            return self.build.manifest.max_length
+        return last_max_length(State(self.recipe)) or self.recipe.max_length
 
     @property
     def screens(self) -> list[str]:

@@ -98,7 +98,8 @@ PEERS ?= $(HOME)/.cache/dataprep-peers
 
 bench: .venv/.dev $(PEERS)/trl/.ready $(PEERS)/llamafactory/.ready ## make bench CORPUS=chats.jsonl
 	$(BIN)/python -m dataprep_tests.benchmark "$(or $(CORPUS),$(error Set CORPUS to a JSON Lines file of chats))" --peers "$(PEERS)" \
-		$(if $(TRAJECTORIES),--trajectories "$(TRAJECTORIES)") $(if $(LARGE),--large "$(LARGE)") $(BENCH)
+		$(if $(TRAJECTORIES),--trajectories "$(TRAJECTORIES)") $(if $(PARQUET),--parquet "$(PARQUET)") \
+		$(if $(LARGE),--large "$(LARGE)") $(BENCH)
 
 $(PEERS)/trl/.ready:
 	$(PYTHON) -m venv $(@D)

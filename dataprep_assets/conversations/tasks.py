@@ -54,6 +54,7 @@ from dataprep_assets.sources.readers import count_records, read_records
 from dataprep_assets.sources.sizes import size_of
 
 SHARD_ROWS = 20_000
+_MESSAGE_BYTES = 100
 
 
 class _Detection(NamedTuple):
@@ -225,6 +226,16 @@ def _read_whole(source: Source, file: SourceFile) -> Records:
         yield from read_records(reader_for(source, file, file.whole))
 
 
+def _size(chat: Conversation) -> int:
+    """About what it takes in a shard. Measuring all of it as JSON would cost as much as parsing."""
+    more: list[object] = [chat.tools, chat.fields, chat.template_arguments, chat.rejected]
+    size = 0
+    for m in chat.messages:
+        size += len(m.content) + _MESSAGE_BYTES
+        more += m.reasoning, m.tool_calls, m.name, m.tool_call_id, m.images
+    return size + sum(map(size_of, filter(None, more)))
+
+
 def _convert(
     store: Store,
     key: str,
@@ -271,7 +282,7 @@ def _convert(
                 if result.split:
                     counts[SPLITS[result.split]] += 1
                 if not reader.chunk.lines or grows:  # Otherwise a run of lines is bounded already.
-                    size += size_of(result)
+                    size += _size(result)
             unread_rows += 0 if left is None else max(count_records(reader) - left, 0)
         unread.append(with_mappings(collector, source, name or "messages").shifted(-offset))
         unread[-1].mask(source.screen.masked)

@@ -303,7 +303,7 @@ class Source(Shared, Shape, Files):
 
     def column_paths(self) -> list[str]:
         """The dotted paths among all the columns that settings name."""
-        mapped = (name for _, names in self.columns for name in names or ())
+        mapped = (name for names in vars(self.columns).values() for name in names or ())
         return sorted(n for n in {*mapped, *self.named_columns(), *self.converters} if "." in n)
 
 

@@ -17,7 +17,6 @@ from dataprep_tests.support import SMOLLM3, chat, trl_template
 from dataprep_tests.tokenization.labelling import trajectory
 
 PEERS = {"llamafactory": "LLaMA-Factory", "trl": "TRL"}
-PREDICTED_WORKERS = 64
 
 
 def first_lines(path, count):
@@ -25,9 +24,9 @@ def first_lines(path, count):
         return list(islice(file, count))
 
 
-def beside_peers(work, project, corpus, peers):
+def beside_peers(work, project, corpus, peers, rows="chats"):
     for peer in filter(work.has, peers):
-        measured = work.run_peer(peer, corpus)
+        measured = work.run_peer(peer, corpus, *[rows] * (peer == "llamafactory"))
         prepared, limit = work.folder / peer / "prepared", work.settings()["max_length"]
         counts = compare(work.build(project), prepared, limit).items()
         remark = "; ".join(f"{count:,} {what}" for what, count in counts)
@@ -36,7 +35,7 @@ def beside_peers(work, project, corpus, peers):
 
 def chats(work):
     corpus = work.options.corpus
-    yield Line("chats", work.run("chats", corpus))
+    yield from work.beside_baseline("chats", corpus)
     yield Line("chats, unchanged", work.run("chats", corpus), "chats")
     yield from beside_peers(work, "chats", corpus, PEERS)
 
@@ -58,28 +57,48 @@ def edits(work):
         yield Line(f"chats, {name}", work.run("chats", corpus), "chats")
 
 
+def files(work):
+    """One chat in each file, and then one more file among them."""
+    lines, first = first_lines(work.options.corpus, work.options.files * 10 + 1), None
+    for count in (work.options.files, work.options.files * 10):
+        (folder := work.folder / f"logs_{count}").mkdir()
+        for number, line in enumerate(lines[:count]):
+            (folder / f"{number:06}.jsonl").write_bytes(line)
+        name = f"{count:,} files"
+        if first:
+            yield Line(name, work.run(name, folder), first)
+        else:
+            yield from work.beside_baseline(first := name, folder)
+    cache = work.folder / name / ".dataprep/cache"
+    before = set(cache.glob("*.arrow"))
+    (folder / f"{count // 2:06}b.jsonl").write_bytes(lines[-1])
+    measured, new = work.run(name, folder), set(cache.glob("*.arrow")) - before
+    remark = f"{len(new)} new shards beside {len(before):,}; a task writes one for each stage"
+    yield Line(f"{name}, one added", measured, name, remark)
+
+
 def file_types(work):
     corpus = work.options.corpus
-    pq.write_table(pa.json.read_json(corpus), parquet := work.folder / "chats.parquet")
-    yield Line("chats as Parquet", work.run("parquet", parquet), "chats")
+    pq.write_table(pa.json.read_json(corpus), path := work.folder / "chats.parquet")
+    yield Line("chats as Parquet", work.run("parquet", path), "chats")
     with corpus.open("rb") as plain, pa.output_stream(packed := work.folder / "a.jsonl.zst") as out:
         shutil.copyfileobj(plain, out)
     yield Line("chats as .jsonl.zst", work.run("packed", packed), "chats")
 
 
-def small_parquet(work):
-    name, path = "30,000 chats as Parquet", work.folder / "chats.parquet"
-    rows = list(map(json.loads, first_lines(work.options.corpus, 30_000)))
-    pq.write_table(pa.Table.from_pylist(rows), path)
-    yield Line(name, work.run(name, path))
-    yield from beside_peers(work, name, path, ["llamafactory"])
+def parquet(work):
+    if corpus := work.options.parquet:
+        yield from work.beside_baseline("Parquet", corpus)
+        yield from beside_peers(work, "Parquet", corpus, ["llamafactory"], "prompts")
 
 
 def trajectories(work):
     if not (corpus := work.options.trajectories):
         return
     settings = {"tokenizer": SMOLLM3, "chat_template": trl_template("qwen3"), "max_length": 16_384}
-    yield Line("trajectories", work.run("trajectories", corpus, **settings))
+    # Tool calls often hold addresses. Those rows are trained, as they are by the peer.
+    screen = {"personal_data": "flag"}
+    yield from work.beside_baseline("trajectories", corpus, screen=screen, **settings)
     if work.has("llamafactory"):
         measured = work.run_peer("llamafactory", corpus, "trajectories", **settings)
         yield Line("trajectories: LLaMA-Factory", measured, "trajectories")
@@ -114,9 +133,9 @@ def variants(work):
     cold = work.run("none", corpus)
     rows = work.manifest("none")["splits"]["train"]["examples"]
     budgets = [(f"v{n}", {"budget": {"rows": rows - rows * n // 50}}) for n in range(1, 10)]
-    yield Line("no variant", cold, remark=f"{cold.cpu:.1f} CPU seconds")
+    yield Line("no variant", cold)
     added = work.run("none", corpus, variants=dict(budgets[:1]))
-    yield Line("1 variant added", added, "no variant", f"{added.cpu:.1f} CPU seconds")
+    yield Line("1 variant added", added, "no variant")
     for count in (3, 9):
         measured = work.run(f"with {count}", corpus, variants=dict(budgets[:count]))
         seconds = (measured.seconds / cold.seconds - 1) / count
@@ -145,19 +164,29 @@ def large(work):
         yield Line(name, measured)
 
 
-def driver(work):
-    """How much of the work more workers could not take over."""
-    if not (corpus := work.options.large):
-        return
-    measured = work.run("near", corpus, dedup="near")
-    own, shared = measured.own_cpu, measured.children_cpu
-    predicted = own + shared / PREDICTED_WORKERS
-    remark = (
-        f"{own:.1f} of {own + shared:.1f} CPU seconds in the driver ({own / (own + shared):.1%}); "
-        f"predicted for {PREDICTED_WORKERS} workers: {predicted:.0f} s, "
-        f"{measured.seconds / predicted:.1f} times as fast"
-    )
-    yield Line("large, near duplicates removed", measured, "large", remark)
+def with_near_duplicates(corpus, path):
+    """As many rows, of which every third is the one before with another last word."""
+    with corpus.open("rb") as lines, path.open("wb") as file:
+        for first, second, _ in zip(lines, lines, lines, strict=False):
+            copy = json.loads(second)
+            copy["messages"][-1]["content"] += " Indeed."
+            file.write(first + second + json.dumps(copy, ensure_ascii=False).encode() + b"\n")
+    return path
+
+
+def memory(work):
+    """Where selection has to hold most: for the chats, and for ten times as many."""
+    for size, corpus in (("chats", work.options.corpus), ("large", work.options.large)):
+        if not corpus:
+            continue
+        yield Line(f"{size}, with a split", work.run("memory", corpus, validation=0.05), size)
+        shutil.rmtree(work.folder / "memory")
+        near = with_near_duplicates(corpus, work.folder / "near.jsonl")
+        measured = work.run("memory", near, validation=0.05, dedup="near")
+        removed = work.manifest("memory")["sources"]["near"]["rejected"].get("near_duplicate", 0)
+        remark = f"{removed:,} removed; {measured.own_cpu:.0f} CPU seconds in the driver"
+        yield Line(f"{size}, with a split and near duplicates", measured, size, remark)
+        shutil.rmtree(work.folder / "memory")
 
 
 def start(work):
@@ -167,8 +196,8 @@ def start(work):
 CASES = {
     case.__name__: case
     for case in (
-        *(chats, trajectories, small_parquet, file_types, edits, sources, variants),
-        *(long_trajectories, reference, large, driver, start),
+        *(chats, trajectories, parquet, files, file_types, edits, sources, variants),
+        *(long_trajectories, reference, memory, large, start),
         *(images, image_sizes, many_image_rows),
     )
 }

@@ -52,11 +52,11 @@ def _beside_the_peer(work, name, sizes):
     _draw(work.folder, rows // QUESTIONS, sizes)
     corpus = _rows(work.folder / "rows.jsonl", rows, rows // QUESTIONS)
     measured = work.run(name, corpus, tokenizer=model)
-    yield Line(name, measured, remark=f"{measured.cpu:.1f} CPU seconds")
+    yield Line(name, measured)
     if work.has("llamafactory"):
         measured = work.run_peer("llamafactory", corpus, "images", tokenizer=model)
         counts = compare(work.build(name), work.folder / "llamafactory/prepared", 2048).items()
-        remark = "; ".join([f"{measured.cpu:.1f} CPU seconds", *(f"{n:,} {w}" for w, n in counts)])
+        remark = "; ".join(f"{count:,} {what}" for what, count in counts)
         yield Line(f"{name}: LLaMA-Factory", measured, name, remark)
 
 

@@ -1,11 +1,13 @@
 """The wall time, CPU time and peak anonymous memory of a command with all its child processes."""
 
 import os
+import re
 import select
 import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -21,6 +23,9 @@ class Measured:
     @property
     def cpu(self):
         return self.own_cpu + self.children_cpu
+
+    def __str__(self):
+        return f"{self.seconds:.2f} | {self.cpu:.1f} | {self.megabytes:.0f}"
 
 
 @dataclass
@@ -43,6 +48,17 @@ def anonymous_memory(process):
     return total
 
 
+def shared_once(process):
+    """The same with each page counted once, though forked workers share it. It is slow to ask."""
+    total = 0
+    with suppress(psutil.Error):
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(OSError, TypeError):  # It has just ended.
+                sums = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
+                total += int(re.search(r"Pss_Anon: +(\d+)", sums)[1]) << 10
+    return total
+
+
 def cpu_seconds(process):
     times = process.cpu_times()
     return times.user + times.system
@@ -51,11 +67,12 @@ def cpu_seconds(process):
 def measure(command, folder, env):
     os.sync()  # So that it does not pay for writing out the files of the command before it.
     with tempfile.TemporaryFile() as log:
-        start, peak, children = time.perf_counter(), 0, {}
+        start, peak, resident, children = time.perf_counter(), 0, 0, {}
         child = psutil.Popen(list(map(str, command)), cwd=folder, env=env, stdout=log, stderr=log)
         with os.fdopen(os.pidfd_open(child.pid)) as ended:
             while not select.select([ended], [], [], 0.2)[0]:
-                peak = max(peak, anonymous_memory(child))
+                if (now := anonymous_memory(child)) > resident * 1.02:
+                    peak, resident = max(peak, shared_once(child)), now
                 with suppress(psutil.Error):
                     children |= {c.pid: cpu_seconds(c) for c in child.children(recursive=True)}
         seconds, own = time.perf_counter() - start, cpu_seconds(child)
@@ -66,5 +83,6 @@ def measure(command, folder, env):
 
 
 def summary(runs):
-    """The median time and the highest peak."""
-    return Measured(median(run.seconds for run in runs), max(run.megabytes for run in runs))
+    """The median times and the highest peak."""
+    seconds, cpu = median(run.seconds for run in runs), median(run.cpu for run in runs)
+    return Measured(seconds, max(run.megabytes for run in runs), cpu)

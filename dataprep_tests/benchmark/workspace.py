@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from dataprep_tests.benchmark.measuring import measure
+from dataprep_tests.benchmark.measuring import Line, measure
 
 WORKERS = 2
 DATAPREP = [sys.executable, "-m", "dataprep_assets"]
@@ -27,12 +27,20 @@ class Workspace:
         usual = {"tokenizer": self.options.tokenizer, "max_length": 2048, "overlength": "truncate"}
         return usual | yaml.safe_load(self.options.recipe) | more
 
-    def run(self, project, *sources, **more):
+    def run(self, project, *sources, environment=ENVIRONMENT, **more):
         """`dataprep run` in a folder of its own. It is cold the first time."""
         (folder := self.folder / project).mkdir(exist_ok=True)
         recipe = {"name": "bench", "sources": sources} | self.settings(**more)
         (folder / "recipe.yaml").write_text(json.dumps(recipe, default=str))
-        return measure([*DATAPREP, "run", "--workers", WORKERS], folder, ENVIRONMENT)
+        return measure([*DATAPREP, "run", "--workers", WORKERS], folder, environment)
+
+    def beside_baseline(self, project, *sources, **more):
+        """The lines of a cold run, and of the same with the baseline's code if there is one."""
+        yield Line(project, self.run(project, *sources, **more))
+        if self.options.baseline:
+            name, code = f"{project}: baseline", {"PYTHONPATH": str(self.options.baseline)}
+            measured = self.run(name, *sources, environment=ENVIRONMENT | code, **more)
+            yield Line(name, measured, project)
 
     def build(self, project):
         return (self.folder / project / "output/bench/latest").resolve()

@@ -139,6 +139,8 @@ def _suspect(source: Source, found: list[str]) -> Wanted:
         "keep_columns": source.keep_columns,
         **{f"columns.{part}": names or () for part, names in source.columns},
     }
+    if not any(optional.values()):
+        return []
     named = {name for names in optional.values() for name in names} | set(source.kept_fields())
     unread = set(found) - named - known_columns(source)
     return [

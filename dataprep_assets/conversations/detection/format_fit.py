@@ -16,7 +16,7 @@ from dataprep_assets.sources.model import Record
 
 def known_columns(shape: Shape) -> frozenset[str]:
     """Every name by which a table's header can be recognized."""
-    mapped = (name for _, names in shape.columns for name in names or ())
+    mapped = (name for _, names in vars(shape.columns).items() for name in names or ())
     parts = (f.columns(shape).values() for f in FORMATS.values() if not f.recognizes)
     usual = (name for part in parts for names in part for name in names)
     return frozenset((*mapped, *usual))
@@ -43,7 +43,7 @@ def voted_formats(sample: Sequence[Record], shape: Shape) -> tuple[str, ...]:
 
 
 def _formats_of(record: Record, shape: Shape) -> tuple[str, ...]:
-    given = {part for part, names in shape.columns if names and part != "images"}
+    given = {part for part, names in vars(shape.columns).items() if names and part != "images"}
     prompts: dict[str, set[str]] = {}
     for name, candidate in FORMATS.items():
         is_flat = "prompt" in candidate.needs and not candidate.recognizes
@@ -93,7 +93,7 @@ def _fits(candidate: Format, record: Record, shape: Shape, given: set[str]) -> b
 
 def _by_part(record: Record, shape: Shape) -> Record:
     """With each mapped column also under the name of its part."""
-    mapped = {part: names for part, names in shape.columns if names}
+    mapped = {part: names for part, names in vars(shape.columns).items() if names}
     for part in shape.message_keys.model_fields_set & {"role", "content"}:
         mapped[part] = tuple(map(fold, getattr(shape.message_keys, part)))
     values = {part: pick(record, names) for part, names in mapped.items()}

@@ -9,12 +9,17 @@ TAGS = {"role_tag": "role", "content_tag": "content"}
 TAGS |= {f"{role}_tag": role for role in ("user", "assistant", "system")}
 ENTRIES = {
     "chats": {"columns": {"messages": "messages"}, "tags": TAGS},
+    "prompts": {
+        "formatting": "alpaca",
+        "columns": {"prompt": "prompt", "query": None, "response": "completion"},
+    },
     "trajectories": {"columns": {"messages": "conversations", "tools": "tools"}},
     "images": {"columns": {"messages": "messages", "images": "images"}, "tags": TAGS},
 }
 TEMPLATES = {
     # Its own default system message differs from the model's by a full stop.
     "chats": {"template": "smollm2", "default_system": SYSTEM},
+    "prompts": {"template": "smollm2", "default_system": SYSTEM},
     "trajectories": {"template": "qwen3"},
     # By default it shrinks each image once more, before the processor does.
     "images": {"template": "qwen2_vl", "media_dir": "..", "image_max_pixels": 10**8},

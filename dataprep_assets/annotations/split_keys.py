@@ -17,7 +17,7 @@ from dataprep_assets.annotations.ngrams import (
     column_texts,
     is_answer,
     layout_columns,
-    words,
+    spaced,
 )
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.conversations.turn_order import INSTRUCTING
@@ -111,7 +111,7 @@ class _Content:
             content.prompt = xxh3_64_intdigest(asked, content.prompt)
             if len(exchanges) > 1:
                 # A greeting is part of many chats, and makes none of them a twin.
-                long = len(words(question[:200])) >= FEWEST_WORDS
+                long = len(spaced(question[:200]).split()) >= FEWEST_WORDS
                 telling |= long
                 content.parts += [own] * long + [content.prompt] * telling
             said = _folded(answer).translate(None, _PUNCTUATION)

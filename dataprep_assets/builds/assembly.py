@@ -51,14 +51,15 @@ def candidates(
         if (file := origins.files[0]) in prepared.conversations.formats
     ]
     kind, contents = choose_kind(recipe, formats)
-    shards = [runner.store.folder / g.tokens.name for g in inputs.groups() if g.tokens]
+    groups = inputs.groups()
+    shards = [runner.store.folder / group.tokens.name for group in groups if group.tokens]
     tokens = [TokenShard(path) for path in shards]
     if any(shard.has_images for shard in tokens):
         require_room_for_images(recipe)
     schema = kind.schema(recipe, contents, tokens)
     check_exports(recipe.exports, kind, formats)
 
-    pool = ExamplePool(recipe, inputs.groups(), runner)
+    pool = ExamplePool(recipe, groups, runner)
     kind.remove_unwritable(pool, schema)
     remove_unexportable(recipe, pool)
     records = {prepared.source.name: prepared.conversations for prepared in inputs.sources}

@@ -53,14 +53,19 @@ def imported_files(start: Path) -> set[Path]:
 @cache
 def _direct_imports(file: Path) -> frozenset[Path]:
     """By a pattern, since parsing would take longer than a small run. A test compares the two."""
-    found = []
+    found: list[Path | None] = []
     for module, names in _IMPORT.findall(file.read_bytes()):
-        path = _PACKAGE.joinpath(*module.decode().split("."))
-        inside = [path / name for name in re.findall(r"\w+", names.decode())] * path.is_dir()
-        found += [
-            p / "__init__.py" if p.is_dir() else p.with_suffix(".py") for p in (path, *inside)
-        ]
-    return frozenset(filter(Path.is_file, found))
+        found.append(own := _file_of(module))
+        if own and own.name == "__init__.py":
+            found += [_file_of(module + b"." + name) for name in re.findall(rb"\w+", names)]
+    return frozenset(filter(None, found))
+
+
+@cache
+def _file_of(module: bytes) -> Path | None:
+    path = _PACKAGE.joinpath(*module.decode().split("."))
+    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    return file if file.is_file() else None
 
 
 @cache

@@ -62,6 +62,8 @@ def _tally(evidence: _Evidence, screens: list[Screen]) -> tuple[Tally, Counter[s
     flags = settings.actions[screens[0]] != "drop"
     gone = [s for s in settings.dropping if flags or getattr(settings, s) == "drop"]
     for origins, table in evidence.record.tables_of(Findings.name, evidence.store):
+        if set(table["screen"].unique().to_pylist()).isdisjoint(screens):
+            continue
         keys, names = record_keys(table), to_numpy(table["screen"])
         open_ = (to_numpy(table["action"]) != "redact") & ~np.isin(keys, keys[np.isin(names, gone)])
         lines = np.flatnonzero(np.isin(names, [screen.value for screen in screens]) & open_)

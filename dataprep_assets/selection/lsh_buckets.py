@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataprep_assets.annotations.hashing import Hashes
+from dataprep_assets.annotations.hashing import Hashes, splitmix64
 from dataprep_assets.cache.arrow import Ints, offsets_of, to_numpy
 
 BUCKET_ROWS = 64
@@ -16,10 +17,12 @@ BUCKET_ROWS = 64
 
 
 class Band(NamedTuple):
-    """The buckets of one band: their rows end to end, and how many each has."""
+    """The buckets of one band or several: their rows end to end, and how many each has."""
 
     rows: Ints
     sizes: Ints
+    votes: Ints
+    """For each bucket, the number of bands that have it."""
 
     @classmethod
     def of(cls, values: Hashes) -> Self:
@@ -28,7 +31,17 @@ class Band(NamedTuple):
         bucket = pc.index_in(pa.array(values), pa.array(repeated))
         rows = np.flatnonzero(to_numpy(bucket.is_valid())).astype(np.int32)
         numbers = to_numpy(bucket.drop_null())
-        return cls(rows[np.argsort(numbers, kind="stable")], np.bincount(numbers).astype(np.int32))
+        sizes = np.bincount(numbers).astype(np.int32)
+        return cls(rows[np.argsort(numbers, kind="stable")], sizes, np.ones_like(sizes))
+
+    def joined(self, other: "Band") -> "Band":
+        """Equal buckets become one. Two near copies share most bands, so that saves most memory."""
+        rows, sizes, votes = map(np.concatenate, zip(self, other, strict=True))
+        hashes = np.add.reduceat(splitmix64(rows), offsets_of(sizes)[:-1])
+        _, firsts, equal = np.unique(hashes, return_index=True, return_inverse=True)
+        kept = firsts[equal] == np.arange(len(sizes))
+        votes = np.bincount(equal, votes).astype(np.int32)[equal[kept]]
+        return Band(rows[np.repeat(kept, sizes)], sizes[kept], votes)
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,7 @@ class Buckets:
     """The examples of every bucket, end to end. Within one they are in the order of their turns."""
     starts: Ints
     ends: Ints
+    votes: Ints
     places: Ints
     """Where each example stands in `members`, once for each of its buckets."""
     offsets: Ints
@@ -51,10 +65,10 @@ class Buckets:
     @classmethod
     def of(cls, examples: Ints, bands: Sequence[Band]) -> Self:
         """A band's rows count along the examples, which are in the order of their turns."""
-        members = examples[np.concatenate([band.rows for band in bands])]
-        bounds = offsets_of(np.concatenate([band.sizes for band in bands]))
+        rows, sizes, votes = reduce(Band.joined, bands)
+        members, bounds = examples[rows], offsets_of(sizes)
         offsets = offsets_of(np.bincount(members, minlength=examples.max(initial=0) + 1))
-        return cls(members, bounds[:-1].copy(), bounds[1:], np.argsort(members), offsets)
+        return cls(members, bounds[:-1].copy(), bounds[1:], votes, np.argsort(members), offsets)
 
     def sharing(self, examples: Ints) -> Ints:
         """Those of some examples that are in a bucket."""
@@ -62,7 +76,10 @@ class Buckets:
 
     def neighbours(self, example: int) -> Ints:
         """The examples just before one in its buckets, those that are in most of them first."""
-        runs = [self.members[start:place] for _, start, place in self._windows(example)]
+        runs = [
+            self.members[start:place].repeat(self.votes[bucket])
+            for bucket, start, place in self._windows(example)
+        ]
         examples, votes = np.unique(np.concatenate(runs), return_counts=True)
         return np.asarray(examples[np.argsort(-votes, kind="stable")])
 

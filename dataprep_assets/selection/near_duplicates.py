@@ -7,7 +7,7 @@ these, and the rows whose neighbours a removal changes, then need their turn.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -123,12 +123,12 @@ def _bands(comparison: _Comparison, group: Ints, line: Ints, runner: Runner) -> 
     names = band_columns(comparison.threshold)
     shares = (names[start : start + _TASK_BANDS] for start in range(0, len(names), _TASK_BANDS))
     calls = [("near duplicates", _read_bands, (comparison, some, lines)) for some in shares]
-    return [band for some in runner.each("training set: grouping rows", calls) for band in some]
+    return runner.each("training set: grouping rows", calls)
 
 
-def _read_bands(comparison: _Comparison, names: Sequence[str], lines: Ints) -> list[Band]:
+def _read_bands(comparison: _Comparison, names: Sequence[str], lines: Ints) -> Band:
     table = pa.concat_tables(map(comparison.store.read, comparison.shards))
-    return [Band.of(to_numpy(table[name])[lines]) for name in names]
+    return reduce(Band.joined, (Band.of(to_numpy(table[name])[lines]) for name in names))
 
 
 def _suspects(comparison: _Comparison, folder: str, examples: Ints) -> list[int]:

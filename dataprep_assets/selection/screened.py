@@ -18,7 +18,8 @@ def remove_screened(pool: ExamplePool) -> None:
     for number, group in enumerate(pool.groups):
         if not (shard := group.annotations.get(Findings.name)):
             continue
-        table = pool.store.read(shard).filter(pc.field("action") == "drop")
+        table = pool.store.read(shard)
+        table = table.filter(pc.equal(table["action"], "drop"))
         keys, own, first = record_keys(table), pool.record_keys(number), pool.span(number).start
         starts, ends = (first + np.searchsorted(own, keys, side) for side in ("left", "right"))
         for line, start, end in zip(table.to_pylist(), starts, ends, strict=True):

@@ -23,7 +23,10 @@ def shared_sentences(pool: ExamplePool, rows: Ints) -> list[list[int]]:
         pairs = zip(tables, by_group, strict=True)
         hashes = np.concatenate([ragged(flat(t[column]).take(own))[0] for t, own in pairs])
         hashes.sort()
-        return np.unique(hashes[least - 1 :][hashes[least - 1 :] == hashes[: 1 - least]])
+        often = hashes[least - 1 :] == hashes[: 1 - least]
+        often[1:] &= hashes[1 : len(often)] != hashes[: len(often)][:-1]  # Once for each run.
+        return np.asarray(hashes[: len(often)][often])
 
     shared = np.union1d(frequent("asked", "wording", ROWS), frequent("said", "prompt", PROMPTS))
-    return [np.intersect1d(ragged(table["said"])[0], shared).tolist() for table in tables]
+    objects = shared.astype(object)  # So that all groups' lists hold the same numbers, not copies.
+    return [objects[np.isin(shared, ragged(table["said"])[0])].tolist() for table in tables]

@@ -43,7 +43,7 @@ def twins(pool: ExamplePool, held_out: Ints, training: Flags) -> Ints:
 
 def _counts(hashes: Hashes, among: Hashes) -> Ints:
     distinct, counts = np.unique(among, return_counts=True)
-    return np.asarray(counts[np.searchsorted(distinct, hashes)])
+    return np.asarray(counts.astype(np.int32)[np.searchsorted(distinct, hashes)])
 
 
 def _entries(table: pa.Table, column: str) -> tuple[NDArray[Any], Ints]:
@@ -85,11 +85,11 @@ def _by_exchanges(table: pa.Table, holders: Ints, trained: Flags) -> Ints:
     telling = (sizes > FORMULA_BYTES) | (counts <= FORMULA_RATIO * rarest[lines])
     totals = np.bincount(lines[telling], sizes[telling], len(table))
 
-    place = np.full(len(table), -1)
+    place = np.full(len(table), -1, np.int32)
     place[holders] = np.arange(len(holders))
     held = np.flatnonzero(telling & (place[lines] >= 0))
     held = held[np.lexsort((place[lines[held]], hashes[held]))]
-    own = np.flatnonzero(telling & trained[lines] & np.isin(hashes, hashes[held]))
+    own = np.flatnonzero(telling & trained[lines] & (first_with(hashes, hashes[held]) >= 0))
     start, end = (np.searchsorted(hashes[held], hashes[own], side) for side in ("left", "right"))
     bounds = offsets_of(matches := np.minimum(end - start, _HOLDERS))
     own = np.repeat(own, matches)

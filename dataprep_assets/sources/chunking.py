@@ -29,7 +29,7 @@ def seekable_by_line(file: SourceFile, settings: Reading) -> bool:
 
 def first_lines(file: SourceFile) -> Chunk | None:
     """The first `CHUNK_BYTES` and the rest of that line, if the file is longer."""
-    return _cut(file, 0, least=CHUNK_BYTES) if file.size > CHUNK_BYTES else None
+    return _cut(file, 0, CHUNK_BYTES, CHUNK_BYTES) if file.size > CHUNK_BYTES else None
 
 
 def line_chunks(file: SourceFile, old: Sequence[Chunk]) -> list[Chunk]:
@@ -40,9 +40,11 @@ def line_chunks(file: SourceFile, old: Sequence[Chunk]) -> list[Chunk]:
     """
     following = {earlier.hash: later for earlier, later in pairwise(old)}
     chunks, start, row, expected = [], 0, 1, next(iter(old), None)
+    # Each chunk has a fixed cost, and a long file has enough of them for all workers anyway.
+    most = CHUNK_BYTES * (2 if file.size > 16 * CHUNK_BYTES else 1)
     while start < file.size:
         if not (expected and _stands_at(file, start, expected)):
-            expected = _cut(file, start, least=CHUNK_BYTES // 2)
+            expected = _cut(file, start, most // 2, most)
         chunks.append(expected.model_copy(update={"start": start, "first_row": row}))
         start, row = start + expected.size, row + expected.lines
         expected = following.get(expected.hash)
@@ -54,16 +56,16 @@ def _stands_at(file: SourceFile, start: int, chunk: Chunk) -> bool:
     return fits and hash_file(file.path, start, chunk.size) == chunk.hash
 
 
-def _cut(file: SourceFile, start: int, least: int) -> Chunk:
+def _cut(file: SourceFile, start: int, least: int, most: int) -> Chunk:
     """Past `least` bytes, a chunk ends at a line whose hash is small, wherever that line stands."""
-    left, spacing = file.size - start, max(least // 4, 1)  # No further: the file may be growing.
+    left, spacing = file.size - start, max(CHUNK_BYTES // 8, 1)  # The file may be growing.
     with file.path.open("rb", buffering=1 << 16) as stream:
         stream.seek(start)
         if not (block := stream.read(min(least, left))):
             raise OSError("it became shorter while it was read")
         hasher, size, ended = xxhash.xxh3_128(block), len(block), block.endswith(b"\n")
         lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-        while not (ended and size >= CHUNK_BYTES):
+        while not (ended and size >= most):
             if not (line := stream.readline(min(1 << 20, left - size))):
                 break
             hasher.update(line)

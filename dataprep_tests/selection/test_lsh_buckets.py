@@ -15,6 +15,7 @@ def test_neighbours_are_the_latest_kept_rows_and_a_drop_names_all_that_it_change
     monkeypatch.setattr(lsh_buckets, "BUCKET_ROWS", window)
     examples = random.permutation(120).astype(np.int32)[:80]
     bands = random.integers(0, [[3], [20], [400]], (3, 80)).astype(np.uint64)
+    bands = np.concatenate([bands, bands[2:], bands[1:] % 300])  # Some buckets recur.
     buckets, untouched = (Buckets.of(examples, list(map(Band.of, bands))) for _ in range(2))
     assert buckets.sharing(examples).tolist() == examples.tolist()
     kept, warned = [], set()

@@ -32,13 +32,18 @@ class _Gaps(Receipt, frozen=True):
     """Each with its example's row in the provenance table, and the first difference."""
 
 
-def prompt_parity(evidence: BuildEvidence) -> Verdict | None:
-    """The build's tokenizer, given the messages, writes the ids before each sampled answer."""
-    manifest = evidence.manifest
+def asking_task(evidence: BuildEvidence) -> Task[_Gaps] | None:
     if not (prompts := read_prompts(Location.local(evidence.folder))):
         return None
-    arguments = BuildTokenizer.of(evidence.folder, manifest), prompts
-    task = Task("prompts", cache_key(__name__, manifest.id), _gaps, arguments)
+    arguments = BuildTokenizer.of(evidence.folder, evidence.manifest), prompts
+    return Task("prompts", cache_key(__name__, evidence.manifest.id), _gaps, arguments)
+
+
+def prompt_parity(evidence: BuildEvidence) -> Verdict | None:
+    """The build's tokenizer, given the messages, writes the ids before each sampled answer."""
+    if not (task := asking_task(evidence)):
+        return None
+    _, prompts = task.arguments
     (gaps,) = evidence.runner.cached("training set: prompt parity", [task], _Gaps)
     if not gaps.found:
         summary = f"{len(prompts):,} sampled answers are asked as they are trained"

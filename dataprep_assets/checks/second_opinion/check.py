@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from dataprep_assets.builds.inputs import PreparedSource
 from dataprep_assets.builds.kinds import kind_of
@@ -10,6 +11,7 @@ from dataprep_assets.cache.code_version import cache_key
 from dataprep_assets.cache.store import Receipt, Store
 from dataprep_assets.checks.accounting import OUR_FAULT
 from dataprep_assets.checks.evidence import BuildEvidence
+from dataprep_assets.checks.parity.check import asking_task
 from dataprep_assets.checks.parity.tokenizer_folder import BuildTokenizer, load_saved
 from dataprep_assets.checks.second_opinion.images import image_fault
 from dataprep_assets.checks.second_opinion.reference import TemplateReference
@@ -66,7 +68,7 @@ def second_opinion(evidence: BuildEvidence) -> Verdict:
     """Sampled examples are what transformers makes of their chats, and train the answers."""
     manifest, examples = evidence.manifest, sample(evidence)
     added = tuple(token.text for token in evidence.recipe.tokenizer.added_tokens)
-    tasks = []
+    tasks = list[Task[_Opinion]]()
     for prepared in evidence.sources():
         source, sampled = prepared.source, examples[prepared.source.name]
         images = bool(prepared.conversations.images)
@@ -84,7 +86,9 @@ def second_opinion(evidence: BuildEvidence) -> Verdict:
         )
         versions = prepared.conversations.version, prepared.tokens.version
         key = cache_key(__name__, manifest.id, source.name, versions, evidence.recipe.seed)
-        tasks.append(Task(source.name, key, _judge, (case,)))
+        tasks.append(
+            Task(source.name, key, _judge, (case, None if tasks else asking_task(evidence)))
+        )
     opinions = evidence.runner.cached("training set: second opinion", tasks, _Opinion)
     count = sum(map(len, examples.values()))
     verdict = proof(
@@ -118,7 +122,10 @@ def _reference_tokenizer(tokenizer: BuildTokenizer, added: tuple[str, ...]) -> R
     return ReferenceTokenizer(load_saved(tokenizer).loaded, added)
 
 
-def _judge(store: Store, key: str, case: _Case) -> _Opinion:
+def _judge(store: Store, key: str, case: _Case, parity: Task[Any] | None) -> _Opinion:
+    """It also does the task of `prompt_parity`, or another worker would load the tokenizer too."""
+    if parity:
+        parity(store)
     references = {
         tools: TemplateReference(
             _reference_tokenizer(case.tokenizer, case.added),

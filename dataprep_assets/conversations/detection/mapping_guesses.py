@@ -67,8 +67,9 @@ def guesses(sample: Sequence[Record]) -> Iterator[Guess]:
     )
     columns = {path: values for path, values in columns.items() if not path.startswith(several)}
     leaves = [p for p in columns if not any(other.startswith(f"{p}.") for other in columns)]
+    rivals = rival_columns(leaves)
     for guess in (*_chat_guesses(columns), *_text_guesses(columns), *_prompt_guesses(columns)):
-        if guess.get("columns", {}).get("answer") not in rival_columns(leaves):
+        if guess.get("columns", {}).get("answer") not in rivals:
             yield guess
 
 

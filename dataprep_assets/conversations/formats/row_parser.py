@@ -72,7 +72,9 @@ class Format:
         """The columns to read for each part: the recipe's, else the usual ones."""
         usual = self.needs | self.reads
         return usual | {
-            part: names for part, names in vars(shape.columns).items() if part in usual and names is not None
+            part: names
+            for part, names in vars(shape.columns).items()
+            if part in usual and names is not None
         }
 
 

@@ -87,7 +87,8 @@ def _is_faithful(read: bytes, rewritten: bytes) -> bool:
     """
     if read.count(b":") != rewritten.count(b":") or b"\\u003" in read:  # An escaped colon.
         return False
-    return _EXPONENT_SIGN not in rewritten or b"0" * 19 not in read.translate(_DIGITS_AS_ZEROS)
+    rounded = _EXPONENT_SIGN in rewritten and b"e" + _EXPONENT_SIGN in rewritten
+    return not rounded or b"0" * 19 not in read.translate(_DIGITS_AS_ZEROS)
 
 
 def parse_exactly(text: str, reason: Reason = Reason.INVALID_JSON) -> Any:

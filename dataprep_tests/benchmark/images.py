@@ -13,6 +13,8 @@ from dataprep_tests.images.models import write_model
 from dataprep_tests.support import SMOLLM2, reference_tokenizer
 
 QUESTIONS = 5
+_PIXELS = {"shortest_edge": 56 * 56, "longest_edge": 768 * 768}
+"""What LLaMA-Factory shrinks an image to by default."""
 _VISION = ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"]
 
 
@@ -23,11 +25,13 @@ def _model(folder):
     tokenizer.chat_template = (folder / "chat_template.jinja").read_text()
     tokenizer.save_pretrained(folder)
     (folder / "config.json").write_text(json.dumps({"model_type": "qwen2_5_vl"}))
+    settings = json.loads((path := folder / "preprocessor_config.json").read_text())
+    path.write_text(json.dumps(settings | {"size": _PIXELS}))
     return folder
 
 
 def _draw(folder, count, sizes):
-    """Crops of one blurred noise with some grain, of about 2 megapixels and 250 kB each."""
+    """Crops of one blurred noise with some grain, of about 2 megapixels and 190 kB each."""
     blurred = np.asarray(noise(0, (80, 60)).resize((3200, 2400), Image.Resampling.BICUBIC))
     ground = Image.fromarray(blurred // 8 * 7 + np.asarray(noise(1, (3200, 2400))) // 24)
     shapes = list(product(range(1280, 2048, 7), range(960, 1536, 11)))

@@ -1,6 +1,7 @@
 """LLaMA-Factory's data step, in its own environment: CORPUS TOKENIZER MAX_LENGTH WORKERS [ROWS]."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -21,12 +22,14 @@ TEMPLATES = {
     "chats": {"template": "smollm2", "default_system": SYSTEM},
     "prompts": {"template": "smollm2", "default_system": SYSTEM},
     "trajectories": {"template": "qwen3"},
-    # By default it shrinks each image once more, before the processor does.
+    # The processor shrinks each image, so it need not do that first.
     "images": {"template": "qwen2_vl", "media_dir": "..", "image_max_pixels": 10**8},
 }
 
 
 def main(corpus, tokenizer, max_length, workers, rows="chats"):
+    if rows == "images":  # Otherwise its workers' threads compete, and it takes twice as long.
+        os.environ["OMP_NUM_THREADS"] = "1"
     from llamafactory.data import get_dataset, get_template_and_fix_tokenizer
     from llamafactory.hparams import get_train_args
     from llamafactory.model import load_tokenizer

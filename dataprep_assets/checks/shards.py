@@ -26,7 +26,7 @@ from dataprep_assets.sources.model import SourceRecord
 from dataprep_assets.tokenization.checksums import checksums
 from dataprep_assets.tokenization.record import TokensRecord
 
-_NOT_TEXT = frozenset({Reason.UNSUPPORTED_CONTENT, Reason.INVALID_IMAGE})
+UNUSABLE_MEDIA = frozenset({Reason.UNSUPPORTED_CONTENT, Reason.INVALID_IMAGE})
 """A fault in a data set, but ordinary traffic in a log."""
 _EXPLAINED_BY: dict[str | None, str] = {
     Reason.OVERLENGTH: "truncation_rate",
@@ -132,7 +132,7 @@ def arrow_validity(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
 def rejected_rows(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
     """Rows that are malformed, or that the template or tokenizer cannot express."""
     tally = tally_rows(
-        evidence, _rejected_for(MALFORMED), in_logs=_rejected_for(MALFORMED - _NOT_TEXT)
+        evidence, _rejected_for(MALFORMED), in_logs=_rejected_for(MALFORMED - UNUSABLE_MEDIA)
     )
     remedy = (
         "choose a `chat_template` that writes them"
@@ -155,7 +155,7 @@ def rejected_rows(evidence: ShardEvidence[ShardedRecord]) -> Verdict:
 def unusable_exchanges(evidence: ShardEvidence[ConversationsRecord]) -> Verdict | None:
     """Logged exchanges that were cut off, filtered or failed, or that a chat cannot hold."""
     tally = tally_rows(
-        evidence, _rejected_for(UNUSABLE), in_logs=_rejected_for(UNUSABLE | _NOT_TEXT)
+        evidence, _rejected_for(UNUSABLE), in_logs=_rejected_for(UNUSABLE | UNUSABLE_MEDIA)
     )
     if not (evidence.record.log_files or tally.counts.total()):
         return None

@@ -24,7 +24,7 @@ from dataprep_assets.conversations.unread.findings import findings
 from dataprep_assets.conversations.unread.model import Unread
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.images.files import image_folder
-from dataprep_assets.images.tasks import decoded_now
+from dataprep_assets.images.references import decoded_now
 from dataprep_assets.reasons import MALFORMED, Reason, Rejected
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source

@@ -17,7 +17,7 @@ from dataprep_assets.conversations.shard_redaction import redact
 from dataprep_assets.conversations.slicing import sliced_rows, within
 from dataprep_assets.conversations.tasks import reader_for
 from dataprep_assets.images.files import image_folder
-from dataprep_assets.images.tasks import decoded_now
+from dataprep_assets.images.references import decoded_now
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.source import Source

@@ -25,6 +25,15 @@ def shown(html):
     )
 
 
+def test_the_rows_with_tiny_images_are_all_listed(project):
+    project.write("dot.png", saved(noise(size=(2, 2))))
+    rows = [chat("Hi", "Yo"), *[showing(["dot.png"])] * 30]
+    project.build(rows, tokenizer=write_model(project.folder / "model", "Qwen2_5_VL"))
+    with browsing(project) as site:
+        listed = site.get("/rows", asset="data_conversations", check="tiny_images").rows
+    assert listed == list(range(2, 32))
+
+
 def test_a_row_shows_its_images_in_order_also_from_an_older_build(project):
     for colour in ("red", "blue"):
         project.write(f"{colour}.png", saved(Image.new("RGB", (84, 56), colour)))

@@ -17,10 +17,18 @@ from dataprep_assets.images.stored import Pictures
 from dataprep_assets.reports.gc import collect
 from dataprep_assets.reports.show import preview
 from dataprep_assets.selection import splitting
-from dataprep_tests.images.drawing import noise, pixels, saved, showing
+from dataprep_tests.images.drawing import noise, picture, pixels, saved, showing
 from dataprep_tests.images.models import write_model
 from dataprep_tests.images.test_cleaning import SECRET, exif
-from dataprep_tests.support import ROOT, SMOLLM2, chat, dataprep, numbered_chats, verdict
+from dataprep_tests.support import (
+    ROOT,
+    SMOLLM2,
+    chat,
+    dataprep,
+    numbered_chats,
+    trl_template,
+    verdict,
+)
 
 slow = pytest.mark.slow
 
@@ -199,3 +207,24 @@ def test_images_need_no_torch_and_text_needs_no_pillow(project, model, blocked, 
         "import dataprep_assets as d; assert d.run(sys.argv[1], workers=1).published"
     )
     subprocess.run([sys.executable, "-c", code, project.recipe], cwd=ROOT, check=True)
+
+
+@slow
+def test_a_tools_screenshot_and_answers_that_are_split_by_turn_keep_their_images(project):
+    call = {"type": "function", "function": {"name": "look", "arguments": {}}}
+    tools = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
+    messages = [
+        {"role": "user", "content": [picture(1), {"type": "text", "text": "Go on."}]},
+        {"role": "assistant", "content": "", "reasoning_content": "Hm.", "tool_calls": [call]},
+        {"role": "tool", "content": [picture(2)]},
+        {"role": "assistant", "content": "Noise.", "reasoning_content": "Ah."},
+        {"role": "user", "content": [picture(3)]},
+        {"role": "assistant", "content": "More.", "reasoning_content": "Oh."},
+    ]
+    build = project.build(
+        [{"messages": messages, "tools": tools}],
+        tokenizer=write_model(project.folder / "model", "Qwen3VL"),
+        chat_template=trl_template("qwen3_5_think"),
+    )
+    shown = [[image["bytes"] for image in example["images"]] for example in build.examples()]
+    assert shown == [[saved(noise(seed)) for seed in range(1, last)] for last in (2, 3, 4)]

@@ -8,7 +8,7 @@ import pytest
 
 from dataprep_assets import load_recipe
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.images import tasks
+from dataprep_assets.images import originals, references
 from dataprep_assets.pipeline.errors import Staleness
 from dataprep_assets.pipeline.planner import Planner
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
@@ -33,8 +33,8 @@ def stored(project):
 @pytest.fixture
 def decoded(monkeypatch):
     """The bytes of each image that is decoded."""
-    seen, clean = [], tasks.clean
-    monkeypatch.setattr(tasks, "clean", lambda data: seen.append(data) or clean(data))
+    seen, clean = [], originals.clean
+    monkeypatch.setattr(originals, "clean", lambda data: seen.append(data) or clean(data))
     return seen
 
 
@@ -94,6 +94,16 @@ def test_bytes_in_parquet_are_the_images_that_files_are(project, decoded):
     assert junk.startswith("an image in the row is none of")
     assert record.repairs == {"image_converted": 1, "image_flattened": 2}
     assert decoded[1:] == data
+
+
+def test_a_shard_holds_few_images_and_all_records_of_a_row(project, monkeypatch):
+    monkeypatch.setattr(references, "SHARD_IMAGES", 4)
+    project.write("a.png", saved(noise()))
+    project.write("thrice.py", "def records(row):\n    return [row] * 3\n")
+    project.configure([showing(["a.png"])] * 4, {"transform": "thrice:records"})
+    record, store = stored(project)[0], State(load_recipe(project.recipe)).store
+    rows = [table["row"].to_pylist() for _, table in record.tables(store)]
+    assert rows == [[1] * 3, [2] * 3, [3] * 3 + [4] * 3]
 
 
 def test_an_edited_image_makes_its_source_due_and_few_are_decoded_again(project, decoded):

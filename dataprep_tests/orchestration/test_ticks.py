@@ -13,6 +13,8 @@ from dataprep_assets.orchestration.names import HAS_TURN, STALLED_TAG
 from dataprep_assets.orchestration.refreshes import health
 from dataprep_assets.pipeline.state import State
 from dataprep_assets.sources.stamps import Stamps
+from dataprep_tests.images.drawing import noise, saved, showing
+from dataprep_tests.images.models import write_model
 from dataprep_tests.orchestration.launching import Ticker, as_served, follow, key, launch, tick
 from dataprep_tests.orchestration.servers import eventually
 from dataprep_tests.orchestration.test_definitions import latest_check
@@ -65,6 +67,21 @@ def test_the_sensor_builds_each_change_and_leaves_data_that_failed_a_check(proje
     project.write("data.jsonl", numbered_chats(4))
     begin(project, instance, daemon.tick("changes"))
     assert "under way" in daemon.tick("changes")
+
+
+def test_watch_builds_again_when_an_image_is_mended_or_edited(project, instance):
+    model = write_model(project.folder / "model", "Qwen2_5_VL")
+    project.configure(
+        [showing(["a.png"])], tokenizer=model, refresh={"watch": True, "settle_seconds": 0}
+    )
+    daemon = Ticker(project, instance)
+    assert not follow(project, instance, daemon.tick("changes")).success
+    assert "failed its checks" in daemon.tick("changes")
+    for image in (saved(noise(1)), saved(noise(2))):
+        project.write("a.png", image)
+        assert follow(project, instance, daemon.tick("changes")).success
+        assert Build(project.output / "latest").rows()[0]["images"][0]["bytes"] == image
+        assert "Nothing changed" in daemon.tick("changes")
 
 
 def test_killed_runs_are_retried_and_alert_once_for_each_data(project, instance, webhook, later):

@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from dataprep_assets.cache.store import Store
 from dataprep_assets.conversations.conversion import conversations_of
 from dataprep_assets.conversations.model import Kind, from_table, to_table
-from dataprep_assets.images.tasks import decoded_now
+from dataprep_assets.images.references import decoded_now
 from dataprep_assets.recipe.loading import parse_recipe
 from dataprep_assets.recipe.tokenizer import TokenizerSettings
 from dataprep_assets.tokenization.tasks import labeller_for, plan_for

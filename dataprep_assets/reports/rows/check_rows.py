@@ -5,7 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow.compute as pc
 
-from dataprep_assets.cache.arrow import Flags
+from dataprep_assets.cache.arrow import Flags, to_numpy
+from dataprep_assets.checks.shards import UNUSABLE_MEDIA
+from dataprep_assets.checks.tiny_images import has_tiny_image
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.checks.warnings import raised
 from dataprep_assets.pipeline.stages.conversations import CONVERSATIONS
@@ -29,9 +31,14 @@ def _media_in_logs(run: Run, asset: str) -> Flags:
     """In the logs of an API, what is not text makes an exchange unusable, and not malformed."""
     record = CONVERSATIONS.of(source_of(run, asset) or "").stored(State(run.recipe))
     logs = record.log_files if record and asset.endswith("_conversations") else ()
-    return run.entries.among("file", *logs) & run.entries.among(
-        "reason", Reason.UNSUPPORTED_CONTENT
-    )
+    return run.entries.among("file", *logs) & run.entries.among("reason", *UNUSABLE_MEDIA)
+
+
+def _with_tiny_images(run: Run, asset: str) -> Flags:
+    entries, found = run.entries, np.zeros(len(run.entries), bool)
+    for own, table in run.shards.conversation_tables(entries, ~found):
+        found[own] = np.isin(entries.rows[own], to_numpy(table["row"])[has_tiny_image(table)])
+    return found
 
 
 def _unusable(run: Run, asset: str) -> Flags:
@@ -65,6 +72,7 @@ def _screened(run: Run, verdict: Verdict) -> Flags:
 _COUNTED: dict[str, Callable[[Run, str], Flags]] = {
     "rejected_rows": _rejected,
     "unusable_exchanges": _unusable,
+    "tiny_images": _with_tiny_images,
     "stop_token": _worst_endings,
     "truncation_rate": lambda run, _: run.overlong,
     "exportable_rows": lambda run, _: run.entries.among("reason", Reason.NOT_EXPORTABLE),

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, Literal, TypeVar
@@ -33,13 +33,13 @@ def start_fork_server(preloaded: str) -> None:
     environment, and a forked worker could not use a GPU.
     """
     global _start_method
-    _start_method = "forkserver"
     # The server would otherwise look for modules in the current folder, among the user's files.
     os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
     forkserver.set_forkserver_preload([preloaded])
     resource_tracker.ensure_running()  # First, since it lifts the mask.
-    with _masking_interrupts():
+    with _masking_interrupts(), suppress(OSError):  # A long `TMPDIR` cannot hold its socket.
         forkserver.ensure_running()
+        _start_method = "forkserver"
 
 
 @contextmanager

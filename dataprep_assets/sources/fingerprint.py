@@ -14,7 +14,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.file_stamp import stamp_of
 from dataprep_assets.quoting import printable
 from dataprep_assets.recipe.model import Recipe
-from dataprep_assets.recipe.secrets import first_line, without_credentials
+from dataprep_assets.recipe.secrets import first_line, public_location, without_credentials
 from dataprep_assets.recipe.source import Files, Source
 from dataprep_assets.sources.bundles import bundle_names
 from dataprep_assets.sources.chunking import first_lines, line_chunks, seekable_by_line
@@ -45,8 +45,8 @@ def fingerprint(recipe: Recipe, settings: Files, store: Store) -> SourceRecord:
         listing = find_files(settings, recipe.folder, recipe.output_folder)
     except (DataprepError, OSError) as error:
         return SourceRecord(problems=[str(error)])
-    how = settings.file_type, settings.encoding, settings.field
-    key = cache_key(__name__, settings.path, settings.hub and settings.hub.id, how)
+    where = list(map(public_location, settings.path)), settings.hub and settings.hub.id
+    key = cache_key(__name__, where, settings.file_type, settings.encoding, settings.field)
     old = (store.get(key, _Cuts) or _Cuts()).files
     hashed, problems = [], []
     for found in listing.files:

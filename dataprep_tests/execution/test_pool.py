@@ -81,11 +81,14 @@ def test_workers_end_with_their_parent(pause, ending, status):
     assert status or done.stderr == ""
 
 
-def test_the_commands_workers_import_nothing_from_the_users_folder(project):
+@pytest.mark.parametrize("temporary", [None, "t" * 110], ids=["forked", "no room for a socket"])
+def test_the_commands_workers_import_nothing_from_the_users_folder(project, temporary):
     project.configure(numbered_chats(2))
     project.write("regex.py", "open('imported', 'w')")
     command = [sys.executable, "-P", "-m", "dataprep_assets", "run", "--workers", "2"]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    if temporary:
+        environment["TMPDIR"] = str(project.write(f"{temporary}/file", "").parent)
     done = subprocess.run(command, cwd=project.folder, env=environment, capture_output=True)
     assert (done.returncode, b"transformers" in done.stderr) == (0, False)
     assert not (project.folder / "imported").exists()

@@ -2,14 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Annotated
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.origins import Origins
 from dataprep_assets.reasons import Reason, Repair
+
+RecordedOrigins = Annotated[
+    Origins,
+    BeforeValidator(lambda value: Origins((value,)) if isinstance(value, str) else value),
+    Field(validation_alias=AliasChoices("origins", "file")),
+]
+"""Release 0.2 recorded one `file` in their place."""
 
 
 class Record(BaseModel, frozen=True):
@@ -38,7 +46,7 @@ class Record(BaseModel, frozen=True):
 class TaskOutput(BaseModel, frozen=True):
     """What one task made of some rows of a source file, or of several small files."""
 
-    origins: Origins
+    origins: RecordedOrigins
     shards: list[Shard]
     counts: dict[str, int] = {}
     fresh: bool = False

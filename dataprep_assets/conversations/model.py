@@ -250,9 +250,9 @@ def _read_message_lists(array: pa.ListArray) -> tuple[list[list[Message]], list[
     offsets = to_numpy(array.offsets)
     values = array.values.slice(offsets[0], offsets[-1] - offsets[0])
     offsets = offsets - offsets[0]
-    columns = dict(zip(_MESSAGE.names, values.flatten(), strict=True))
+    columns = dict(zip(values.type.names, values.flatten(), strict=True))  # 0.2 had no `images`.
     extras = [c for c in list(columns.values())[2:] if c.null_count < len(c)]
-    names = _MESSAGE.names if extras else _MESSAGE.names[:2]
+    names = list(columns)[: None if extras else 2]
     messages = list(map(Message, *(_values(columns[name], name) for name in names)))
     special = sum((to_numpy(c.is_valid()) for c in extras), np.zeros(len(values), np.int64))
     simple = np.diff(offsets_of(special)[offsets]) == 0

@@ -16,11 +16,12 @@ from dataprep_assets.annotations.annotator import Annotator
 from dataprep_assets.annotations.hashing import Hashes, splitmix64
 from dataprep_assets.annotations.tasks import annotate_shards
 from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, to_numpy
+from dataprep_assets.cache.records import RecordedOrigins
 from dataprep_assets.cache.store import Shard
 from dataprep_assets.causes import Cause
 from dataprep_assets.conversations.numbering import record_key, record_keys
 from dataprep_assets.execution.tasks import Runner
-from dataprep_assets.origins import Origins, files_and_rows
+from dataprep_assets.origins import files_and_rows
 from dataprep_assets.reasons import Reason
 from dataprep_assets.recipe.model import Recipe
 
@@ -29,7 +30,7 @@ class ShardGroup(BaseModel, frozen=True):
     """The shards that hold the same run of rows, from each stage that has made one."""
 
     source: str
-    origins: Origins
+    origins: RecordedOrigins
     conversations: Shard
     tokens: Shard | None
     annotations: dict[str, Shard] = {}

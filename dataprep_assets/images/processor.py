@@ -24,6 +24,7 @@ _SHAPES_ONLY = {
     **dict.fromkeys(("do_rescale", "do_normalize", "do_convert_rgb"), False),
 }
 """With these, and one channel, a processor cuts an image as ever and skips most of its work."""
+_VIDEO = "video_processor"
 _PROBES = ((640, 480), (90, 330))
 
 
@@ -108,31 +109,36 @@ def _blank(mode: str, size: tuple[int, int]) -> "Image":
 
 
 def _refusal(cause: str) -> RecipeError:
-    return RecipeError(f"Rows with images cannot be labelled for this model: {cause}. {LEAVE_OUT}")
+    problem = f"Rows with images cannot be labelled for this model: {cause.rstrip('.')}."
+    return RecipeError(f"{problem} {LEAVE_OUT}")
 
 
 def _load(folder: Path) -> Any:
-    """Without its video processor, which would need torchvision."""
     import transformers
 
     try:
         paths = (folder / name for name in (*SETTINGS_FILES, "tokenizer_config.json"))
         named = (json.loads(p.read_bytes()).get("processor_class") for p in paths if p.is_file())
         kind = getattr(transformers, next(filter(None, named), ""), None)
-        if kind is None:
-            raise Inexact("its files name no `processor_class` that transformers has")
-
-        def check(self: Any, name: str, part: Any) -> Any:
-            is_absent = name == "video_processor"
-            return None if is_absent else kind.check_argument_for_proper_class(self, name, part)
-
-        # The subclass keeps the constructor, whose signature says which saved settings are read.
-        lenient: Any = type(kind.__name__, (kind,), {"check_argument_for_proper_class": check})
-        absent = {name: "absent" for name in kind.get_attributes() if name == "video_processor"}
-        return lenient.from_pretrained(
-            folder, local_files_only=True, trust_remote_code=False, **absent
-        )
+        if kind is None or "image_processor" not in kind.get_attributes():
+            raise Inexact("its files name no `processor_class` for images that transformers has")
+        loader = _without_video(kind) if _VIDEO in kind.get_attributes() else kind
+        return loader.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     except Exception as error:  # transformers raises many unrelated kinds.
         if isinstance(error, ImportError | ValueError) and "torch" in str(error).lower():
             raise _refusal("its processor needs torch, which is not used here") from None
         raise _refusal(first_line(error)) from None
+
+
+def _without_video(kind: Any) -> Any:
+    """A class that loads a processor but for its part for videos, which needs torchvision.
+
+    Both subclasses keep the constructor, whose signature says which saved settings are read.
+    """
+    parts = [name for name in kind.get_attributes() if name != _VIDEO]
+    lenient = type(kind.__name__, (kind,), {"check_argument_for_proper_class": lambda *_: None})
+
+    def made(_: Any, *loaded: Any, **settings: Any) -> Any:
+        return lenient(**dict(zip(parts, loaded, strict=False)) | settings | {_VIDEO: "absent"})
+
+    return type(kind.__name__, (kind,), {"get_attributes": lambda: parts, "__new__": made})

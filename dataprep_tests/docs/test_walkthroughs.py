@@ -106,6 +106,13 @@ def test_the_support_guide(shop):
 
 
 @pytest.mark.slow
+def test_the_images_guide(shop):
+    with reading("docs/guide-images.md", shop) as reader:
+        reader.follow()
+    assert Build(shop.folder / "output/shop/latest").trained()[0] == [" Red.<end_of_utterance>"]
+
+
+@pytest.mark.slow
 def test_the_experiments_guide(shop):
     def rows(build, split):
         return {(p["file"], p["row"]) for p in build.provenance if p["split"] == split}

@@ -21,6 +21,7 @@ from dataprep_tests.images.drawing import noise, picture, pixels, saved, showing
 from dataprep_tests.images.models import write_model
 from dataprep_tests.images.test_cleaning import SECRET, exif
 from dataprep_tests.support import (
+    LENIENT,
     ROOT,
     SMOLLM2,
     chat,
@@ -228,3 +229,25 @@ def test_a_tools_screenshot_and_answers_that_are_split_by_turn_keep_their_images
     )
     shown = [[image["bytes"] for image in example["images"]] for example in build.examples()]
     assert shown == [[saved(noise(seed)) for seed in range(1, last)] for last in (2, 3, 4)]
+
+
+@slow
+@pytest.mark.parametrize("way", ["drop_turns", "keep_start"])
+def test_a_build_is_of_text_if_every_image_was_in_a_turn_that_was_cut(project, model, way):
+    asked = ["<image>A?", "C?"][:: 1 if way == "drop_turns" else -1]
+    row = showing(["1.png"], asked[0], "B.", asked[1], "D.")
+    keys = {"overlength": "truncate", "truncate": way, "max_length": 72, "checks": LENIENT}
+    build = project.build([row], tokenizer=model, **keys)
+    assert "images" not in build.manifest["columns"]
+    assert build.trained() == [[f"{'D' if way == 'drop_turns' else 'B'}.<|im_end|>"]]
+
+
+@slow
+def test_redaction_leaves_images_in_their_places(project, model):
+    question = "<image>ann@acme.org<image>"
+    rows = [showing([name, "2.png"], question, "Hm.") for name in ("1.png", "ann@acme.org.png")]
+    keys = {"screen": {"personal_data": "redact"}, "checks": LENIENT}
+    build = project.build(rows, tokenizer=model, **keys)
+    assert "<|vision_end|>[EMAIL_1]<|vision_start|>" in build.texts()[0]
+    assert build.reasons() == {2: "invalid_image"}
+    assert files_holding(b"ann@acme", build.folder) == []

@@ -25,6 +25,8 @@ def image_fault(
     published: Published,
 ) -> str | None:
     """Where an example's text cannot be compared, the tokens of its images still are."""
+    if not example.columns.get("images"):  # They stand in turns that it does not hold.
+        return reference.fault(given, published)
     processor, images = _saved(tokenizer), list(map(opened, example.columns["images"]))
     later = (image["id"] for image in given[0].images())
     if not all(pixel_id(image) in later for image in images):
@@ -35,7 +37,7 @@ def image_fault(
         first, *others = text.split(token)
         if not found and len(others) != len(images):
             raise Refused(f"its text has {len(others)} images, and the build {len(images)}")
-        found[:] = found or (processor.replacements(text, images) if images else [])
+        found[:] = found or processor.replacements(text, images)
         return first + "".join(a + b for a, b in zip(found, others, strict=False))
 
     try:

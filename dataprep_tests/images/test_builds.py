@@ -245,7 +245,7 @@ def test_a_build_is_of_text_if_every_image_was_in_a_turn_that_was_cut(project, m
 @slow
 def test_redaction_leaves_images_in_their_places(project, model):
     question = "<image>ann@acme.org<image>"
-    rows = [showing([name, "2.png"], question, "Hm.") for name in ("1.png", "ann@acme.org.png")]
+    rows = [showing([name, "2.png"], question, "Hm.") for name in ("1.png", "ann@acme.org/1.png")]
     keys = {"screen": {"personal_data": "redact"}, "checks": LENIENT}
     build = project.build(rows, tokenizer=model, **keys)
     assert "<|vision_end|>[EMAIL_1]<|vision_start|>" in build.texts()[0]

@@ -26,7 +26,7 @@ def image_fault(
 ) -> str | None:
     """Where an example's text cannot be compared, the tokens of its images still are."""
     if not example.columns.get("images"):  # They stand in turns that it does not hold.
-        return reference.fault(given, published)
+        return None if example.cut else reference.fault(given, published)
     processor, images = _saved(tokenizer), list(map(opened, example.columns["images"]))
     later = (image["id"] for image in given[0].images())
     if not all(pixel_id(image) in later for image in images):

@@ -23,7 +23,8 @@ BREAKS_END_THEIR_LINES = """text => [...text.querySelectorAll(".break > i")].fil
     next.setStart(mark.nextSibling, 0);
     next.setEnd(mark.nextSibling, 1);
     const drawn = mark.getBoundingClientRect(), end = next.getBoundingClientRect();
-    return next.toString() == "\\n" && drawn.width > 0 && Math.abs(drawn.right - end.left) < 1;
+    const gap = Math.min(Math.abs(drawn.right - end.left), Math.abs(drawn.left - end.right));
+    return next.toString() == "\\n" && drawn.width > 0 && gap < 1;
 }).length"""
 
 

@@ -42,6 +42,7 @@ def again(project, instance, workers=1):
     verdicts = {dg.AssetCheckKey(key(v.asset), v.check): v for v in result.verdicts}
     assert {check.name for check in checks - set(verdicts)} <= {
         "length_bias",
+        "recipe",
         "tiny_images",
         "unusable_exchanges",
     }

@@ -68,7 +68,8 @@ def test_reports_read_it_before_any_new_run(project):
 
 def test_its_blocked_run_still_explains_its_rejects(release):
     assert "rejected as invalid_json" in say("why", "votes.jsonl:9", "-r", "votes.yaml")
-    assert "`dataprep run` brings back" in say("why", "votes.jsonl:1", "-r", "votes.yaml")
+    fate = {"0_1": "`dataprep run` brings back", "0_2": "held: nothing rejected it"}[release]
+    assert fate in say("why", "votes.jsonl:1", "-r", "votes.yaml")
 
 
 @pytest.mark.parametrize("release", ["0_2"], indirect=True)

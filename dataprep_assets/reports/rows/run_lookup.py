@@ -151,8 +151,9 @@ def _blocked(recipe: Recipe, verdicts: list[Verdict]) -> Run:
         own: list[SourceFile] = listed.files if listed else []
         checksums[source.name] = [file.hash for file in own]
         for file in own:
-            why = _other_settings(file.label) if made[1] else Unavailable(RECORDS_GONE)
-            files[source.name, file.label] = FileAsRead(source, file) if same else why
+            files[source.name, file.label] = (
+                FileAsRead(source, file) if same else _other_settings(file.label)
+            )
         groups += PreparedSource(source, *made).groups() if made[1] else []
     groups = [group for group in groups if _is_there(state, group)]
     if any(v.check == "arrow_validity" and v.status is Status.FAIL for v in verdicts):

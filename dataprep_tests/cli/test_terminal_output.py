@@ -26,9 +26,11 @@ def test_help_is_whole():
         assert "[[" not in CliRunner().invoke(app, [command, "--help"]).stdout
 
 
-def test_the_version_is_the_distributions():
+def test_the_command_the_manifest_and_the_changelog_give_one_version(project):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert CliRunner().invoke(app, ["--version"]).stdout == f"{declared}\n"
+    assert project.build(numbered_chats(1)).manifest["libraries"]["dataprep-assets"] == declared
+    assert re.search(r"(?m)^## (.*)", (ROOT / "CHANGELOG.md").read_text())[1] == declared
 
 
 def test_one_cause_is_one_warning(project, screen):

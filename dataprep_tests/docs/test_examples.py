@@ -4,18 +4,25 @@ import json
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 import yaml
+from distributed import Client
 
 from dataprep_assets import build_definitions
 from dataprep_tests.docs.pages import example
 from dataprep_tests.docs.walkthrough import agrees
-from dataprep_tests.support import ROOT, dataprep, trl_template, verdict
+from dataprep_tests.orchestration.servers import free_port
+from dataprep_tests.reports.asking import say
+from dataprep_tests.support import ROOT, dataprep, numbered_chats, trl_template, verdict
 
 pytestmark = pytest.mark.slow
+
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
 
 
 def marked(build):
@@ -103,10 +110,8 @@ def test_the_transform_gives_a_part_for_each_exchange(project):
 def test_the_python_script_finds_its_row(project):
     code = example("python.md", "from dataprep_assets import open_build")
     assert dataprep("init", cwd=project.folder).returncode == 0
-    command, environment = [sys.executable, project.write("script.py", code)], {"PYTHONPATH": ROOT}
-    printed = subprocess.check_output(
-        command, cwd=project.folder, env=os.environ | environment, text=True
-    )
+    command = [sys.executable, project.write("script.py", code)]
+    printed = subprocess.check_output(command, cwd=project.folder, env=ENVIRONMENT, text=True)
     assert printed.startswith("True [") and re.search(r"data/chats.jsonl +7 ", printed)
 
 
@@ -123,3 +128,33 @@ def test_the_diagram_names_the_assets(project):
     project.configure(sources="chats.jsonl", push="copy")
     assets = build_definitions(project.recipe).resolve_asset_graph().get_all_asset_keys()
     assert set(re.findall(r"\w+", diagram)) == {key.path[-1] for key in assets}
+
+
+def test_find_diff_and_review_on_the_bundled_example(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    say("init")
+    project.build()
+    command, _, shown = example("browser.md", "$ dataprep find").partition("\n")
+    assert agrees(shown, say(*shlex.split(command)[2:]))
+
+    lines = (project.folder / "data/chats.jsonl").read_text().splitlines(keepends=True)
+    lines[2] = lines[2].replace('."}]', '"}]')
+    project.write("data/chats.jsonl", "".join(lines))
+    project.write("dataprep-review.yaml", example("browser.md", "- {exclude"))
+    assert "1 of 1" in " ".join(project.build().result.notes)
+    assert agrees("…" + example("browser.md", "  train gained"), say("diff"))
+
+
+def test_the_dask_commands_start_a_cluster_that_builds(project):
+    port = str(free_port())
+    text = example("speed.md", "dask scheduler").replace("\\\n", "").replace("8786", port)
+    scheduler, worker = text.replace(":8787", ":0").replace("workers 4", "workers 1").splitlines()
+    with ExitStack() as stack:
+        for command in f"{scheduler} --port {port}", worker:
+            words = [sys.executable, "-m", *command.split()]
+            process = stack.enter_context(subprocess.Popen(words, env=ENVIRONMENT))
+            stack.callback(process.terminate)
+        client = stack.enter_context(Client(address := f"tcp://127.0.0.1:{port}", timeout=120))
+        client.wait_for_workers(1, timeout=120)
+        assert len(project.build(numbered_chats(3), dask_scheduler=address).rows()) == 3
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 0

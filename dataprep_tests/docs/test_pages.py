@@ -1,5 +1,6 @@
 """The manual agrees with the code, and its links lead somewhere."""
 
+import ast
 import re
 import tomllib
 from importlib.metadata import distributions
@@ -12,7 +13,7 @@ from dataprep_assets import build_definitions
 from dataprep_assets.reasons import Reason, Repair
 from dataprep_assets.recipe.shared import Checks, Thresholds
 from dataprep_tests.docs import reference
-from dataprep_tests.docs.pages import PAGES, blocks, inlines
+from dataprep_tests.docs.pages import PAGES, WALKTHROUGHS, blocks, example, inlines
 from dataprep_tests.support import ROOT
 
 
@@ -53,6 +54,28 @@ def test_links_and_anchors_resolve(page):
 
 def test_the_readme_links_to_every_page():
     assert set(PAGES[1:]) - {target for target, _ in links(PAGES[0])} == set()
+
+
+def test_every_block_is_run_by_some_test():
+    """As a recipe, as a step of a page that is followed whole, or through `example`."""
+    sources = [path.read_text() for path in (ROOT / "dataprep_tests").rglob("test_*.py")]
+    taken = {
+        example(*(argument.value for argument in node.args))
+        for source in sources
+        if "docs.pages import" in source
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "example"
+        if all(isinstance(argument, ast.Constant) for argument in node.args)
+    }
+    taken.add(example("speed.md", "make bench"))  # It takes an hour, and its user's corpora.
+    followed = "".join(re.findall(r'reading\("(.*?)"', "".join(sources)))
+    assert [page.name for page in WALKTHROUGHS if page.name not in followed] == []
+    assert [
+        f"{page.name}:{block.map[0] + 1}"
+        for page in set(PAGES) - set(WALKTHROUGHS)
+        for block in blocks(page)
+        if block.type == "fence" and block.info != "yaml" and block.content not in taken
+    ] == []
 
 
 def test_every_dependency_has_its_licence_listed():

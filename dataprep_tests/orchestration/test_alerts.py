@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from dataprep_assets import RecipeError, build_definitions, run
 from dataprep_assets.cli import app
 from dataprep_assets.orchestration import dead_runs
+from dataprep_tests.docs.pages import example
 from dataprep_tests.orchestration.launching import key, launch, tick
 from dataprep_tests.orchestration.servers import Webhook
 from dataprep_tests.support import LENIENT, chat, numbered_chats
@@ -23,11 +24,9 @@ def test_a_fault_is_sent_once_until_its_data_changes_or_it_returns(project, inst
 
     project.configure(BAD, alerts={"urls": webhook.url, "ui_url": "http://127.0.0.1:4000/"})
     result = run(project.recipe)
+    shown = example("operating.md", "dataprep shop:").replace("shop", "test")
     assert webhook.alerts[0].splitlines() == [
-        "dataprep test: a run failed",
-        "FAIL data_tokens empty_labels: 1 of 4 rows have nothing to train on (25.00%, above 5%)",
-        "  Measured 25.00% against 5.00%.",
-        "  First at data.jsonl:4",
+        *shown.splitlines()[:-1],
         f"http://127.0.0.1:4000/runs/{result.run_id}",
     ]
     other = [*numbered_chats(3), chat("Another", "")]

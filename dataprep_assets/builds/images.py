@@ -40,8 +40,11 @@ def images_column(batch: ExampleBatch) -> pa.ListArray:
     assert batch.pictures
     places = zip(batch.shard.tolist(), batch.index.tolist(), strict=True)
     shown = [batch.shards[shard].table["images"][index].as_py() or () for shard, index in places]
-    files = [memoryview(batch.pictures[image["id"]]) for images in shown for image in images]
-    parts = [pa.array(files, pa.binary()), pa.nulls(len(files), pa.string())]
+    files = [batch.pictures[image["id"]] for images in shown for image in images]
+    parts = [
+        pa.concat_arrays([pa.nulls(0, pa.binary()), *files]),
+        pa.nulls(len(files), pa.string()),
+    ]
     offsets = pa.array(offsets_of(list(map(len, shown))), pa.int32())
     return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(parts, fields=_IMAGE))
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dataprep_assets.cache.arrow import flat
 from dataprep_assets.cache.store import Shard, Store
 
 PICTURES = pa.schema(
@@ -34,10 +35,10 @@ class Pictures:
     def __contains__(self, id: str) -> bool:
         return id in self._places
 
-    def __getitem__(self, id: str) -> pa.Buffer:
-        """An image's file, mapped into memory."""
+    def __getitem__(self, id: str) -> pa.BinaryArray:
+        """An image's file as the one value of an array, which is mapped into memory."""
         shard, index, _ = self._places[id]
-        return self._data(shard)[index].as_buffer()
+        return flat(self._data(shard).slice(index, 1))
 
     def size(self, id: str) -> int:
         return self._places[id][2]

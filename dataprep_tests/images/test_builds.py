@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from datasets import Image, List, load_dataset, load_from_disk
 
@@ -138,7 +139,7 @@ def test_no_image_is_on_both_sides_of_a_split(project, model, monkeypatch):
 @pytest.mark.parametrize("fault", ["tokens", "order", "cut"])
 def test_the_second_opinion_asks_the_whole_processor(project, tmp_path, monkeypatch, fault):
     if fault == "order":
-        monkeypatch.setattr(Pictures, "__getitem__", lambda self, id: saved(noise(9)))
+        monkeypatch.setattr(Pictures, "__getitem__", lambda self, id: pa.array([saved(noise(9))]))
     else:
         monkeypatch.setattr(Processor, "_replacement", lambda self, *size: self.token * 5)
     model = write_model(tmp_path / "model", "Qwen2_5_VL")

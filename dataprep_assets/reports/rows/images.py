@@ -39,7 +39,7 @@ def thumbnails(recipe: Recipe, source: str, images: Sequence[ImageRef]) -> dict[
         return {}
     pictures = open_pictures(state.store, tuple(record.images.pictures), record.version)
     ids = {image["id"] for image in images}
-    return {id: thumbnail(pictures[id].to_pybytes()) for id in ids if id in pictures}
+    return {id: thumbnail(pictures[id][0].as_py()) for id in ids if id in pictures}
 
 
 def without_image_data(value: Any) -> Any:

@@ -141,7 +141,7 @@ def test_find_diff_and_review_on_the_bundled_example(project, monkeypatch):
     lines[2] = lines[2].replace('."}]', '"}]')
     project.write("data/chats.jsonl", "".join(lines))
     project.write("dataprep-review.yaml", example("browser.md", "- {exclude"))
-    assert "1 of 1" in " ".join(project.build().result.notes)
+    assert "1 of its decisions match no row" in " ".join(project.build().result.notes)
     assert agrees("…" + example("browser.md", "  train gained"), say("diff"))
 
 

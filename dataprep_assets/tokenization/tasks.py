@@ -1,5 +1,6 @@
 """The tasks behind `<name>_tokens`: one shard of examples for each shard of conversations."""
 
+import gc
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -129,6 +130,14 @@ class _Tokenizer:
 def labeller_for(store: Store, plan: Plan, tokenizer: LoadedTokenizer) -> Labeller:
     """Kept between tasks, since engines take time to load and grow faster with use."""
     return _labeller(_Tokenizer(tokenizer.key, store, tokenizer), plan.model_dump_json())
+
+
+def forget_engines() -> None:
+    """Free their memory, which is 200 MB for a large vocabulary."""
+    _labeller.cache_clear()
+    _encoder.cache_clear()
+    gc.collect()
+    pa.default_memory_pool().release_unused()
 
 
 @lru_cache(maxsize=16)

@@ -99,13 +99,9 @@ def test_the_public_data_gives_identical_builds(project, tokenizer, kind):
 
 @pytest.fixture
 def fresh_engines():
-    def forget():
-        tasks._labeller.cache_clear()
-        tasks._encoder.cache_clear()
-
-    forget()
+    tasks.forget_engines()
     yield
-    forget()
+    tasks.forget_engines()
 
 
 def assert_reference_ids(build, rows):

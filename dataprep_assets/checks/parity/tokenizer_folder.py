@@ -1,5 +1,6 @@
 """A saved tokenizer, asked through transformers with nothing but its folder."""
 
+import multiprocessing
 import os
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -11,6 +12,7 @@ from dataprep_assets.checks.parity.asker import Refused
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.recipe.time_limit import time_limited
 from dataprep_assets.tokenization.serving.trained_prompts import TrainedPrompt
+from dataprep_assets.tokenization.tasks import forget_engines
 from dataprep_assets.tokenization.template.template_text import with_date
 
 
@@ -70,6 +72,8 @@ def load_saved(tokenizer: BuildTokenizer) -> TokenizerFolder:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     from transformers import PreTrainedTokenizerFast
 
+    if multiprocessing.parent_process():  # A worker is done with them, and a run peaks here.
+        forget_engines()
     # Without the last argument it parses all of tokenizer.json again, for tokens that it has.
     loaded = PreTrainedTokenizerFast.from_pretrained(
         tokenizer.folder, local_files_only=True, added_tokens_decoder={}

@@ -143,7 +143,7 @@ def write_recipe(project, bounds):
         ("{min: 4, max: 2026-10-31}", "two numbers or two dates"),
         ("{min: 2026-11-01, max: 2026-10-31}", "`max` is below `min`"),
         ("{max: 2026-09-31}", "line 5: no such date"),
-        ("{max: '2026-09-31'}", "out of range"),
+        ("{max: '2026-09-31'}", "day .*range"),
     ],
 )
 def test_bad_bounds_are_refused(project, bounds, message):

@@ -23,7 +23,7 @@ class Unaccounted(BaseModel, frozen=True):
 class StoredImages(BaseModel, frozen=True):
     pictures: list[Shard]
     paths: Shard
-    """The files that rows name, whether or not they exist."""
+    """The files that rows name, whether or not they exist, from the recipe's folder."""
     stamps: str
     """Identifies those files as they were read."""
 

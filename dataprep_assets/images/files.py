@@ -23,12 +23,15 @@ _ADDRESS = re.compile(r"[A-Za-z][\w+.-]+://")
 
 
 def image_folder(source: Source, recipe_folder: Path, file: SourceFile) -> Path | None:
-    """What a file's paths start from. One that was downloaded has no folder of its own."""
+    """What a file's paths start from. One that was downloaded has no folder of its own.
+
+    Its links are not resolved, so that one which is pointed elsewhere changes the files' stamps.
+    """
     if not source.image_folder:
-        return None if "://" in file.label else file.path.parent.resolve()
+        return None if "://" in file.label else file.path.parent
     if not (folder := recipe_folder / user_path(source.image_folder)).is_dir():
         raise RecipeError(f"The `image_folder` of `{source.name}`, {folder}, is no local folder.")
-    return folder.resolve()
+    return folder
 
 
 def path_of(name: str, folder: Path | None) -> Path:
@@ -46,7 +49,7 @@ def path_of(name: str, folder: Path | None) -> Path:
 def permitted(path: Path, folder: Path | None) -> tuple[Path, int]:
     """Where a path leads and the size of that file, if it may be read."""
     real = Path(os.path.realpath(path))
-    if not (folder and real.is_relative_to(folder)):
+    if not (folder and real.is_relative_to(os.path.realpath(folder))):
         raise invalid(
             "leads out of the folder that images are read from, which `image_folder` sets"
         )
@@ -79,12 +82,12 @@ def identity(stamps: Iterable[Stamp | None]) -> str:
     return hasher.hexdigest()
 
 
-def changed_images(images: StoredImages | None, store: Store) -> str:
+def changed_images(images: StoredImages | None, store: Store, recipe_folder: Path) -> str:
     """Empty while the files are as they were read. Otherwise it identifies how they are now."""
     if not images:
         return ""
     if not store.holds(images.paths):
         return "unknown"
     paths = store.read(images.paths)["path"].to_pylist()
-    now = identity(stamp_of(Path(os.fsdecode(path))) for path in paths)
+    now = identity(stamp_of(recipe_folder / os.fsdecode(path)) for path in paths)
     return "" if now == images.stamps else now

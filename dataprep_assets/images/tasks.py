@@ -45,7 +45,10 @@ def with_images(
         own = [outcomes[one] if isinstance(one, str) else one for one in found]
         key = cache_key(__name__, shard.checksum, own, review)
         tasks.append(Task(origins.label, key, refer, (shard, own, source, excluded)))
-    paths = list(map(os.fsencode, originals.stamps))
+    paths = [
+        os.fsencode(path.relative_to(folder) if path.is_relative_to(folder) else path)
+        for path in originals.stamps
+    ]
     key = cache_key(__name__, digest(list(map(bytes.hex, paths))))
     *referred, listed = runner.cached(
         title, [*tasks, Task("images", key, _list, (paths,))], Receipt

@@ -222,7 +222,9 @@ class Planner:
     def _changed_images(self, asset: Asset[Any]) -> str:
         """Only its rows tell which image files a source has, so they are no part of its listing."""
         record = asset.stored(self._state) if asset.stage is CONVERSATIONS else None
-        return changed_images(record.images, self._state.store) if record else ""
+        return changed_images(
+            record.images if record else None, self._state.store, self._recipe.folder
+        )
 
     def _tokenizer(self, variant: str) -> str:
         recipe = self._recipe.with_variant(variant)

@@ -1,6 +1,7 @@
 """Where images are read from, and what an edit of one redoes."""
 
 import os
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -135,3 +136,33 @@ def test_files_that_share_a_shard_have_their_own_folders(project):
     project.configure(sources=[{"name": "data", "path": "set"}])
     record, (_, first, _, second) = stored(project)
     assert len(record.outputs) == 1 and len({*first, *second}) == 2 and len(first) == 1
+
+
+@pytest.mark.parametrize("source", [{"image_folder": "now"}, {"path": "now/rows.jsonl"}])
+def test_a_link_that_leads_to_other_images_makes_its_source_due(project, source):
+    rows, link = [showing(["a.png"])], project.folder / "now"
+    for seed in range(2):
+        project.write(f"v{seed}/a.png", saved(noise(seed)))
+    os.link(project.write("v0/rows.jsonl", rows), project.folder / "v1/rows.jsonl")
+    link.symlink_to("v0")
+    before = stored(project.configure(rows, {"name": "data"} | source))[1]
+    assert not is_due(project.recipe)
+    link.unlink()
+    link.symlink_to("v1")
+    assert is_due(project.recipe)
+    assert stored(project)[1] != before
+
+
+def test_a_copy_of_a_project_watches_its_own_images(project, tmp_path_factory):
+    project.write("a.png", saved(noise()))
+    stored(project.configure([showing(["a.png"])]))
+    copy = shutil.copytree(project.folder, tmp_path_factory.mktemp("copy") / project.folder.name)
+    recipe = load_recipe(copy / project.recipe.name)
+    before = Planner(recipe, lambda _: "").inputs()
+    (copy / "a.png").write_bytes(saved(noise(1)))
+    assert Planner(recipe, lambda _: "").inputs() != before
+
+
+def is_due(recipe):
+    plan = Planner(load_recipe(recipe), lambda _: "").plan_refresh()
+    return plan.assets.get(ASSET) is Staleness.FILES

@@ -180,3 +180,13 @@ def test_keys_stay_what_they_were(project):
     key = chat_keys(load_recipe(project.configure().recipe).sources[0])
     asked = Conversation([Message("user", "é", train=False)], fields={"id": 1})
     assert key(asked) == xxhash.xxh3_64_hexdigest(said.encode())
+
+
+def test_a_copy_stays_out_where_redaction_replaces_a_value_that_is_only_repeated(project):
+    row = chat("Call me on 450 0840", "I have noted 450 0840")
+    screen = {"personal_data": "redact"}
+    project.build(with_ids([row, row, *numbered_chats(2)]), screen=screen)
+    with browsing(project) as site:
+        assert "I have noted [PHONE_1]" in site.row(1).text
+        site.submit(site.row(1), "/exclude", note="")
+    assert kept(project.build()) == [3, 4]

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from dataprep_assets.cache.arrow import to_numpy
 from dataprep_assets.conversations.linking.message_threads import Converted
 from dataprep_assets.conversations.model import Conversation, Message, from_table
 from dataprep_assets.conversations.rules.column_filters import reviewed
+from dataprep_assets.conversations.shard_redaction import redact
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.screening.sensitive_values import mask_all, unnumbered
@@ -32,8 +33,8 @@ def chat_keys(source: Source) -> Callable[[Conversation], str]:
         columns |= {name for name in source.keep_columns if not NAMES_AN_ID.fullmatch(name)}
     redacted, allowed = source.screen.redacted, source.screen.allowed
 
-    def key(chat: Conversation) -> str:
-        said = _filled(
+    def said(chat: Conversation) -> dict[str, Any]:
+        return _filled(
             messages=list(map(_message, chat.messages)),
             rejected=list(map(_message, chat.rejected or ())),
             label=chat.label,
@@ -41,15 +42,20 @@ def chat_keys(source: Source) -> Callable[[Conversation], str]:
             arguments=chat.template_arguments,
             columns={name: v for name, v in (chat.fields or {}).items() if name in columns},
         )
-        said = mask_all(said, redacted, allowed) if redacted else said
-        text = json.dumps(said, sort_keys=True, default=str)
+
+    def key(chat: Conversation) -> str:
+        own = said(chat)
+        # Masking only tells whether it is worth it. Redaction also replaces a value's repeats.
+        if redacted and mask_all(texts := [own, chat.fields], redacted, allowed) != texts:
+            own = said(cast(Conversation, redact(chat, source)))
+        text = json.dumps(own, sort_keys=True, default=str)
         return xxh3_64_hexdigest((unnumbered(text) if redacted else text).encode())
 
     return key
 
 
 def _message(message: Message) -> dict[str, Any]:
-    calls = [(call["name"], call["arguments"]) for call in message.tool_calls or ()]
+    calls = [[call["name"], call["arguments"]] for call in message.tool_calls or ()]
     own = {"tool_calls": calls, "images": [image["id"] for image in message.images or ()]}
     return _filled(**{name: getattr(message, name) for name in _SAID} | own)
 

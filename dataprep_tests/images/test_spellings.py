@@ -151,3 +151,17 @@ def test_a_filter_leaves_rows_with_images_out():
 )
 def test_other_media_stay_rejected(row):
     assert read(row).said == ["unsupported_content"]
+
+
+def test_each_named_column_gives_its_images_and_of_the_usual_ones_only_the_first():
+    row = chat("Are they one coin?", "Yes.") | {"front": "a", "back": ["b", "c"], "edge": None}
+    named = {"images": ["front", "edge", "back"]}
+    assert shown(row, columns=named)[0] == "[a][b][c]Are they one coin?"
+    assert shown(chat("Hi", "Yo") | {"image": "a", "image_path": "old/a"})[0] == "[a]Hi"
+
+
+def test_an_image_that_only_a_rejected_answer_has_costs_its_pair():
+    call = {"role": "assistant", "tool_calls": [{"name": "look", "arguments": {}}]}
+    worse = [call, {"role": "tool", "content": [OPENAI]}, ANSWER]
+    (result,) = read({"prompt": "What is it?", "chosen": "A cat.", "rejected": worse}).results
+    assert (result.reason, "rejected answer" in result.detail) == ("invalid_image", True)

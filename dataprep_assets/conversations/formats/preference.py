@@ -64,6 +64,8 @@ def _compared(parse: RowParser, record: Record, sides: list[list[Message]]) -> C
     for side in (chosen.messages[at:], rejected.messages[at:]):
         if side[0].role != "assistant" or any(message.role == "user" for message in side):
             raise Rejected(Reason.INVALID_PAIR, "the two sides answer different prompts")
+    if rejected.images() and not chosen.images():  # No later step looks for one there.
+        raise Rejected(Reason.INVALID_IMAGE, "an image stands in its rejected answer")
     chosen.answer_at, chosen.rejected = at, rejected.messages[at:]
     return chosen
 

@@ -16,6 +16,7 @@ from dataprep_assets.conversations.turn_order import INSTRUCTING, merge_repeated
 from dataprep_assets.conversations.unread.collector import Collector
 from dataprep_assets.conversations.unread.model import KeyLevel
 from dataprep_assets.conversations.values import (
+    as_list,
     checked_depth,
     filled,
     is_prose,
@@ -216,7 +217,7 @@ class RowParser:
             self._add_flags(record, messages)
         if self.messages.tools and messages[0].role in INSTRUCTING and messages[0].blank:
             messages = messages[1:]  # It only carried the tools.
-        shown = self._image_column(record) if len(record) > 1 else None
+        shown = self._images(record) if len(record) > 1 else []
         for message in messages:
             if shown or message.images or names_media(message.content):
                 messages = with_images(messages, shown, self.repairs)
@@ -233,8 +234,12 @@ class RowParser:
             put_in_order(conversation.messages, self.repairs)
         return conversation
 
-    def _image_column(self, record: Record) -> Any:
-        return take(record, [name for name in self.image_columns if record.get(name)], self.read)
+    def _images(self, record: Record) -> list[Any]:
+        """The usual names are spellings of one column. Those that a recipe names each count."""
+        names = [name for name in self.image_columns if record.get(name)]
+        names = names if self.shape.columns.images else names[:1]
+        self.read.update(names)
+        return [one for name in names for one in as_list(maybe_structured(record[name]))]
 
     def _add_flags(self, record: Record, messages: list[Message]) -> None:
         for name in self.columns["train"]:

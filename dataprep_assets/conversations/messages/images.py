@@ -9,7 +9,7 @@ from typing import Any
 
 from dataprep_assets.conversations.messages.media import is_media
 from dataprep_assets.conversations.model import IMAGE_MARK, ImageRef, Message
-from dataprep_assets.conversations.values import as_list, filled, maybe_structured
+from dataprep_assets.conversations.values import filled
 from dataprep_assets.quoting import excerpt
 from dataprep_assets.reasons import Reason, Rejected, Repair
 
@@ -67,13 +67,13 @@ def require_shown(role: str) -> None:
         raise invalid(f"an image stands in {where}. Only a user or a tool can show one")
 
 
-def with_images(messages: list[Message], column: Any, repairs: Counter[str]) -> list[Message]:
+def with_images(messages: list[Message], column: list[Any], repairs: Counter[str]) -> list[Message]:
     """With the images of a row's column in their placeholders, and those that its texts name.
 
     `<image>\\nWhat is it?` and `["a.jpg"]` give the content `IMAGE_MARK + "What is it?"` and the
     images `[{"name": "a.jpg"}]`. Without a placeholder, they go before the row's one question.
     """
-    listed = [image_of(item) for item in as_list(maybe_structured(column)) if filled(item)]
+    listed = [image_of(item) for item in column if filled(item)]
     slots: list[int] = []
 
     def filling(image: ImageRef) -> ImageRef:

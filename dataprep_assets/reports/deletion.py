@@ -62,6 +62,10 @@ def finish_deletion(
     for label, path in files.items():
         copy = f", and its copy {path}" if path.parent == state.store.folder else ""
         done.remains.append(f"the source file {label}{copy}")
+    for name in lists:
+        read = CONVERSATIONS.of(name).stored(state)
+        if read and read.images and read.images.paths.rows:
+            done.remains.append(f"the image files that the rows of `{name}` name")
     if recipe.push:
         done.remains.append("the builds that were pushed")
     return done

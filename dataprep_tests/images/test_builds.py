@@ -252,3 +252,15 @@ def test_redaction_leaves_images_in_their_places(project, model):
     assert "<|vision_end|>[EMAIL_1]<|vision_start|>" in build.texts()[0]
     assert build.reasons() == {2: "invalid_image"}
     assert files_holding(b"ann@acme", build.folder) == []
+
+
+@slow
+def test_a_deleted_customers_image_stays_only_in_its_file_and_gc_says_so(project, model):
+    rows = [about(n) | {"customer": f"c{n}"} for n in range(3)]
+    project.write("deleted.txt", "nobody\n")
+    project.build(rows, tokenizer=model, filters={"exclude_from": {"customer": "deleted.txt"}})
+    project.write("deleted.txt", "c1\n")
+    project.build()
+    done = collect(load_recipe(project.recipe), keep=5, erase_runs=lambda *_: (0, []))
+    assert files_holding(saved(noise(1)), project.folder) == [project.folder / "1.png"]
+    assert "the image files that the rows of `data` name" in done.deletion.remains

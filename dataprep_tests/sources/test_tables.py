@@ -110,6 +110,12 @@ def test_a_fraction_keeps_the_15_digits_that_a_spreadsheet_shows(project):
         (-2.5e-9, "General", "-0.0000000025"),
         (1.5e15, "0", "1500000000000000"),
         (6.02e23, "General", "6.02E+23"),
+        (405, "000000", "000405"),
+        (1234567, "00000", "1234567"),
+        (78051120, "000\\-00\\-0000", "078-05-1120"),
+        (405, '"C-"00000', "C-00405"),
+        (405, "0.00", "405"),
+        (405, '0 "kg"', "405"),
         (1.5, "[h]:mm", "36:00"),
         (1.5, "[h]:mm:ss", "36:00:00"),
         (100 + 1 / 86400, "[h]:mm", "2400:00:01"),
@@ -125,6 +131,23 @@ def test_a_number_or_a_duration_reads_as_it_is_typed(project, value, number_form
     book.active["B2"].number_format = number_format
     book.save(project.folder / "a.xlsx")
     assert records(project, "a.xlsx") == [(2, {"question": "q", "answer": shown})]
+
+
+def test_a_cell_that_is_merged_downwards_counts_for_each_of_its_rows(project):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    rows = ["FAQ"], ["question", "answer", "customer"], ["a", "A", 7], ["b"], ["c", "C"], ["d", "D"]
+    for row in rows:
+        sheet.append(row)
+    for cells in "A1:C1", "B3:B4", "C3:D5":
+        sheet.merge_cells(cells)
+    book.save(project.folder / "a.xlsx")
+    assert [(row, *record.values()) for row, record in records(project, "a.xlsx")] == [
+        (3, "a", "A", "7"),
+        (4, "b", "A", "7"),
+        (5, "c", "C", "7"),
+        (6, "d", "D", ""),
+    ]
 
 
 @pytest.mark.parametrize("part", ["xl/sharedStrings.xml", "xl/worksheets/sheet2.xml"])

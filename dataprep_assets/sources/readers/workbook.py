@@ -2,8 +2,9 @@
 
 import datetime
 import io
+import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from decimal import Decimal
 from itertools import compress, repeat
@@ -18,16 +19,22 @@ from dataprep_assets.sources.model import (
     Records,
     UnreadableFile,
 )
-from dataprep_assets.sources.readers.formulas import asks_to_be_calculated, unsaved_formulas
 from dataprep_assets.sources.readers.header import (
     HEADER_WITHIN,
     Row,
     find_header,
     table_records,
 )
+from dataprep_assets.sources.readers.sheet_xml import (
+    FalseBlanks,
+    asks_to_be_calculated,
+    false_blanks,
+)
 
 MAX_WORKBOOK_BYTES = 512 << 20
 """How large its sheets and texts may be, unpacked. Even one cell of them is parsed whole."""
+_CODE_PART = r'"[^"]*"|\\.|[0() -]'
+_CODE = re.compile(f"(?:{_CODE_PART})+")
 
 
 def read_workbook(reader: Reader) -> Records:
@@ -49,7 +56,7 @@ def read_workbook(reader: Reader) -> Records:
     with closing(workbook):
         sheets = {sheet.title: sheet for sheet in workbook.worksheets}
         headers = {
-            title: find_header(_cells(sheet, {}, last=HEADER_WITHIN), reader)
+            title: find_header(_cells(sheet, FalseBlanks(), last=HEADER_WITHIN), reader)
             for title, sheet in sheets.items()
         }
         filled = [title for title, header in headers.items() if header.width]
@@ -61,8 +68,8 @@ def read_workbook(reader: Reader) -> Records:
             raise UnreadableFile(f"choose one of its sheets with `sheet:` ({', '.join(sheets)})")
         if not reader.settings.sheet:
             reader.repairs[Repair.OTHER_SHEETS_UNREAD] += len(filled[1:])
-        unsaved = unsaved_formulas(sheets[title], asks_to_be_calculated(content))
-        rows = _cells(sheets[title], unsaved, first=headers[title].row)
+        blanks = false_blanks(sheets[title], asks_to_be_calculated(content))
+        rows = _cells(sheets[title], blanks, first=headers[title].row)
         for number, record in table_records(rows, reader, padded=True):
             if not isinstance(record, Rejected):
                 converted = {name for name, text in record.items() if type(text) is _Converted}
@@ -88,19 +95,31 @@ class _Faulty(str):
 
 
 def _cells(
-    sheet: Any, unsaved: Mapping[int, list[int]], first: int = 1, last: int | None = None
+    sheet: Any, blanks: FalseBlanks, first: int = 1, last: int | None = None
 ) -> Iterator[Row]:
-    """The rows that hold a value or an unsaved formula, each up to its last one."""
+    """The rows that hold a value or an unsaved formula, each up to its last one.
+
+    A cell below the first row that is merged downwards counts for each of its rows.
+    """
     from openpyxl.cell.read_only import EMPTY_CELL
 
     sheet.reset_dimensions()  # Some writers state a smaller range than they fill.
+    carried: dict[int, tuple[int, str]] = {}
     for number, row in enumerate(sheet.iter_rows(first, last), first):
         # Formatting alone pads a row, to as many as 16,384 cells, with one shared empty cell.
         stored = compress(row, map(is_not, row, repeat(EMPTY_CELL)))
-        formulas = unsaved.get(number, [])
+        formulas = blanks.unsaved.get(number, [])
         if filled := [cell.column for cell in stored if cell.value is not None] + formulas:
             cells = enumerate(row[: max(filled)], 1)
-            yield number, [_cell_text(cell, column in formulas) for column, cell in cells]
+            texts = [_cell_text(cell, column in formulas) for column, cell in cells]
+            carried = {column: above for column, above in carried.items() if above[0] >= number}
+            for column, (_, text) in carried.items():
+                texts += [""] * (column - len(texts))
+                texts[column - 1] = text
+            for column, bottom in blanks.merged.get(number, {}).items():
+                if number > first and column <= len(texts):
+                    carried[column] = bottom, texts[column - 1]
+            yield number, texts
 
 
 def _cell_text(cell: Any, unsaved: bool) -> str:
@@ -116,10 +135,24 @@ def _cell_text(cell: Any, unsaved: bool) -> str:
         text.fault = Reason.WRONG_TYPE, f"({cell.coordinate}) holds {value}"
         return text
     if not isinstance(value, str):
-        return _Converted(_spelled(value, cell.number_format.lower()))
+        form = cell.number_format
+        return _Converted(_as_code(value, form) or _spelled(value, form.lower()))
     from openpyxl.utils.escape import unescape
 
     return str(unescape(value)).replace("\r\n", "\n")
+
+
+def _as_code(value: Any, number_format: str) -> str | None:
+    """An id or a postcode that is stored as a number: 405 is `C-00405` under `"C-"00000`."""
+    if not _CODE.fullmatch(number_format) or type(value) is not int or value < 0:
+        return None
+    parts = re.findall(_CODE_PART, number_format)
+    if (places := parts.count("0")) < 2:
+        return None
+    digits = f"{value:0{places}}"
+    filling = iter([digits[: 1 - places], *digits[1 - places :]])
+    literal = (next(filling) if part == "0" else part for part in parts)
+    return "".join(part[1:] if part[0] == "\\" else part.strip('"') for part in literal)
 
 
 def _spelled(value: Any, number_format: str) -> str:

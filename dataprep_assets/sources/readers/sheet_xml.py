@@ -1,11 +1,18 @@
-"""A workbook's formulas that have no saved result, which openpyxl reads as blank cells."""
+"""The cells that openpyxl reads as blank although they are not: unsaved formulas, merged cells."""
 
 import re
 import zipfile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from xml.etree.ElementTree import iterparse
 
 _RECALCULATES = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+
+
+class FalseBlanks(NamedTuple):
+    unsaved: dict[int, list[int]] = {}
+    """For each row with formulas that have no saved result, their columns."""
+    merged: dict[int, dict[int, int]] = {}
+    """For the first row and the first column of each merged range, its last row."""
 
 
 def asks_to_be_calculated(workbook: IO[bytes]) -> bool:
@@ -15,13 +22,17 @@ def asks_to_be_calculated(workbook: IO[bytes]) -> bool:
         return any(_RECALCULATES.search(archive.read(name)) for name in parts)
 
 
-def unsaved_formulas(sheet: Any, zero_is_unsaved: bool) -> dict[int, list[int]]:
-    """For each row that has any, their columns. A result that is an empty text was saved."""
-    from openpyxl.utils.cell import coordinate_to_tuple
+def false_blanks(sheet: Any, zero_is_unsaved: bool) -> FalseBlanks:
+    """A formula's result that is an empty text was saved."""
+    from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
-    found, row = dict[int, list[int]](), 0
+    found, row = FalseBlanks({}, {}), 0
     with sheet._get_source() as xml:
         for _, element in iterparse(xml):
+            if element.tag.endswith("}mergeCell"):
+                left, top, _, bottom = range_boundaries(element.get("ref", ""))
+                if left and top and bottom:
+                    found.merged.setdefault(top, {})[left] = bottom
             if not element.tag.endswith("}row"):
                 continue
             namespace = element.tag.removesuffix("row")
@@ -33,6 +44,6 @@ def unsaved_formulas(sheet: Any, zero_is_unsaved: bool) -> dict[int, list[int]]:
                 result = cell.findtext(f"{namespace}v")
                 saved = result is not None if cell.get("t") == "str" else bool(result)
                 if not saved or (zero_is_unsaved and result == "0" and cell.get("t", "n") == "n"):
-                    found.setdefault(row, []).append(column)
+                    found.unsaved.setdefault(row, []).append(column)
             element.clear()
     return found

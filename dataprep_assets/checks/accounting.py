@@ -17,7 +17,8 @@ from dataprep_assets.checks.evidence import (
     offenders_of,
 )
 from dataprep_assets.checks.row_rates import first_of_rows
-from dataprep_assets.checks.verdicts import Offender, Verdict, proof
+from dataprep_assets.checks.verdicts import Offender, Status, Verdict, proof
+from dataprep_assets.reasons import Reason
 from dataprep_assets.selection.example_pool import ExamplePool, first_with
 from dataprep_assets.selection.twins import twins
 
@@ -66,6 +67,14 @@ def _misaccounted(evidence: BuildEvidence) -> Iterator[Offender]:
             yield from offenders_of(origin, np.setdiff1d(fates, due), "not in the source")
 
 
+_MANY_TWINS = 20
+_TWINS_ADVICE = (
+    "They share a prompt, answers or an image, such as one reference picture, with a held-out row. "
+    "`dataprep find reason=in_validation` lists them. To train them all, give such rows a source "
+    "with `split: train`."
+)
+
+
 def split_leakage(evidence: BuildEvidence) -> Verdict:
     """No training row has a held-out row's prompt, answers, image or `split_by` value."""
     if len(evidence.manifest.splits) == 1:
@@ -93,4 +102,11 @@ def split_leakage(evidence: BuildEvidence) -> Verdict:
         for example in pool.first_of_rows(training & (others >= 0))
         for file, row in [pool.origin(example)]
     ]
-    return proof(faults, "no training row gives a held-out row away", "rows leak", OUR_FAULT)
+    verdict = proof(faults, "no training row gives a held-out row away", "rows leak", OUR_FAULT)
+    for name, counts in () if faults else evidence.manifest.sources.items():
+        lost = counts.rejected.get(Reason.IN_VALIDATION, 0)
+        if lost >= max(_MANY_TWINS, counts.rows_read / 4):
+            cost = f"but that cost `{name}` {lost:,} of its {counts.rows_read:,} rows"
+            update = {"summary": f"{verdict.summary}, {cost}", "advice": _TWINS_ADVICE}
+            return verdict.model_copy(update=update | {"status": Status.WARN})
+    return verdict

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from dataprep_assets.builds.manifest import REJECTS, Manifest, SourceCounts
 from dataprep_assets.builds.rejects import read_rejects
 from dataprep_assets.checks.verdicts import Verdict
+from dataprep_assets.conversations.messages.media import is_media
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.blocked_report import last_verdicts
 from dataprep_assets.pipeline.check_runner import fails
@@ -91,7 +92,8 @@ def _result(pipeline: Pipeline, recipe: Recipe, run_id: str | None) -> RunResult
     notes = [
         f"{prepared.source.name}: skipped {len(skipped)} other files, such as {skipped[0]}"
         for prepared in sources
-        if (skipped := prepared.files.skipped)
+        for shows in [prepared.conversations.images]
+        if (skipped := [f for f in prepared.files.skipped if not (shows and is_media(f))])
     ]
     notes += [
         f"{prepared.source.name}: held out {rows}. `split: train` on the source would train them."

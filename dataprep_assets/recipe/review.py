@@ -31,7 +31,7 @@ _Hash = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 
 class Decision(BaseModel, frozen=True, extra="forbid"):
     exclude: _Hash
-    """The `decision_key` of the row's record. It also names the decision."""
+    """The `decision_key` of the row's record, unless it shows images. It names the decision."""
     note: str = ""
     seen_at: str = ""
     """Where the row stood at the time. It is for people, and decides nothing."""

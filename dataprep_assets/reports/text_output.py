@@ -40,7 +40,7 @@ def diff_lines(difference: "Difference") -> Iterator[str]:
     if difference.before == difference.after:
         yield "The two builds hold the same data."
     elif not difference.changes:
-        yield "No recorded input differs. A template file or a function may have changed."
+        yield "No recorded input differs. An image, review, template or function may have changed."
     for change in difference.changes:
         before, after = setting_text(change.before), setting_text(change.after)
         yield f"  {change.kind} {change.name}: {before} -> {after}"

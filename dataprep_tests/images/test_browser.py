@@ -9,6 +9,7 @@ from PIL import Image
 from dataprep_tests.browser.visiting import browsing
 from dataprep_tests.images.drawing import encoded, noise, pixels, saved, showing
 from dataprep_tests.images.models import write_model
+from dataprep_tests.reports.asking import ask
 from dataprep_tests.support import LENIENT, chat
 
 pytestmark = pytest.mark.slow
@@ -66,3 +67,18 @@ def test_an_excluded_row_takes_the_rows_along_that_have_its_text_and_its_pixels(
         site.submit(site.row(1), "/exclude")
     reasons = project.build(rows, **settings).reasons()
     assert reasons == {1: "filtered", 3: "filtered", 4: "invalid_image"}
+
+
+def test_an_equal_record_in_another_folder_stays_and_can_be_excluded_and_found_itself(project):
+    for colour in ("red", "blue", "green"):
+        project.write(f"days/{colour}/1.png", saved(Image.new("RGB", (84, 56), colour)))
+        project.write(f"days/{colour}/rows.jsonl", [showing(["1.png"])])
+    model = write_model(project.folder / "model", "Qwen2_5_VL")
+    assert "skipped" not in str(project.build(sources="days", tokenizer=model).result.notes)
+    found = ask("find", "file=red/rows.jsonl", "-r", project.recipe)
+    assert [build["rows"] for build in found] == [1]
+    with browsing(project) as site:
+        site.submit(site.get("/row", at="days:days/red/rows.jsonl:1"), "/exclude")
+        assert "Undo" in site.get("/row", at="days:days/red/rows.jsonl:1").text
+        assert "Undo" not in site.get("/row", at="days:days/blue/rows.jsonl:1").text
+    assert [reject["file"] for reject in project.build().rejects] == ["days/red/rows.jsonl"]

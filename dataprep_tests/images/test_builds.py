@@ -120,6 +120,15 @@ def test_an_image_is_part_of_what_a_row_is(project, model, dedup):
 
 
 @slow
+def test_a_reference_image_that_costs_most_training_rows_is_a_warning(project, model):
+    rows = [about(seed, 39) for seed in range(39)] + numbered_chats(21)
+    build = project.build(rows, tokenizer=model, validation=0.2)
+    lost = list(build.reasons().values()).count("in_validation")
+    found = verdict(build.result, "training_set", "split_leakage")
+    assert (found.status, f"`data` {lost} of its 60 rows" in found.summary) == ("warn", True)
+
+
+@slow
 def test_no_image_is_on_both_sides_of_a_split(project, model, monkeypatch):
     rows = [about(seed, question=question) for seed in range(40) for question in ("What?", "Why?")]
     rows += [about(seed, seed + 1) for seed in range(0, 40, 2)] + numbered_chats(20)

@@ -61,7 +61,7 @@ def histogram(
         x = left + number * step
         if number % (len(bins) // _LABELS + 1) == 0 and (len(bins) - number) * step > 40:
             shapes.append(_text(x, floor + 16, f"{own.least:,}"))
-        if own.most == limit:
+        if 0 < limit == own.most:
             dashed = 'class="limit" stroke="#d24235" stroke-dasharray="4 3"'
             shapes.append(f'<path d="M{x + step:.1f} 18V{floor}" {dashed}/>')
             shapes.append(_text(x + step + 30, 13, f"max_length {limit:,}", "end"))

@@ -51,17 +51,20 @@ def exclude(run: Run, origin: Origin, shown_key: str, note: str) -> None:
         raise RecipeError(f"Nothing was excluded. {record.cause}")
     if isinstance(record, str) or decision_key(record) != shown_key:
         raise RecipeError(f"Nothing was excluded: {origin} is no longer the row that was shown.")
-    also = {*_said(run, origin).values(), *_hashes(run, repeats_of(run, origin))}
+    said = _said(run, origin).values()
+    also = {*said, *_hashes(run, repeats_of(run, origin))}
     with suppress(NeverRun):
         # A blocked run has compared no rows yet, and a variant or an old build may lack some.
         last = last_run(run.recipe.base)
         same = last.originals([origin])[origin] == record
         if same and not (last.build and last.name == run.name):
             also |= {*_said(last, origin).values(), *_hashes(last, foreseen_repeats(last, origin))}
-    note, others = " ".join(note.split()), sorted(also - {shown_key})
+    # An equal record in another folder shows other images, so only their pixels name the row.
+    shows_images = any(chat.images() for chat in run.shards.conversations(origin))
+    key = min(said) if shows_images and said else shown_key
+    note, others = " ".join(note.split()), sorted(also - {key})
     with _editing(run.recipe) as decisions:
-        made = Decision(exclude=shown_key, note=note, seen_at=str(origin), also=others)
-        decisions[shown_key] = made
+        decisions[key] = Decision(exclude=key, note=note, seen_at=str(origin), also=others)
 
 
 def undo(recipe: Recipe, key: str) -> None:

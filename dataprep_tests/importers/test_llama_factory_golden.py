@@ -84,7 +84,7 @@ VALUES = {
     "default_system": "Hi.",
 }
 LEAVE_THE_ROWS_ALONE = """dataset_dir streaming buffer_size overwrite_cache eval_num_beams
-    preprocessing_batch_size preprocessing_num_workers data_shared_file_system"""
+    preprocessing_batch_size preprocessing_num_workers data_shared_file_system media_dir"""
 
 
 def test_each_of_the_tools_data_settings_changes_the_recipe_or_is_listed(project):

@@ -1,6 +1,8 @@
 """The files that the numbers in a shard's `row` column stand for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,13 @@ def number_of(position: int, row: int = 0) -> int:
 def files_and_rows(numbers: _Ints) -> tuple[_Ints, _Ints]:
     """For each number, the position of its file and its row there."""
     return numbers >> ROW_BITS, numbers & _ROW
+
+
+def file_spans(numbers: _Ints) -> Iterator[tuple[int, int, int]]:
+    """For each file among some ascending numbers: its position, its first row and its last."""
+    positions, rows = files_and_rows(numbers)
+    for start, end in pairwise(np.flatnonzero(np.diff(positions, prepend=-1, append=-1))):
+        yield int(positions[start]), int(rows[start]), int(rows[end - 1])
 
 
 @dataclass(frozen=True)

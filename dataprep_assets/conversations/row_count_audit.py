@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from dataprep_assets.cache.store import Receipt, Shard, Store
 from dataprep_assets.conversations.detection.format_fit import header_names
 from dataprep_assets.conversations.record import ConversationsRecord, Unaccounted
 from dataprep_assets.execution.tasks import Runner, Task
-from dataprep_assets.origins import files_and_rows
+from dataprep_assets.origins import file_spans, files_and_rows
 from dataprep_assets.recipe.source import Reading, Source, settings_of
 from dataprep_assets.sources.fingerprint import unchanged
 from dataprep_assets.sources.model import Chunk, Reader, SourceFile, SourceRecord
@@ -67,10 +67,8 @@ def reconciled(
     for origins, shard in record.shards():
         numbers = np.unique(to_numpy(runner.store.read(shard)["row"]))
         count += len(numbers)
-        positions, rows = files_and_rows(numbers)
-        for start, end in pairwise(np.flatnonzero(np.diff(positions, prepend=-1, append=-1))):
-            stored = _Stored(shard, int(positions[start]), int(rows[start]), int(rows[end - 1]))
-            shards[origins.files[stored.position]].append(stored)
+        for position, first, last in file_spans(numbers):
+            shards[origins.files[position]].append(_Stored(shard, position, first, last))
     limited = bool(source.limit and count >= source.limit)
     final = next((file for file in reversed(files.files) if shards[file.label]), None)
     names = header_names(source)

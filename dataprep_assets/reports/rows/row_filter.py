@@ -11,7 +11,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import FAULTS, Reason
+from dataprep_assets.reasons import Reason
 from dataprep_assets.reports.rows.check_rows import raised_for, rows_of_check
 from dataprep_assets.reports.rows.run import Run
 from dataprep_assets.reports.rows.search import Search
@@ -135,8 +135,7 @@ def _conditions(run: Run, search: Search, wanted: RowFilter) -> Iterator[Flags]:
         yield run.lost
     if wanted.to_fix:
         found = entries.named_by(run.findings.filter(pc.field("action") != "redact"))
-        faulty = run.overlong | entries.among("reason", *FAULTS)
-        yield np.any([found, faulty, *(rows for _, rows in raised_for(run))], 0)
+        yield np.any([found, run.faulty, *(rows for _, rows in raised_for(run))], 0)
 
 
 def _within(values: Ints, least: int | None, most: int | None) -> Flags:

@@ -21,7 +21,7 @@ from dataprep_assets.cache.arrow import Flags, Ints
 from dataprep_assets.checks.verdicts import Verdict
 from dataprep_assets.pipeline.blocked_report import last_max_length
 from dataprep_assets.pipeline.state import State
-from dataprep_assets.reasons import Reason
+from dataprep_assets.reasons import FAULTS, Reason
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.reports.rows.records import FileAsRead, Original, Unavailable
 from dataprep_assets.reports.rows.related_rows import with_fields
@@ -145,6 +145,11 @@ class Run:
         kept = np.where(self.in_build, written, np.where(cached["tokens"], cached["tokens"], -1))
         cut = self.of_entries(self.build.uncut_lengths, -1) if self.build else -1
         return Sizes(np.where(cached["length"] > 0, cached["length"], np.maximum(kept, cut)), kept)
+
+    @property
+    def faulty(self) -> Flags:
+        """The entries that were cut, or rejected although nobody asked for that."""
+        return self.overlong | self.entries.among("reason", *FAULTS)
 
     @cached_property
     def overlong(self) -> Flags:

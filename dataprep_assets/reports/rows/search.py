@@ -14,7 +14,6 @@ from dataprep_assets.builds.reading.search import holds_text
 from dataprep_assets.cache.arrow import Flags, Ints, to_numpy
 from dataprep_assets.conversations.model import as_json
 from dataprep_assets.errors import RecipeError
-from dataprep_assets.reasons import FAULTS
 from dataprep_assets.recipe.base import fold
 from dataprep_assets.reports.rows.records import Original, Unavailable
 from dataprep_assets.reports.rows.run import Run
@@ -62,8 +61,7 @@ class Search:
 
     @cached_property
     def _by_id(self) -> dict[str, list[int]]:
-        run, found = self._run, defaultdict(list)
-        faulty = run.overlong | run.entries.among("reason", *FAULTS)
+        faulty, found = self._run.faulty, defaultdict(list)
         for places, originals in self._originals(
             np.flatnonzero(faulty | (len(faulty) <= _ID_ROWS))
         ):

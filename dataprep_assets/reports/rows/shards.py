@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from dataprep_assets.cache.store import Shard, Store
 from dataprep_assets.conversations.model import Conversation, from_table
 from dataprep_assets.conversations.numbering import record_key
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.origins import files_and_rows, number_of
+from dataprep_assets.origins import file_spans, files_and_rows, number_of
 from dataprep_assets.selection.example_pool import ShardGroup
 
 
@@ -45,11 +44,10 @@ class RunShards:
         """For each file: its first and last row in each of its groups, and its position there."""
         spans: dict[tuple[str, str], list[tuple[int, int, ShardGroup, int]]] = {}
         for group in self.groups:
-            positions, rows = files_and_rows(to_numpy(self._read(group.conversations)["row"]))
-            for start, end in pairwise(np.flatnonzero(np.diff(positions, prepend=-1, append=-1))):
-                position = int(positions[start])
+            numbers = to_numpy(self._read(group.conversations)["row"])
+            for position, first, last in file_spans(numbers):
                 own = spans.setdefault((group.source, group.origins.files[position]), [])
-                own.append((int(rows[start]), int(rows[end - 1]), group, position))
+                own.append((first, last, group, position))
         return spans
 
     def conversations(self, origin: Origin) -> list[Conversation]:

@@ -21,6 +21,7 @@ ORDER = [
 ]
 DISTRIBUTIONS = {
     "yaml": "pyyaml",
+    "re2": "google_re2",
     "phonenumbers": "phonenumberslite",
     "stdnum": "python_stdnum",
     "PIL": "pillow",

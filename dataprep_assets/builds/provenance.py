@@ -13,10 +13,9 @@ from dataprep_assets.cache.arrow import offsets_of
 from dataprep_assets.conversations.model import as_json
 from dataprep_assets.recipe.model import Recipe
 from dataprep_assets.recipe.shared import Screens
-from dataprep_assets.screening.model import Screen
+from dataprep_assets.screening.model import Screen, pattern_set
 from dataprep_assets.screening.personal_data import DETECTORS
 from dataprep_assets.screening.sensitive_values import mask_all, without_hashes
-from dataprep_assets.screening.texts import matching
 from dataprep_assets.screening.unescaping import DISGUISED
 from dataprep_assets.selection.arrangement import Arrangement
 from dataprep_assets.selection.example_pool import ExamplePool
@@ -106,17 +105,13 @@ def _screened(values: list[Any], name: str, screens: Screens) -> list[Any]:
     if screens.redacted:
         values = json.loads(without_hashes(as_json(values)))
     if Screen.PERSONAL_DATA in screens.dropping:
-        texts = pa.array(
-            [
-                as_json(v) if isinstance(v, list | dict) else v if isinstance(v, str) else ""
-                for v in values
-            ],
-            pa.large_string(),
+        hinted, allowed = (
+            pattern_set(DISGUISED, *(each.hint for each in DETECTORS)),
+            screens.allowed,
         )
-        hints = {detector.rough_hint or detector.hint for detector in DETECTORS}
-        allowed = screens.allowed
-        for at in matching(texts, DISGUISED, *hints).tolist():
-            values[at] = mask_all(values[at], [Screen.PERSONAL_DATA], allowed, name)
+        for at, value in enumerate(values):
+            if isinstance(value, str | list | dict) and hinted(f"{name}: {_text(value)}".encode()):
+                values[at] = mask_all(value, [Screen.PERSONAL_DATA], allowed, name)
     return values
 
 

@@ -12,7 +12,7 @@ LIBRARIES = ("transformers", "tokenizers", "pyarrow", "numpy", "datasets")
 """The libraries that a manifest names."""
 _HELPERS = (
     *("jinja2", "minijinja", "fastokens", "gigatoken", "sentencepiece", "orjson", "openpyxl"),
-    *("ftfy", "jsonschema-rs", "phonenumberslite", "python-stdnum", "pillow"),
+    *("ftfy", "google-re2", "jsonschema-rs", "phonenumberslite", "python-stdnum", "pillow"),
 )
 """The others that can change a result."""
 

@@ -18,7 +18,7 @@ from dataprep_assets.reasons import Rejected, Repair
 from dataprep_assets.recipe.source import Source
 from dataprep_assets.screening.model import Detector, Screen
 from dataprep_assets.screening.redaction import Redactor, edited, moved
-from dataprep_assets.screening.sensitive_values import SCREEN_OF, SENSITIVE, detectors_of
+from dataprep_assets.screening.sensitive_values import SCREEN_OF, detectors_of
 from dataprep_assets.screening.texts import candidates
 from dataprep_assets.sources.model import SourceFile
 
@@ -65,8 +65,7 @@ def redact_shard(table: pa.Table, source: Source, repairs: Counter[str]) -> pa.T
     allowed = source.screen.allowed
     texts = texts_of(table)
     suspects: dict[int, dict[str, list[Detector]]] = defaultdict(dict)
-    chosen = [detectors for screen, detectors in SENSITIVE.items() if screen in screens]
-    for index, detectors in candidates(texts, chosen).items():
+    for index, detectors in candidates(texts, detectors_of(screens)).items():
         suspects[int(texts.rows[index])][texts.values[index].as_py()] = detectors
     positions = np.array(sorted(suspects), np.int64)
     rows = table.take(positions).to_pylist()

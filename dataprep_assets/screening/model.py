@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum, auto
 from functools import cache
+from typing import cast
+
+import re2
 
 Span = tuple[int, int]
 
@@ -58,10 +61,18 @@ class Detector:
     places: frozenset[TextPlace] = SEEN_BY_MODEL
     literal: bool = False
     """Read the text as it stands, and not through its escapes: see `PlainText`."""
-    rough_hint: str = ""
-    """A looser hint, for the one pass that all detectors share. RE2 needs a state for each way in
-    which the hints can be half matched at once, and is ten times slower past a few thousand. So a
-    hint that counts characters or skips over text needs a rough one that does not."""
+
+
+@cache
+def pattern_set(*patterns: str) -> Callable[[bytes], list[int] | None]:
+    """Says in one pass which of some RE2 patterns match a text. It grows faster with use."""
+    options = re2.Options()
+    options.max_mem = 64 << 20  # A state for each way in which they can be half matched at once.
+    together = re2.Set.SearchSet(options)
+    for pattern in patterns:
+        together.Add(pattern)
+    together.Compile()
+    return cast(Callable[[bytes], list[int] | None], together.Match)
 
 
 def described(kind: str, message: int | None) -> str:

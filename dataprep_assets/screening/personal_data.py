@@ -1,11 +1,11 @@
 """The `personal_data` screen: values that have a fixed shape. Names need a model."""
 
 import ipaddress
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from dataprep_assets.screening.model import Detector, Span, compiled
-from dataprep_assets.screening.phone_numbers import PHONE_HINT, SEVEN_DIGITS, phone_numbers
+from dataprep_assets.screening.phone_numbers import PHONE_HINT, phone_numbers
 
 _LETTER = r"A-Za-z0-9À-ÖØ-öø-ɏ"
 _FILE_SUFFIXES = r"(?i)png|jpe?g|gif|svg|webp|ico|js|ts|css|json|html|txt|service|local"
@@ -98,25 +98,16 @@ def _ip_addresses(text: str) -> Iterator[Span]:
                 yield match.span()
 
 
-def _of_digits(kind: str, hint: str, find: Callable[[str], Iterator[Span]]) -> Detector:
-    return Detector(kind, hint, find, rough_hint=SEVEN_DIGITS)
-
-
 DETECTORS = (
-    Detector("email", r"@[^\s@.]+\.[^\s.]", _emails, rough_hint=r"[^ ]@"),
+    Detector("email", r"@[^\s@.]+\.[^\s.]", _emails),
+    Detector("iban", r"[A-Za-z]{2}\d\d(?: ?[A-Za-z0-9]{4}){2} ?[A-Za-z0-9]{3}", _ibans),
+    Detector("card", r"\d{12}|\d{4}[ -]\d{4}(?:\d\d)?[ -]\d{4}", _cards),
     Detector(
-        "iban",
-        r"[A-Za-z]{2}\d\d(?: ?[A-Za-z0-9]{4}){2} ?[A-Za-z0-9]{3}",
-        _ibans,
-        rough_hint=rf"{SEVEN_DIGITS}|[A-Z][A-Z]\d\d",
-    ),
-    _of_digits("card", r"\d{12}|\d{4}[ -]\d{4}(?:\d\d)?[ -]\d{4}", _cards),
-    _of_digits(
         "ssn",
         rf"\d{{3}}-\d\d-\d{{4}}|(?i:{_SSN_WORD})\D{{0,40}}\d{{3}} ?\d\d ?\d{{4}}",
         _social_security_numbers,
     ),
     Detector("ip_address", r"\d\.\d+\.\d+\.\d|[23][0-9a-fA-F]{3}:[0-9a-fA-F]+:", _ip_addresses),
-    _of_digits("phone", PHONE_HINT, phone_numbers),
+    Detector("phone", PHONE_HINT, phone_numbers),
 )
 """Where two of them find the same text, the earlier one names it."""

@@ -33,14 +33,13 @@ _WORD_BEFORE = (
     r"|[\s\"'`:=#.,\[(-]|[^\x00-\x7f。]){0,12}\Z"
 )
 _WORD_AFTER = r"(?i)[ -]\(?(?:office|fax|mobile|cell)\b(?! [a-z])"
-SEVEN_DIGITS = r"\d(?:[ ().-]{0,3}\d){6}"
 PHONE_HINT = "|".join(
     [
         r"\+\d(?:[ ().-]{0,3}\d){7}",
         r"\d{3}(?:\) ?\d{3}[ .-]|[ .-]\d{3}[ .-])\d{4}",
         r"(?:1[3-9]\d|0[789]0)[ -]?\d{4}[ -]?\d{4}",
         r"(?:^|\D)0\d+[ ().-]+\d(?:[ ().-]{0,2}\d){5}",
-        rf"(?i:{_WORDS})\D*{SEVEN_DIGITS}",
+        rf"(?i:{_WORDS})\D*\d(?:[ ().-]{{0,3}}\d){{6}}",
         r"\d[ -]\(?(?i:office|fax|mobile|cell)",
     ]
 )

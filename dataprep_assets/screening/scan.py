@@ -20,11 +20,12 @@ def scan(
     texts: Texts, screens: Collection[str], allowed: frozenset[str] = frozenset()
 ) -> Iterator[tuple[Screen, Hit]]:
     """What these screens find. A kind may be reported more than once for a text."""
-    chosen = {screen: some for screen, some in DETECTORS.items() if screen in screens}
-    owners = {detector.kind: screen for screen, some in chosen.items() for detector in some}
-    for index, hinted in candidates(texts, chosen.values()).items():
-        detectors = [detector for detector in hinted if texts.places[index] in detector.places]
-        text = texts.values[index].as_py()
+    chosen = {
+        each: screen for screen in DETECTORS if screen in screens for each in DETECTORS[screen]
+    }
+    for index, hinted in candidates(texts, list(chosen)).items():
+        place, text = int(texts.places[index]), texts.values[index].as_py()
+        detectors = [detector for detector in hinted if place in detector.places]
         plain = "" if all(d.literal for d in detectors) else PlainText(text).text
         # Together, so that a card's number is not also a phone's.
         for value in values_in(plain, (d for d in detectors if d.kind in SCREEN_OF), allowed):
@@ -33,7 +34,7 @@ def scan(
             if detector.kind not in SCREEN_OF and any(
                 detector.find(text if detector.literal else plain)
             ):
-                yield owners[detector.kind], Hit(index, detector.kind)
+                yield chosen[detector], Hit(index, detector.kind)
     for screen, scanner in _SCANNERS.items():
         if screen in screens:
             yield from ((screen, hit) for hit in scanner(texts))

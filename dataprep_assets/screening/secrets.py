@@ -25,7 +25,6 @@ _PROVIDER_KEYS = (
     (r"LTAI", r"[A-Za-z0-9]{12,20}\b"),  # Alibaba Cloud
     (r"AKID", r"[A-Za-z0-9]{32}\b"),  # Tencent Cloud
 )
-_PREFIXES = "|".join(prefix for prefix, _ in _PROVIDER_KEYS)
 _KEY = "|".join(prefix + rest for prefix, rest in _PROVIDER_KEYS)
 _STARTS = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{2}))"
 
@@ -97,21 +96,19 @@ def _url_credentials(text: str) -> Iterator[Span]:
 _EVERYWHERE = frozenset(TextPlace)
 DETECTORS = (
     Detector("private_key", r"PRIVATE KEY", _private_keys, _EVERYWHERE),
-    Detector("api_key", _KEY, _provider_keys, _EVERYWHERE, rough_hint=_PREFIXES),
+    Detector("api_key", _KEY, _provider_keys, _EVERYWHERE),
     Detector("web_token", r"\.eyJ", _web_tokens, _EVERYWHERE),
     Detector(
         "url_credential",
         r"://[^\s/:@]*:[^\s/]+@|slack\.com/services|/api/webhooks/|(?:Signature|sig)=",
         _url_credentials,
         _EVERYWHERE,
-        rough_hint=r"[^ ]@|slack\.com/s|/api/webh|(?:Signature|sig)=",
     ),
     Detector(
         "access_token",
         rf"(?:(?i:key|token|secret){_ASSIGNED}|{_SCHEME})[\w+/~-]{{12}}",
         _named_tokens,
         _EVERYWHERE,
-        rough_hint=rf"(?:ey|EY|oken|OKEN|ecret|ECRET){_ASSIGNED}[\w+/~-]|{_SCHEME}",
     ),
 )
 """Where two of them find the same text, the earlier one names it."""

@@ -5,17 +5,12 @@ from typing import Any, NamedTuple
 
 from dataprep_assets.screening import personal_data, secrets
 from dataprep_assets.screening.exemptions import is_exempt
-from dataprep_assets.screening.model import Detector, Screen, compiled
+from dataprep_assets.screening.model import Detector, Screen, compiled, pattern_set
 from dataprep_assets.screening.unescaping import PlainText
 
 SENSITIVE = {Screen.SECRETS: secrets.DETECTORS, Screen.PERSONAL_DATA: personal_data.DETECTORS}
 """The screens whose findings are values that can be replaced."""
 SCREEN_OF = {detector.kind: screen for screen, some in SENSITIVE.items() for detector in some}
-_IN_EVERY_VALUE: dict[str, str] = {
-    Screen.SECRETS: r"://|[\w+/=~.-]{16}",
-    Screen.PERSONAL_DATA: r"@|\d\W{0,3}\d\W{0,3}\d|[A-Za-z]{2}\d\d|\w:\w",
-}
-"""It spares a short text the detectors' hints, which are slow in Python."""
 _KINDS = "|".join(SCREEN_OF).upper()
 PLACEHOLDER = rf"\[(?:{_KINDS})(?:_[0-9a-f]+)?\]"
 
@@ -60,10 +55,9 @@ def sensitive_spans(
     text: str, screens: Collection[str] = SENSITIVE, allowed: frozenset[str] = frozenset()
 ) -> list[Value]:
     """Where a text holds values of these screens."""
-    plain = PlainText(text)
-    screens = [screen for screen in screens if compiled(_IN_EVERY_VALUE[screen]).search(plain.text)]
-    detectors = [d for d in detectors_of(screens) if compiled(d.hint).search(plain.text)]
-    found = values_in(plain.text, detectors, allowed)
+    plain, detectors = PlainText(text), detectors_of(screens)
+    hinted = pattern_set(*(each.hint for each in detectors))(plain.text.encode(errors="replace"))
+    found = values_in(plain.text, [detectors[n] for n in sorted(hinted or ())], allowed)
     return [Value(*plain.original_span((start, end)), kind) for start, end, kind in found]
 
 

@@ -1,6 +1,6 @@
 """All the texts of a shard as one column, and running detectors over it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dataprep_assets.screening.model import Detector
+from dataprep_assets.screening.model import Detector, pattern_set
 from dataprep_assets.screening.unescaping import DISGUISED, PlainText
 
 Indices = NDArray[np.signedinteger[Any]]
@@ -54,32 +54,14 @@ class Texts:
         return np.frombuffer(data, np.uint8, bounds[-1]), bounds
 
 
-def matching(values: pa.Array, *patterns: str) -> Indices:
-    """The indices of the texts that match any of some RE2 patterns."""
-    union = "|".join(f"(?:{pattern})" for pattern in dict.fromkeys(patterns))
-    return np.flatnonzero(pc.match_substring_regex(values, union).to_numpy(zero_copy_only=False))
-
-
-def candidates(texts: Texts, screens: Collection[Sequence[Detector]]) -> dict[int, list[Detector]]:
-    """The texts that match a hint of some screens, each with the detectors whose hints those are.
-
-    All rough hints together take one pass over the column. Only the few texts that it leaves are
-    searched for each screen's hints, and what those leave for each hint by itself.
-    """
+def candidates(texts: Texts, detectors: Sequence[Detector]) -> dict[int, list[Detector]]:
+    """The texts that match some detectors' hints, each with the detectors whose hints those are."""
     found: dict[int, list[Detector]] = {}
-    if not screens:
-        return found
-    rough = (each.rough_hint or each.hint for detectors in screens for each in detectors)
-    indices = matching(texts.values, DISGUISED, *rough)
-    values = texts.values.take(indices)
-    disguised = matching(values, DISGUISED)
-    plain = [PlainText(text).spellings for text in values.take(disguised).to_pylist()]
-    values = pa.concat_arrays([values, pa.array(plain, values.type)])
-    indices = np.concatenate([indices, indices[disguised]])
-    for detectors in screens:
-        hinted = matching(values, *(detector.hint for detector in detectors))
-        some = values.take(hinted)
-        for detector in detectors if len(some) else ():
-            for index in set(indices[hinted[matching(some, detector.hint)]].tolist()):
-                found.setdefault(index, []).append(detector)
+    matching = pattern_set(*(detector.hint for detector in detectors), DISGUISED)
+    values = texts.values.view(pa.large_binary()).to_pylist() if detectors else []
+    for index, hinted in enumerate(map(matching, values)):
+        if hinted and len(detectors) in hinted:
+            hinted += matching(PlainText(values[index].decode()).spellings.encode()) or ()
+        if hinted and (own := [each for n, each in enumerate(detectors) if n in hinted]):
+            found[index] = own
     return found

@@ -2,7 +2,9 @@
 
 import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -18,3 +20,12 @@ def sync(files: Sequence[Path], root: Path) -> None:
                 raise
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def syncing_meanwhile(folder: Path) -> Iterator[None]:
+    """The disk takes a folder's Arrow files during this block, so a later `sync` need not wait."""
+    with ThreadPoolExecutor(1) as thread:
+        synced = thread.submit(sync, list(folder.rglob("*.arrow")), folder)
+        yield
+        synced.result()  # An error in writing is reported only once.

@@ -1,10 +1,11 @@
 """`Check` and `Verdict`: a data check, and its result on one asset."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -55,6 +56,7 @@ class Verdict(BaseModel, frozen=True):
 
 
 Evidence = TypeVar("Evidence")
+Measure = Callable[[Evidence], Verdict | Iterator[Verdict | None] | None]
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,18 @@ class Check(Generic[Evidence]):
 
     name: str
     description: str
-    measure: Callable[[Evidence], Verdict | None]
-    """`None` where the rows turn out to have nothing that it is about."""
+    measure: Measure[Evidence]
+    """It gives `None` where the rows turn out to have nothing that it is about."""
+
+    def begin(self, evidence: Evidence) -> Callable[[], Any]:
+        """What gives the verdict. A generator first runs up to a `yield`, to set workers going."""
+        if not inspect.isgeneratorfunction(self.measure):
+            return partial(self.measure, evidence)
+        next(steps := self.measure(evidence))
+        return partial(next, steps)
 
 
-def checks_from(*functions: Callable[[Evidence], Verdict | None]) -> list[Check[Evidence]]:
+def checks_from(*functions: Measure[Evidence]) -> list[Check[Evidence]]:
     """Each is named after its function, and described by its docstring's first line."""
     return [Check(f.__name__, (inspect.getdoc(f) or "").partition("\n")[0], f) for f in functions]
 

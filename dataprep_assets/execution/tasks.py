@@ -1,8 +1,8 @@
 """Tasks, and the rule behind caching and resuming: a task runs unless its receipt exists."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, as_completed
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import Future, as_completed, wait
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -76,6 +76,22 @@ class Runner:
         fresh = self.each(title, [(task.label, task, (self.store,)) for task in due.values()])
         receipts.update(zip(due, fresh, strict=True))
         return [receipts[task.key] for task in tasks]
+
+    def start(
+        self, title: str, tasks: Sequence[Task[AnyReceipt]], model: type[AnyReceipt]
+    ) -> Callable[[], list[AnyReceipt]]:
+        """`cached`, for later. The workers start now, and a task that fails is run again then."""
+        done, futures = self.finished([task.key for task in tasks], model), []
+        with suppress(*self.workers.deaths):
+            for task in () if self.workers.inline else (t for t in tasks if t.key not in done):
+                call = for_tasks(), self._timeout, task.label, task, (self.store,)
+                futures.append(self.workers.submit(_guarded, *call))
+
+        def receipts() -> list[AnyReceipt]:
+            wait(futures)
+            return self.cached(title, tasks, model)
+
+        return receipts
 
     def finished(self, keys: Sequence[str], model: type[AnyReceipt]) -> dict[str, AnyReceipt]:
         """The receipts that the store has for some keys."""

@@ -33,12 +33,16 @@ class CheckRunner:
         only: CheckNames,
     ) -> list[Verdict]:
         """Damaged files have no version. They fail `arrow_validity`, and prove nothing else."""
-        verdicts = []
-        for check in checks:
+        verdicts, asked = [], [check for check in checks if only is None or check.name in only]
+        begun = {
+            check.name: check.begin(evidence)
+            for check in asked
+            if (self._versions.get((asset, check.name)) != version and version is not None)
+            or (version is None and check.name == "arrow_validity")
+        }
+        for check in asked:
             key, label = (asset, check.name), {"asset": asset, "check": check.name}
-            if only is not None and check.name not in only:
-                continue
-            if version is None and check.name != "arrow_validity":
+            if version is None and check.name not in begun:
                 summary = "not measured, since its files fail `arrow_validity`"
                 verdicts.append(
                     Verdict(status=Status.WARN, summary=summary, value=0).model_copy(update=label)
@@ -46,8 +50,8 @@ class CheckRunner:
                 self.verdicts.pop(key, None)
                 self._versions.pop(key, None)
                 continue
-            if version is None or self._versions.get(key) != version:
-                verdict, self._versions[key] = check.measure(evidence), version
+            if check.name in begun:
+                verdict, self._versions[key] = begun[check.name](), version
                 self.verdicts.pop(key, None)
                 if verdict:
                     self.verdicts[key] = verdict.model_copy(update=label)

@@ -21,6 +21,8 @@ MOST_RANGES = 4
 """How many tasks share what unpacks only from its start. Each unpacks all before its own rows."""
 
 _SAMPLE = 2 << 20
+_BLOCK = 1 << 17
+"""A larger one would be new pages of memory each time, which cost more than reading it."""
 
 
 def seekable_by_line(file: SourceFile, settings: Reading) -> bool:
@@ -61,10 +63,13 @@ def _cut(file: SourceFile, start: int, least: int, most: int) -> Chunk:
     left, spacing = file.size - start, max(CHUNK_BYTES // 8, 1)  # The file may be growing.
     with file.path.open("rb", buffering=1 << 16) as stream:
         stream.seek(start)
-        if not (block := stream.read(min(least, left))):
+        hasher, size, lines, ended = xxhash.xxh3_128(), 0, 0, False
+        while block := stream.read(min(_BLOCK, least - size, left - size)):
+            hasher.update(block)
+            size, ended = size + len(block), block.endswith(b"\n")
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        if not size:
             raise OSError("it became shorter while it was read")
-        hasher, size, ended = xxhash.xxh3_128(block), len(block), block.endswith(b"\n")
-        lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
         while not (ended and size >= most):
             if not (line := stream.readline(min(1 << 20, left - size))):
                 break

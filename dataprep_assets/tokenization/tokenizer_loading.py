@@ -87,8 +87,15 @@ def _load(
     model = read_config(inside / "config.json")
     text_model = model.get("text_config") or model
     embedding_rows = text_model.get("vocab_size")
-    text = backend.to_str().encode()
-    spelled = spellings(orjson.loads(text))
+    with tempfile.TemporaryDirectory() as saved:
+        tokenizer.save_pretrained(saved)
+        files = {
+            path.relative_to(saved).as_posix(): path.read_bytes()
+            for path in sorted(Path(saved).rglob("*"))
+            if path.is_file()
+        }
+    pipeline = orjson.loads(files.get("tokenizer.json") or backend.to_str())
+    spelled = spellings(pipeline)
     from_recipe = {token.text for token in settings.added_tokens}
     info = TokenizerInfo(
         commit=commit,
@@ -112,16 +119,9 @@ def _load(
         processor={p.name: p.read_text("utf-8", "replace") for p in processor if p.is_file()},
         image_template=image_template,
     )
-    with tempfile.TemporaryDirectory() as saved:
-        tokenizer.save_pretrained(saved)
-        files = {
-            path.relative_to(saved).as_posix(): path.read_bytes()
-            for path in sorted(Path(saved).rglob("*"))
-            if path.is_file()
-        }
     if _key(settings, location, commit) != key:  # transformers reads them for itself.
         raise DataprepError(f"The files of `{settings.name}` changed during the run. Run again.")
-    files[BACKEND_FILE] = text
+    files[BACKEND_FILE] = orjson.dumps(pipeline)
     tables = [
         pa.table({"spelling": spelled}),
         pa.table({"name": list(files), "content": pa.array(files.values(), pa.binary())}),

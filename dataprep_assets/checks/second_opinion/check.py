@@ -1,6 +1,7 @@
 """The check `second_opinion`: a sample of the build, compared with what transformers gives."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -64,7 +65,7 @@ class _Case:
     """For each of them, what its layout was given: a conversation for each thinking mode."""
 
 
-def second_opinion(evidence: BuildEvidence) -> Verdict:
+def second_opinion(evidence: BuildEvidence) -> Iterator[Verdict | None]:
     """Sampled examples are what transformers makes of their chats, and train the answers."""
     manifest, examples = evidence.manifest, sample(evidence)
     added = tuple(token.text for token in evidence.recipe.tokenizer.added_tokens)
@@ -89,15 +90,16 @@ def second_opinion(evidence: BuildEvidence) -> Verdict:
         tasks.append(
             Task(source.name, key, _judge, (case, None if tasks else asking_task(evidence)))
         )
-    opinions = evidence.runner.cached("training set: second opinion", tasks, _Opinion)
+    opinions = evidence.runner.start("training set: second opinion", tasks, _Opinion)
+    yield None  # The other checks are measured meanwhile.
     count = sum(map(len, examples.values()))
     verdict = proof(
-        [fault for opinion in opinions for fault in opinion.faults],
+        [fault for opinion in opinions() for fault in opinion.faults],
         f"{count:,} sampled examples are confirmed",
         f"of {count:,} sampled examples are not confirmed",
         f"{OUR_FAULT} Where the ids differ, `engines: reference` may avoid it.",
     )
-    return verdict.model_copy(update={"total": count})
+    yield verdict.model_copy(update={"total": count})
 
 
 def _given(

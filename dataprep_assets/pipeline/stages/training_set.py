@@ -10,6 +10,7 @@ from dataprep_assets.builds.baseline import baselines_of
 from dataprep_assets.builds.exports import hosted_exports
 from dataprep_assets.builds.inputs import require_filter_columns
 from dataprep_assets.builds.manifest import Manifest
+from dataprep_assets.cache.durability import syncing_meanwhile
 from dataprep_assets.cache.files import digest
 from dataprep_assets.cache.records import Record
 from dataprep_assets.cache.store import ArrowFile, Shard, key_of
@@ -92,7 +93,8 @@ class TrainingSetStage(Stage[BuildRecord, BuildEvidence]):
         with output.locked(), output.staging() as staged:
             try:
                 record, folder = self._reused_or_assembled(run, staged)
-                own = self._measured(run, record, folder, None)
+                with syncing_meanwhile(staged):
+                    own = self._measured(run, record, folder, None)
                 already = output.latest_id() == record.version
                 outcome = {"verdicts": own, "published": not fails(own), "reused": already}
                 record = record.model_copy(update=outcome)

@@ -101,6 +101,12 @@ def binary_buffers(array: pa.BinaryArray) -> tuple[NDArray[np.int32], NDArray[np
     return bounds, np.frombuffer(data, np.uint8, bounds[-1])
 
 
+def binary_array(bounds: Ints, data: NDArray[Any]) -> pa.BinaryArray:
+    """The values that start at these bytes of some data, which is not copied."""
+    buffers = [None, pa.py_buffer(bounds.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
+
+
 def list_array(values: NDArray[Any], offsets: Ints) -> pa.ListArray:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(values))
 
@@ -110,6 +116,12 @@ def offsets_of(lengths: Any) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def stretches(starts: Ints, lengths: Ints) -> Ints:
+    """The indices in some stretches, end to end: `[7, 2]` and `[2, 3]` give `[7, 8, 2, 3, 4]`."""
+    bounds = offsets_of(lengths)
+    return np.asarray(np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths))
 
 
 def sums(values: NDArray[Any], offsets: Ints) -> NDArray[np.int64]:

@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 from dataprep_assets.cache.arrow import (
     Flags,
     Ints,
+    binary_array,
     binary_buffers,
     flat,
     offsets_of,
     ragged,
+    stretches,
     sums,
     to_numpy,
 )
@@ -135,12 +137,11 @@ class _Terminators:
 
     def _hold_one(self, ids: Ints, starts: Ints, ends: Ints) -> Flags:
         bounds = offsets_of(ends - starts)
-        tokens = ids[np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], ends - starts)]
+        tokens = ids[stretches(starts, ends - starts)]
         found = sums(np.isin(tokens, self._ids), bounds) > 0
         if (words := self.evidence.record.stop_words) and not found.all():
             at, data = binary_buffers(self._spellings.take(pa.array(tokens)))
-            buffers = [None, pa.py_buffer(at[bounds]), pa.py_buffer(data)]
-            texts = pa.Array.from_buffers(pa.binary(), len(starts), buffers)
+            texts = binary_array(at[bounds], data)
             # SentencePiece spells a terminator's own `▁` as a space.
             for word in {*words, *(word.replace("▁", " ") for word in words)}:
                 found |= to_numpy(pc.match_substring(texts, word.strip() or word, ignore_case=True))

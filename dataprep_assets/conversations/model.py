@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import pairwise
+from itertools import pairwise, starmap
 from operator import attrgetter
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
-from dataprep_assets.cache.arrow import flat, offsets_of, to_numpy
+from dataprep_assets.cache.arrow import Flags, Ints, flat, offsets_of, sums, to_numpy
 from dataprep_assets.conversations.numbering import record_columns
 from dataprep_assets.conversations.quick_json import cached_json, parse_stored
 from dataprep_assets.reasons import Rejected
@@ -231,32 +231,39 @@ def _tools_json(tools: list[Tool]) -> str:
 
 def from_table(table: pa.Table) -> Iterator[tuple[int, Conversation]]:
     """The conversations of a shard with their row numbers, leaving out its rejects."""
-    chats, plain = _read_message_lists(flat(table["messages"]))
-    rejected, _ = _read_message_lists(flat(table["rejected"]))
+    chats, rejected = (_read_message_lists(flat(table[side])) for side in ("messages", "rejected"))
     names = ("reason", "tools", "fields", "answer_at", "label", "template_arguments")
     reasons, tools, fields, at, labels, arguments = (_values(flat(table[n]), n) for n in names)
     rows, record, records = (to_numpy(table[n]).tolist() for n in ("row", "record", "records"))
-    simple = [
-        p and t is None and a is None for p, t, a in zip(plain, tools, arguments, strict=True)
-    ]
-    worse = [side or None for side in rejected]
+    simple, worse = simple_rows(table).tolist(), [side or None for side in rejected]
     columns = (chats, tools, fields, at, worse, labels, simple, record, records, arguments)
     for row, reason, conversation in zip(rows, reasons, map(Conversation, *columns), strict=True):
         if reason is None:
             yield row, conversation
 
 
-def _read_message_lists(array: pa.ListArray) -> tuple[list[list[Message]], list[bool]]:
-    offsets = to_numpy(array.offsets)
-    values = array.values.slice(offsets[0], offsets[-1] - offsets[0])
-    offsets = offsets - offsets[0]
-    columns = dict(zip(values.type.names, values.flatten(), strict=True))  # 0.2 had no `images`.
-    extras = [c for c in list(columns.values())[2:] if c.null_count < len(c)]
-    names = list(columns)[: None if extras else 2]
-    messages = list(map(Message, *(_values(columns[name], name) for name in names)))
-    special = sum((to_numpy(c.is_valid()) for c in extras), np.zeros(len(values), np.int64))
-    simple = np.diff(offsets_of(special)[offsets]) == 0
-    return [messages[start:end] for start, end in pairwise(offsets.tolist())], simple.tolist()
+def simple_rows(table: pa.Table) -> Flags:
+    """Those that hold nothing but roles and their text."""
+    lists = flat(table["messages"])
+    special = to_numpy(table["tools"].is_valid()) | to_numpy(table["template_arguments"].is_valid())
+    for column in lists.flatten().flatten()[2:]:
+        if column.null_count < len(column):
+            special |= sums(to_numpy(column.is_valid()), message_bounds(lists)) > 0
+    return np.asarray(~special)
+
+
+def message_bounds(lists: pa.ListArray) -> Ints:
+    """Where each row starts in `lists.flatten()`, and where the last one ends."""
+    return offsets_of(to_numpy(lists.value_lengths()))
+
+
+def _read_message_lists(lists: pa.ListArray) -> list[list[Message]]:
+    values = lists.flatten()
+    columns = list(zip(values.flatten(), values.type.names, strict=True))
+    while columns[2:] and columns[-1][0].null_count == len(values):
+        columns.pop()
+    messages = list(map(Message, *starmap(_values, columns)))
+    return [messages[start:end] for start, end in pairwise(message_bounds(lists).tolist())]
 
 
 def _values(array: pa.Array, name: str) -> list[Any]:

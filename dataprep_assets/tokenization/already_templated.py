@@ -9,6 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dataprep_assets.cache.arrow import Flags, to_numpy
 from dataprep_assets.conversations.model import Conversation, Message
 from dataprep_assets.reasons import Reason, Rejected, Repair
 from dataprep_assets.recipe.layouts import PiecewiseSettings
@@ -27,6 +31,12 @@ _HAS_ANSWER = re.compile(_ANSWER)
 _ASKS_FOR_ANSWER = re.compile(rf"{_ANSWER}\s*(?:</?think>\s*)*\Z")
 _KEEP = "`special_tokens_in_text: keep`"
 _FOREIGN = "they are not this tokenizer's, so remove them with a converter"
+
+
+def may_be_templated(stripped: pa.StringArray) -> Flags:
+    """For texts without whitespace around them. `checked` leaves a row alone that has none such."""
+    opens = pc.or_(pc.starts_with(stripped, "<"), pc.starts_with(stripped, "["))
+    return to_numpy(pc.or_(opens, pc.ends_with(stripped, ">")))
 
 
 class TemplatedText:

@@ -7,13 +7,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer
 
-from dataprep_assets.cache.arrow import Flags, Ints, binary_buffers, offsets_of, to_numpy
+from dataprep_assets.cache.arrow import (
+    Flags,
+    Ints,
+    binary_array,
+    binary_buffers,
+    offsets_of,
+    to_numpy,
+)
 from dataprep_assets.reasons import Reason, Rejected
 from dataprep_assets.tokenization.checksums import checksums
 from dataprep_assets.tokenization.engines import (
@@ -26,6 +32,7 @@ from dataprep_assets.tokenization.vocabulary import PROBES, Vocabulary
 
 _ALIASES = 0xF0000
 """A private-use plane, from which each special token gets another first character."""
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 @dataclass
@@ -39,6 +46,8 @@ class Encoded:
     """For each id, the byte at which its text ends."""
     data: NDArray[np.uint8]
     """The texts' UTF-8 bytes, end to end."""
+    starts: Ints
+    """The byte at which each text starts."""
     verbatim: Flags
     """For each text, whether its ids spell its very bytes, with nothing normalized."""
     checksums: NDArray[np.uint64]
@@ -60,7 +69,8 @@ class Encoder:
 
     def __init__(self, vocabulary: Vocabulary, *, fast: bool) -> None:
         self.vocabulary = vocabulary
-        self._reference = _load(vocabulary.backend)
+        self._reference = Tokenizer.from_str(vocabulary.backend)
+        self._reference.post_processor = None  # It adds nothing here, but it may trim offsets.
         self._encode = reference_encoder(self._reference)
         self.engine = REFERENCE_ENCODER
         self.refusals: list[str] = []
@@ -69,10 +79,8 @@ class Encoder:
 
     def _try_fast_engines(self) -> None:
         added = list(self.vocabulary.info.added)
-        probes = [
-            *PROBES,
-            *(f"{token}a {token} b\n{token}\n" for token in added[:40] + added[-40:]),
-        ]
+        spelled = (f"{token}a {token} b\n{token}\n" for token in added[:40] + added[-40:])
+        probes = pa.array([*PROBES, *spelled], pa.binary())
         for name, load in FAST_ENCODERS.items():
             try:
                 encode = load(self.vocabulary.backend)
@@ -87,11 +95,12 @@ class Encoder:
         """Whether the engine in use gives these texts the reference's ids."""
         if self.engine == REFERENCE_ENCODER or not texts:
             return True
-        ids, offsets = _encode_or_skip(self._encode, texts)
+        given = pa.array(texts, pa.binary())
+        ids, offsets = _encode_or_skip(self._encode, given)
         reference = reference_encoder(self._reference)
         return all(
-            not len(row) or np.array_equal(row, reference([text])[0])
-            for row, text in zip(np.split(ids, offsets[1:-1]), texts, strict=True)
+            not len(row) or np.array_equal(row, reference(given[at : at + 1])[0])
+            for at, row in enumerate(np.split(ids, offsets[1:-1]))
         )
 
     def ids(self, text: str) -> list[int]:
@@ -99,7 +108,7 @@ class Encoder:
 
     def encode(
         self,
-        texts: list[str],
+        texts: pa.BinaryArray,
         examples: Ints,
         literal: Mapping[int, list[int]],
         fixed: Mapping[int, Any],
@@ -110,20 +119,15 @@ class Encoder:
         per text, where special tokens are spelled that must stay text. `fixed` gives ids that stand
         in for a text.
         """
-        given = pa.array(texts, pa.binary())
-        starts, data = binary_buffers(given)
+        starts, data = binary_buffers(texts)
         ids, offsets = _encode_or_skip(self._encode, texts)
-        spelled = self.vocabulary.spellings.take(pa.array(ids))
-        bounds, _ = binary_buffers(spelled)
-        row_bounds = pa.py_buffer(bounds[offsets])
-        rows = pa.Array.from_buffers(
-            pa.binary(), len(texts), [None, row_bounds, spelled.buffers()[2]]
-        )
-        verbatim = to_numpy(pc.equal(rows, given))
+        bounds, spelled = binary_buffers(self.vocabulary.spellings.take(pa.array(ids)))
+        rows = binary_array(bounds[offsets], spelled)
+        verbatim = to_numpy(pc.equal(rows, texts))
         irregular = sorted({*np.flatnonzero(~verbatim).tolist(), *literal, *fixed})
         if not irregular:
             proof = checksums(ids, offsets[examples])
-            return Encoded(ids, offsets, bounds[1:], data, verbatim, proof)
+            return Encoded(ids, offsets, bounds[1:], data, starts, verbatim, proof)
 
         lengths, rejections = np.diff(offsets), {}
         id_runs, end_runs, stripped, done = [], [], [], 0
@@ -138,12 +142,13 @@ class Encoder:
             if index in fixed:
                 piece = np.array(fixed[index], np.int32)
                 ends = np.full(len(piece), size)
-            elif index not in literal and rows[index].as_py() == b" " + given[index].as_py():
+            elif index not in literal and rows[index].as_py() == b" " + texts[index].as_py():
                 # SentencePiece puts a space first. It belongs with the first character.
                 ends = np.maximum(bounds[last + 1 : offsets[index + 1] + 1] - bounds[last] - 1, 1)
             else:
                 try:
-                    piece, ends, gaps = self._slow_path(texts[index], literal.get(index, []))
+                    text = texts[index].as_py().decode()
+                    piece, ends, gaps = self._slow_path(text, literal.get(index, []))
                     stripped += (gaps + starts[index]).tolist()
                 except Rejected as rejected:
                     rejections[index], piece, ends = rejected, piece[:0], piece[:0]
@@ -153,7 +158,7 @@ class Encoder:
         ids, ends = np.concatenate(id_runs), np.concatenate(end_runs)
         offsets = offsets_of(lengths)
         proof = checksums(ids, offsets[examples])
-        return Encoded(ids, offsets, ends, data, verbatim, proof, rejections, stripped)
+        return Encoded(ids, offsets, ends, data, starts, verbatim, proof, rejections, stripped)
 
     def _slow_path(self, text: str, literal: list[int]) -> tuple[Ints, Ints, Ints]:
         """For text that is normalized, cannot be encoded, or spells tokens.
@@ -219,22 +224,22 @@ class Encoder:
     @cached_property
     def _aliased(self) -> tuple[Tokenizer, dict[str, str], dict[int, int]]:
         """The same tokenizer with its special tokens renamed, so that their spelling is text."""
-        info, pipeline = self.vocabulary.info, orjson.loads(self.vocabulary.backend)
+        info, reference = self.vocabulary.info, self._reference
         aliases = {word: chr(_ALIASES + n) + word[1:] for n, word in enumerate(info.control)}
-        for token in pipeline["added_tokens"]:
-            token["content"] = aliases.get(token["content"], token["content"])
-        tokenizer = _load(orjson.dumps(pipeline).decode())
+        tokenizer = Tokenizer(reference.model)  # It is shared, and not copied.
+        tokenizer.normalizer = reference.normalizer
+        tokenizer.pre_tokenizer = reference.pre_tokenizer
+        tokenizer.add_tokens(
+            [
+                AddedToken(aliases.get(t.content, t.content), **{k: getattr(t, k) for k in _FLAGS})
+                for t in reference.get_added_tokens_decoder().values()
+            ]
+        )
         real = {tokenizer.token_to_id(aliases.get(word, word)): i for word, i in info.added.items()}
         return tokenizer, aliases, real
 
 
-def _load(backend: str) -> Tokenizer:
-    tokenizer = Tokenizer.from_str(backend)
-    tokenizer.post_processor = None  # It adds nothing here, but it may trim offsets.
-    return tokenizer
-
-
-def _encode_or_skip(encode: Encode, texts: list[str]) -> tuple[Ints, Ints]:
+def _encode_or_skip(encode: Encode, texts: pa.BinaryArray) -> tuple[Ints, Ints]:
     """A text that the engine refuses gets no ids, which sends it down the slow path."""
     try:
         return encode(texts)

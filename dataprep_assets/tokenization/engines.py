@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import orjson
+import pyarrow as pa
 from tokenizers import Tokenizer
 from tokenizers.pre_tokenizers import ByteLevel
 
@@ -15,26 +16,32 @@ from dataprep_assets.cache.arrow import Ints, offsets_of
 from dataprep_assets.conversations.quick_json import cached_json
 from dataprep_assets.recipe.time_limit import time_limited
 
-Encode = Callable[[list[str]], tuple[Ints, Ints]]
-"""Texts to their ids, end to end, and the offset at which each text's ids start."""
+Encode = Callable[[pa.BinaryArray], tuple[Ints, Ints]]
+"""UTF-8 texts to their ids, end to end, and the offset at which each text's ids start."""
 
 Render = Callable[..., str]
 """Called with `messages`, `tools` and `add_generation_prompt`."""
 
 REFERENCE_ENCODER, REFERENCE_RENDERER = "tokenizers", "transformers"
+GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+"""It only marks text for transformers. Other engines get `with`, which trims whitespace alike."""
 _FUEL = 5_000_000
 """The steps after which MiniJinja, which cannot be interrupted, leaves a row to the reference."""
-_CACHED_CHARACTERS = 1 << 28
+_CACHED_BYTES = 1 << 28
 """gigatoken keeps every word that it has seen, so it is loaded anew after this much text."""
 
 
 def reference_encoder(tokenizer: Tokenizer) -> Encode:
-    def encode(texts: list[str]) -> tuple[Ints, Ints]:
-        rows = tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+    def encode(texts: pa.BinaryArray) -> tuple[Ints, Ints]:
+        rows = tokenizer.encode_batch_fast(_decoded(texts), add_special_tokens=False)
         arrays = [np.array(row.ids, np.int32) for row in rows]
         return np.concatenate(arrays), offsets_of([len(array) for array in arrays])
 
     return encode
+
+
+def _decoded(texts: pa.BinaryArray) -> list[str]:
+    return list(texts.view(pa.string()).to_pylist())
 
 
 def _fastokens(backend: str) -> Encode:
@@ -42,8 +49,8 @@ def _fastokens(backend: str) -> Encode:
 
     tokenizer = fastokens.Tokenizer.from_json_str(backend)
 
-    def encode(texts: list[str]) -> tuple[Ints, Ints]:
-        ids, offsets = tokenizer.encode_batch_flat(texts)
+    def encode(texts: pa.BinaryArray) -> tuple[Ints, Ints]:
+        ids, offsets = tokenizer.encode_batch_flat(_decoded(texts))
         return np.frombuffer(ids, np.int32), np.frombuffer(offsets, np.int64)
 
     return encode
@@ -55,11 +62,11 @@ def _gigatoken(backend: str) -> Encode:
     backend, first_unknown = _with_all_bytes(backend)
     tokenizer, read = gigatoken.Tokenizer.from_json(backend), 0
 
-    def encode(texts: list[str]) -> tuple[Ints, Ints]:
+    def encode(texts: pa.BinaryArray) -> tuple[Ints, Ints]:
         nonlocal tokenizer, read
-        if (read := read + sum(map(len, texts))) > _CACHED_CHARACTERS:
+        if (read := read + texts.total_values_length) > _CACHED_BYTES:
             tokenizer, read = gigatoken.Tokenizer.from_json(backend), 0
-        arrays = [tokenizer.encode(text) for text in texts]
+        arrays = list(map(tokenizer.backend.encode, texts.to_pylist()))
         if (ids := np.concatenate(arrays).view(np.int32)).max(initial=0) >= first_unknown:
             raise ValueError("a text has a byte that the vocabulary lacks")
         return ids, offsets_of([len(array) for array in arrays])
@@ -111,12 +118,9 @@ def fast_renderer(template: str, variables: dict[str, Any]) -> Render:
             return json.dumps(value, ensure_ascii=ensure_ascii, **options)
         return cached_json(value)
 
-    # `{% generation %}` only marks text for transformers. An `if` keeps its whitespace control.
-    template = re.sub(r"(\{%[-+]?\s*)generation(\s*[-+]?%\})", r"\1if true\2", template)
-    template = re.sub(r"(\{%[-+]?\s*)endgeneration(\s*[-+]?%\})", r"\1endif\2", template)
     built_ins = {"raise_exception": raise_exception, "strftime_now": True, "documents": None}
     environment = minijinja.Environment(
-        templates={"chat": template},
+        templates={"chat": GENERATION_TAG.sub(r"\1\2with\3", template)},
         filters={"tojson": tojson},
         globals=built_ins | variables,
         trim_blocks=True,

@@ -42,7 +42,7 @@ from dataprep_assets.tokenization.token_table import (
     outcome_table,
     with_arguments,
     with_origins,
-    with_outcomes,
+    with_replaced,
 )
 
 _PREFERENCE = (Kind.PAIR, Kind.LABELLED)
@@ -112,7 +112,7 @@ class Labeller:
     """
 
     def __init__(self, plan: Plan, encoder: Encoder) -> None:
-        self._plan, self._settings, self._limit = plan, plan.settings, plan.max_length
+        self.plan, self._settings, self._limit = plan, plan.settings, plan.max_length
         self._preference = plan.kind in _PREFERENCE
         piecewise = OWN_LAYOUTS.get(plan.kind, plan.settings.layout)
         self._system_prompt = None if plan.kind in OWN_LAYOUTS else plan.settings.system_prompt
@@ -161,12 +161,11 @@ class Labeller:
             return outcome_table(outcomes)
 
         batch = self._encode(examples)
-        repairs[Repair.BOUNDARY_TOKEN] += batch.boundary_tokens
+        repairs[Repair.BOUNDARY_TOKEN] += len(batch.boundary_tokens)
         row_of, lengths = np.array(numbers), np.diff(batch.offsets)
         parts = np.arange(len(numbers)) - np.searchsorted(row_of, row_of)
         # Most examples go into the table as they are. The rest are handled one by one.
-        irregular = (lengths > self._limit) | (batch.trained_counts()[1] == 0) | self._preference
-        irregular[list(batch.rejections)] = True
+        irregular = batch.irregular(self._limit) | self._preference
         conversations = dict(rows) if self._preference else {}
         for index in np.flatnonzero(irregular).tolist():
             row, part = numbers[index], int(parts[index])
@@ -178,7 +177,7 @@ class Labeller:
                 )
         endings = [example.ending for example in examples]
         table = batch_table(batch, row=row_of, part=parts, length=lengths, ending=endings)
-        table = with_outcomes(table, irregular, outcomes) if outcomes else table
+        table = with_replaced(table, irregular, outcome_table(outcomes)) if outcomes else table
         return with_arguments(table, arguments) if arguments else table
 
     def examples(self, stored: Conversation) -> list[Example]:
@@ -230,7 +229,7 @@ class Labeller:
     def _thinking_switch(self, conversation: Conversation) -> ThinkingSwitch | None:
         """The one that is left for a row's reasoning to set. A prompt has no answer to tell."""
         layout = self.layout_for(conversation)
-        if self._plan.kind is Kind.PROMPT or not isinstance(layout, TemplateLayout):
+        if self.plan.kind is Kind.PROMPT or not isinstance(layout, TemplateLayout):
             return None
         switch = layout.thinking_switch
         return None if switch and switch.name in (conversation.template_arguments or ()) else switch
@@ -246,7 +245,7 @@ class Labeller:
 
     @cached_property
     def _processor(self) -> Processor:
-        return processor_for(self._plan.kind, self.layouts[0], self.encoder)
+        return processor_for(self.plan.kind, self.layouts[0], self.encoder)
 
     def _encode(self, examples: Sequence[Example]) -> TokenBatch:
         return encode_examples(examples, self.encoder, self._token_types)
@@ -260,7 +259,7 @@ class Labeller:
         try:
             if index in batch.rejections:
                 raise batch.rejections[index]
-            if self._plan.kind is Kind.TEXT:
+            if self.plan.kind is Kind.TEXT:
                 windows = self._overlength.document(tokens, text)
                 return [Outcome(row, n, window, len(window)) for n, window in enumerate(windows)]
             kept = self._overlength.example(tokens, text, example.conversation)

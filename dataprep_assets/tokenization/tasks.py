@@ -24,14 +24,13 @@ from dataprep_assets.recipe.source import Source, settings_of
 from dataprep_assets.recipe.time_limit import Overdue, working_on
 from dataprep_assets.tokenization.encoding import Encoder
 from dataprep_assets.tokenization.labeller import Labeller, Plan
+from dataprep_assets.tokenization.plain_chats import PlainChats
 from dataprep_assets.tokenization.prompts import PromptLabeller
 from dataprep_assets.tokenization.record import TokensRecord
 from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_assets.tokenization.template.template_text import read_template
-from dataprep_assets.tokenization.token_table import SCHEMA
 from dataprep_assets.tokenization.vocabulary import LoadedTokenizer, Vocabulary
 
-BATCH_BYTES = 1 << 20
 SAMPLE_ROWS = 5
 """How many rows of each shard the fast engines are verified on."""
 SAMPLE_CHARACTERS = 8_000
@@ -134,6 +133,7 @@ def labeller_for(store: Store, plan: Plan, tokenizer: LoadedTokenizer) -> Labell
 
 def forget_engines() -> None:
     """Free their memory, which is 200 MB for a large vocabulary."""
+    _plain_chats.cache_clear()
     _labeller.cache_clear()
     _encoder.cache_clear()
     gc.collect()
@@ -147,6 +147,9 @@ def _labeller(tokenizer: _Tokenizer, plan_json: str) -> Labeller:
     return labeller(plan, _encoder(tokenizer, plan.fast))
 
 
+_plain_chats = lru_cache(maxsize=16)(PlainChats)
+
+
 @lru_cache(maxsize=4)
 def _encoder(tokenizer: _Tokenizer, fast: bool) -> Encoder:
     return Encoder(Vocabulary(tokenizer.store, tokenizer.loaded), fast=fast)
@@ -158,43 +161,39 @@ def _tokenize(
     conversations = store.read_verified(shard)
     labeller = labeller_for(store, plan, tokenizer)
     counts: Counter[str] = Counter()
-    step = max(conversations.num_rows * BATCH_BYTES // shard.size, 1)
-    tables, rows = [SCHEMA.empty_table()], 0
     with working_on(origins):
-        if plan.fast and not _engines_agree(labeller, conversations):
+        table = _plain_chats(labeller).table(conversations, counts)
+        if plan.fast and not _engines_agree(labeller, conversations, table):
             return _Tokenized(mismatch=True)
-        for start in range(0, conversations.num_rows, step):
-            if batch := list(from_table(conversations.slice(start, step))):
-                tables.append(labeller.table(batch, counts))
-                rows += len(batch)
-    table = pa.concat_tables(tables).combine_chunks()
     engines: list[Encoder | TemplateLayout] = [labeller.encoder]
     engines += [layout for layout in labeller.layouts if isinstance(layout, TemplateLayout)]
     words = [word for layout in labeller.layouts for word in layout.stop_words]
     return _Tokenized(
         shards=[store.write(key, table, row_offset=shard.row_offset)],
-        counts=dict(+counts) | _totals(table) | {"rows": rows},
+        counts=dict(+counts) | _totals(table) | {"rows": conversations["reason"].null_count},
         engines=[engine.engine for engine in engines],
         refusals=[refusal for engine in engines for refusal in engine.refusals],
         stop_words={word: list(labeller.encoder.ids(word)) for word in words},
     )
 
 
-def _engines_agree(labeller: Labeller, conversations: pa.Table) -> bool:
-    """Tried on valid rows from all over a shard."""
+def _engines_agree(labeller: Labeller, conversations: pa.Table, examples: pa.Table) -> bool:
+    """Tried on valid rows from all over a shard. Each by itself has to give its `examples` too."""
     valid = np.flatnonzero(to_numpy(conversations["reason"].is_null()))
-    chosen = valid[:: max(-(-len(valid) // SAMPLE_ROWS), 1)]
-    characters = 0
-    for row, conversation in from_table(conversations.take(chosen)):
+    sample = conversations.take(valid[:: max(-(-len(valid) // SAMPLE_ROWS), 1)])
+    tried, characters = [], 0
+    for row, conversation in from_table(sample):
         if characters > SAMPLE_CHARACTERS:
             break
         characters += sum(len(text) for m in conversation.messages for text in m.texts())
+        tried.append((row, conversation))
         try:
             if not labeller.agrees([conversation]):
                 return False
         except Overdue as overdue:
             raise overdue.at(row) from None
-    return True
+    own = examples.filter(np.isin(record_keys(examples), record_keys(sample)[: len(tried)]))
+    return not tried or bool(labeller.table(tried, Counter()).equals(own))
 
 
 def _totals(table: pa.Table) -> dict[str, int]:

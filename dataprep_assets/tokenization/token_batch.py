@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from itertools import chain, compress, pairwise
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, sums
 from dataprep_assets.conversations.model import ImageRef
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.tokenization.checksums import UNPROVEN
-from dataprep_assets.tokenization.encoding import Encoder, byte_positions
+from dataprep_assets.tokenization.encoding import Encoded, Encoder, byte_positions
 from dataprep_assets.tokenization.examples import BODY, IMAGE, STOP, TYPE, Example
 
 
@@ -68,8 +69,8 @@ class TokenBatch:
     verbatim: Flags = field(default_factory=lambda: np.zeros(0, bool))
     """For each example, whether its ids were seen to spell its very bytes."""
     rejections: dict[int, Rejected] = field(default_factory=dict)
-    boundary_tokens: int = 0
-    """How many trained spans start inside a token."""
+    boundary_tokens: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """For each trained span that starts inside a token, its example."""
     images: dict[int, Sequence[ImageRef]] = field(default_factory=dict)
     """Of the examples that have some."""
 
@@ -109,6 +110,12 @@ class TokenBatch:
         sizes = np.maximum(spans[:, 1] - np.maximum(spans[:, 0], 1), 0)
         return sums(sizes, offsets), sums(sizes * (spans[:, 2] == BODY), offsets)
 
+    def irregular(self, limit: int) -> Flags:
+        """The examples that are too long, have no label or could not be encoded."""
+        found: Flags = (np.diff(self.offsets) > limit) | (self.trained_counts()[1] == 0)
+        found[list(self.rejections)] = True
+        return found
+
     def has_long_terminator(self) -> Flags:
         long = (self.spans[:, 2] == STOP) & (self.spans[:, 1] - self.spans[:, 0] > 1)
         return sums(long, self.span_offsets) > 0
@@ -117,11 +124,6 @@ class TokenBatch:
 def encode_examples(
     examples: Sequence[Example], encoder: Encoder, token_types: str | None
 ) -> TokenBatch:
-    """Encode, and turn spans of characters into spans of every token that they touch.
-
-    If "A: Hello" is encoded as ["A", ":", " Hello"], the characters (3, 8) become the token span
-    (2, 3). That token also holds the prompt's space, so it is counted as a boundary token.
-    """
     texts: list[str] = []
     first_chunk = []
     literal: dict[int, list[int]] = {}
@@ -138,14 +140,31 @@ def encode_examples(
         fixed |= {len(texts) + chunk: ids for chunk, ids in (example.fixed or {}).items()}
         texts += [example.text[start:end] for start, end in pairwise(bounds)]
     chunks = np.array([*first_chunk, len(texts)])
-    encoded = encoder.encode(texts, chunks, literal, fixed)
-    offsets = encoded.offsets[chunks]
+    encoded = encoder.encode(pa.array(texts, pa.binary()), chunks, literal, fixed)
 
-    counts = [len(example.spans) // 3 for example in examples]
+    counts = np.array([len(example.spans) // 3 for example in examples])
     spans = np.fromiter(chain.from_iterable(e.spans for e in examples), np.int64).reshape(-1, 3)
-    owner = np.repeat(np.arange(len(examples)), counts)
-    text_starts = offsets_of([len(example.text) for example in examples])
-    where = byte_positions(encoded.data, spans[:, :2] + text_starts[owner, None])
+    text_starts = np.repeat(offsets_of([len(example.text) for example in examples])[:-1], counts)
+    spans[:, :2] = byte_positions(encoded.data, spans[:, :2] + text_starts[:, None])
+    batch = with_spans(encoded, chunks, spans, counts)
+    if (spans[:, 2] == IMAGE).any():
+        batch.images = {index: one.images for index, one in enumerate(examples) if one.images}
+    if token_types:
+        setters = encoder.vocabulary.info.recipe_ids if token_types == "fine" else []
+        batch.types = np.concatenate([_types(batch[i], setters) for i in range(len(examples))])
+    return batch
+
+
+def with_spans(encoded: Encoded, chunks: Ints, spans: Ints, counts: Ints) -> TokenBatch:
+    """Turn spans of the texts' bytes into spans of every token that they touch.
+
+    If "A: Hello" is encoded as ["A", ":", " Hello"], the bytes (3, 8) become the token span (2, 3).
+    That token also holds the prompt's space, so it is counted as a boundary token.
+
+    `chunks` gives the first text of each example, and `counts` how many of the spans it has.
+    """
+    offsets, owner = encoded.offsets[chunks], np.repeat(np.arange(len(counts)), counts)
+    where = spans[:, :2]
     if encoded.stripped:
         where = _outside(np.array(encoded.stripped), where)
     tokens = np.searchsorted(encoded.ends, where.astype(encoded.ends.dtype), "right")
@@ -153,21 +172,17 @@ def encode_examples(
     if len(encoded.ends):
         inside = np.where(tokens > 0, encoded.ends[tokens - 1], 0) < where
     tokens[:, 1] += inside[:, 1] & (where[:, 0] < where[:, 1])
-    spans[:, :2] = (
-        np.clip(tokens, offsets[owner, None], offsets[owner + 1, None]) - offsets[owner, None]
-    )
+    first, end = offsets[owner, None], offsets[owner + 1, None]
+    spans = np.column_stack([np.clip(tokens, first, end) - first, spans[:, 2]])
 
     batch = TokenBatch(encoded.ids, offsets, spans, offsets_of(counts), encoded.checksums)
     batch.verbatim = sums(~encoded.verbatim, chunks) == 0
     batch.rejections = {
-        bisect_right(first_chunk, chunk) - 1: f for chunk, f in encoded.rejections.items()
+        int(chunks.searchsorted(chunk, "right")) - 1: f for chunk, f in encoded.rejections.items()
     }
-    batch.boundary_tokens = int(np.count_nonzero(inside[:, 0] & (spans[:, 2] == BODY)))
-    if (spans[:, 2] == IMAGE).any():
-        batch.images = {index: one.images for index, one in enumerate(examples) if one.images}
-    if token_types:
-        setters = encoder.vocabulary.info.recipe_ids if token_types == "fine" else []
-        batch.types = np.concatenate([_types(batch[i], setters) for i in range(len(examples))])
+    # A text that could not be encoded has no token, so none ends where the next text starts.
+    within = (where[:, 0] > encoded.starts[chunks[owner]]) & (first < end)[:, 0]
+    batch.boundary_tokens = owner[inside[:, 0] & within & (spans[:, 2] == BODY)]
     return batch
 
 

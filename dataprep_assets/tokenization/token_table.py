@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dataprep_assets.cache.arrow import Flags, Ints, list_array, to_numpy
+from dataprep_assets.cache.arrow import (
+    Flags,
+    Ints,
+    binary_array,
+    binary_buffers,
+    list_array,
+    ragged,
+    to_numpy,
+)
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.tokenization.examples import Ending
@@ -91,13 +99,21 @@ def outcome_table(outcomes: Sequence[Outcome]) -> pa.Table:
     )
 
 
-def with_outcomes(table: pa.Table, replaced: Flags, outcomes: Sequence[Outcome]) -> pa.Table:
-    """Outcomes in place of some rows, in order. It is made of slices, so no token is copied."""
-    both = pa.concat_tables([table, outcome_table(outcomes)])
-    order = np.lexsort((to_numpy(both["part"]), to_numpy(both["row"])))
+def with_replaced(table: pa.Table, replaced: Flags, *others: pa.Table) -> pa.Table:
+    """Other examples in place of some, and all in order."""
+    if replaced.all():
+        table, replaced = table.slice(0, 0), replaced[:0]
+    both = pa.concat_tables([table, *others]).combine_chunks()
+    order = np.lexsort([to_numpy(both[name].fill_null(0)) for name in ("part", "record", "row")])
     order = order[~np.isin(order, np.flatnonzero(replaced))]
-    runs = np.split(order, np.flatnonzero(np.diff(order) != 1) + 1)
-    return pa.concat_tables([both.slice(run[0], len(run)) for run in runs])
+    if np.array_equal(order, np.arange(len(both))):
+        return both
+    # Arrow takes the items of a list one by one, and bytes ten times as fast.
+    ids, offsets = ragged(both["input_ids"])
+    bounds, data = binary_buffers(binary_array(offsets * ids.itemsize, ids).take(order))
+    ordered = list_array(data.view(ids.dtype), bounds // ids.itemsize)
+    rest = both.drop_columns("input_ids").take(order)
+    return rest.add_column(SCHEMA.get_field_index("input_ids"), "input_ids", ordered)
 
 
 def with_arguments(table: pa.Table, arguments: dict[int, str]) -> pa.Table:

@@ -1,10 +1,12 @@
 """A loaded tokenizer as plain data: its facts, its pipeline's text, and what each id spells."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -56,20 +58,26 @@ class LoadedTokenizer(Receipt, frozen=True):
 class Finder:
     """Finds any of some words, the longest first."""
 
-    def __init__(self, words: list[str]) -> None:
-        ordered = sorted(set(words), key=lambda word: (word[0], -len(word), word))
+    def __init__(self, words: Iterable[str]) -> None:
+        self.words = ordered = sorted(set(words), key=lambda word: (word[0], -len(word), word))
         self.pattern = re.compile("|".join(map(re.escape, ordered)) or "(?!)")
         # One pattern per first character, since `re` scans far faster for a literal prefix.
         self._groups = [
-            (first, re.compile("|".join(map(re.escape, group))).search)
+            (first, re.compile("|".join(map(re.escape, group))))
             for first, group in groupby(ordered, key=lambda word: word[0])
         ]
 
     def occurs_in(self, text: str) -> bool:
-        for first, search in self._groups:  # noqa: SIM110 (this runs for every row)
-            if first in text and search(text):
+        for first, pattern in self._groups:  # noqa: SIM110 (this runs for every row)
+            if first in text and pattern.search(text):
                 return True
         return False
+
+    def occurs_in_each(self, texts: pa.StringArray) -> Flags:
+        found = np.zeros(len(texts), bool)
+        for _, pattern in self._groups:
+            found |= to_numpy(pc.match_substring_regex(texts, pattern.pattern))
+        return found
 
 
 class Vocabulary:

@@ -96,7 +96,7 @@ def label(*rows, **settings):
     labeller = labeller_for(_STORE, plan_for(recipe, source, Kind.CHAT, setup), setup)
     conversations, repairs = list(from_table(stored)), Counter()
     table = labeller.table(conversations, repairs)
-    return Labelled(table.to_pylist(), dict(+repairs), _decoder(tokenizer), labeller, conversations)
+    return Labelled(table.to_pylist(), dict(+repairs), _decoder(tokenizer), labeller, stored)
 
 
 @dataclass
@@ -105,7 +105,11 @@ class Labelled:
     repairs: dict
     tokenizer: Tokenizer
     labeller: object
-    conversations: list
+    stored: object
+
+    @cached_property
+    def conversations(self):
+        return list(from_table(self.stored))
 
     @cached_property
     def kept(self):

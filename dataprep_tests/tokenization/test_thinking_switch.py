@@ -143,7 +143,7 @@ def test_the_fast_path_serves_a_row_whose_switch_was_set():
     found = label([system("Be brief."), user("1+1?"), assistant("2")], tokenizer=SMOLLM3)
     ((_, stored),) = found.conversations
     (given,) = found.labeller.prepared(stored, counts := Counter())
-    assert found.labeller.layout_for(given)._fast_path.example(given, counts).text == found.texts[0]
+    assert found.labeller.layout_for(given).fast_path.example(given, counts).text == found.texts[0]
 
 
 def test_a_pair_carries_its_mode_for_the_trainer(project):

@@ -1,6 +1,6 @@
 """A chat template, compiled, with what probing it has shown."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from dataprep_assets.conversations.model import Message
@@ -23,6 +23,7 @@ from dataprep_assets.tokenization.template.message_dialect import (
     try_render,
 )
 from dataprep_assets.tokenization.template.template_text import with_date
+from dataprep_assets.tokenization.template.tracing import Tracer
 from dataprep_assets.tokenization.template.turn_delimiters import probe_delimiters
 from dataprep_assets.tokenization.vocabulary import PROBES, TokenizerInfo
 
@@ -52,6 +53,8 @@ class ChatTemplate:
         self.fastest: Render = self.reference
         """The fast engine if it agrees with the reference on some probes, else the reference."""
         self.engine, self.refusals = REFERENCE_RENDERER, list[str]()
+        self.tracer = cache(partial(Tracer, source, variables)) if fast else None
+        """Compiles it for tracing, which only a recurring outline needs."""
         if fast:
             self._try_fast_engine(source, variables)
         self.engines = self.engines_with({})

@@ -1,23 +1,44 @@
 """The fast path: fill in a skeleton instead of finding content offsets.
 
-The result is used only if rendering the row gives that very text, and the generation prompts that
-its spans rest on. So a template that reacts to what a message says takes the general path.
+The result is used only if the template writes that very text for the row, and the generation
+prompts that its spans rest on. For an outline that recurs, one trace may show that for all rows
+without a trigger. Any other row is rendered. So one to which the template reacts takes the general
+path.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache, partial
+from typing import NamedTuple
+
+from jinja2 import TemplateError
 
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.recipe.shared import Train
 from dataprep_assets.tokenization.examples import Example
 from dataprep_assets.tokenization.template.chat_template import ChatTemplate
-from dataprep_assets.tokenization.template.outline import probe_spelling, take_apart
-from dataprep_assets.tokenization.template.skeleton import LayOut, learn_skeleton
+from dataprep_assets.tokenization.template.outline import (
+    WORD,
+    Outline,
+    probe_spelling,
+    stand_in,
+    take_apart,
+)
+from dataprep_assets.tokenization.template.skeleton import LayOut, Skeleton, learn_skeleton
 from dataprep_assets.tokenization.template.splicing import Splicer
+from dataprep_assets.tokenization.template.tracing import Untraceable
 from dataprep_assets.tokenization.vocabulary import Finder
 
+RECURRING = 20
+"""The rows that have to share an outline for it to be traced, which costs as much as they do."""
 _MOST_MESSAGES = 100
 """A longer outline seldom recurs, so its skeleton would only take up memory."""
+
+
+class Traced(NamedTuple):
+    skeleton: Skeleton
+    triggers: Finder
+    """It holds for each row with its outline and none of these words, markers included."""
 
 
 class FastPath:
@@ -34,19 +55,56 @@ class FastPath:
             else [Splicer(learn, spelling).skeleton]
         )
         self._for_long, self._for_short = splice, [*map(lru_cache(maxsize=1024), splice), learn]
-        """The ways to a skeleton, cheapest first."""
+        self._traced = lru_cache(maxsize=1024)(self._trace)
+        self._rows = [0] * (1 << 16)
+        """How many have been seen, by a hash of their outline."""
 
     def example(self, conversation: Conversation, repairs: Counter[str]) -> Example | None:
         """`None` if the row has to take the general path."""
         if not (parts := take_apart(conversation, self._spelling)):
             return None
         outline, data = parts
-        if self._markers.occurs_in("".join(data)):
+        said, slot = "".join(data), hash(outline) % len(self._rows)
+        self._rows[slot] += 1
+        traced = self._rows[slot] >= RECURRING and self._traced(outline)
+        if traced and not traced.triggers.occurs_in(said):
+            skeleton: Skeleton | None = traced.skeleton
+        else:
+            tried = () if self._markers.occurs_in(said) else self._skeletons(outline)
+            skeleton = next((s for s in tried if s.fits(conversation, data, self._template)), None)
+        if not skeleton:
             return None
-        for skeleton_of in self._for_long if len(outline) > _MOST_MESSAGES else self._for_short:
-            skeleton = skeleton_of(outline)
-            if skeleton and (example := skeleton.example(conversation, data, self._template)):
-                if skeleton.repairs:
-                    repairs.update(skeleton.repairs)
-                return example
+        if skeleton.repairs:
+            repairs.update(skeleton.repairs)
+        return skeleton.example(conversation, data)
+
+    def traced(self, conversation: Conversation) -> tuple[Traced, list[str]] | None:
+        """The trace that holds for a conversation, if there is one, and its data."""
+        parts = take_apart(conversation, self._spelling)
+        if parts and (traced := self._traced(parts[0])):
+            return None if traced.triggers.occurs_in("".join(parts[1])) else (traced, parts[1])
         return None
+
+    def _skeletons(self, outline: Outline) -> Iterator[Skeleton]:
+        """Cheapest first."""
+        ways = self._for_long if len(outline) > _MOST_MESSAGES else self._for_short
+        return filter(None, (way(outline) for way in ways))
+
+    def _trace(self, outline: Outline) -> Traced | None:
+        template, parts = self._template, take_apart(chat := stand_in(outline), self._spelling)
+        if not template.tracer or not parts:
+            return None
+        words = WORD.findall("".join(parts[1]))
+        try:
+            tracer = template.tracer()
+            for skeleton in self._skeletons(outline):
+                if skeleton.fits(chat, words, template, tracer.render):
+                    # The dialect looks for that tag too.
+                    sought = {*self._markers.words, *tracer.triggers, "</think>"}
+                    return Traced(skeleton, _finder(frozenset(sought)))
+        except (Untraceable, TemplateError):
+            pass
+        return None
+
+
+_finder = lru_cache(maxsize=16)(Finder)

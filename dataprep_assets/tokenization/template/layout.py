@@ -72,9 +72,9 @@ class TemplateLayout:
             self._delimiters.terminators + self._delimiters.call_terminators
         )
         self._markers = Finder([*vocabulary.info.control, *self.stop_words])
-        self._fast_path: FastPath | None = None
+        self.fast_path: FastPath | None = None
         if settings.truncate != "share_fields":
-            self._fast_path = FastPath(template, settings.train, self._markers, self._one_example)
+            self.fast_path = FastPath(template, settings.train, self._markers, self._one_example)
 
         @lru_cache(maxsize=64)
         def switched(*switches: tuple[str, Any]) -> TemplateLayout:
@@ -104,11 +104,11 @@ class TemplateLayout:
             detail = f"a template argument spells the special token {spelled[0]}"
             raise Rejected(Reason.SPECIAL_TOKEN, detail)
         layout = copy(layout)
-        layout._engines, layout._fast_path = layout.template.engines_with(data), None
+        layout._engines, layout.fast_path = layout.template.engines_with(data), None
         return layout
 
     def examples(self, conversation: Conversation, repairs: Counter[str]) -> list[Example]:
-        if self._fast_path and (example := self._fast_path.example(conversation, repairs)):
+        if self.fast_path and (example := self.fast_path.example(conversation, repairs)):
             return [example]
         return self._general_path(conversation, repairs)
 

@@ -82,10 +82,7 @@ def take_apart(conversation: Conversation, spelling: Spelling) -> tuple[Outline,
         if not text or not (core := text.strip()):
             return text
         data.append(core)
-        if core == text:
-            return "", ""
-        start = text.index(core[0])
-        return text[:start], text[start + len(core) :]
+        return ("", "") if core is text else margins_of(text)
 
     for m in messages:
         if m.untrained or m.images:
@@ -108,6 +105,15 @@ def take_apart(conversation: Conversation, spelling: Spelling) -> tuple[Outline,
     return tuple(outline), data
 
 
+def margins_of(text: str) -> tuple[str, str]:
+    """The whitespace before and after it."""
+    return text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
+
+
+def word(number: int) -> str:
+    return f"Zq{number:06}Z"
+
+
 def role_of(entry: Any) -> str:
     return entry if isinstance(entry, str) else str(entry[0])
 
@@ -118,7 +124,7 @@ def flag_of(entry: Any) -> bool | None:
 
 def stand_in(outline: Outline) -> Conversation:
     """A conversation with this outline, in which each datum is or holds a `WORD` of its own."""
-    words = (f"Zq{number:06}Z" for number in count())
+    words = map(word, count())
 
     def text(margins: Any) -> Any:
         return next(words).join(margins) if isinstance(margins, tuple) else margins

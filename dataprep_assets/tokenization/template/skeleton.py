@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.reasons import Rejected, Repair
+from dataprep_assets.tokenization.engines import Render
 from dataprep_assets.tokenization.examples import Example
 from dataprep_assets.tokenization.template.chat_template import ChatTemplate
 from dataprep_assets.tokenization.template.outline import (
@@ -59,28 +60,30 @@ class Skeleton:
     fast: bool = True
     """Whether the fast engine writes the stand-in as the reference does."""
 
-    def example(
-        self, chat: Conversation, data: list[str], template: ChatTemplate
-    ) -> Example | None:
-        """`None` unless the template writes this very text, and the prompts behind the spans."""
+    def example(self, chat: Conversation, data: list[str]) -> Example:
+        fragments = self.text.filled(data)
+        starts = [0, *accumulate(map(len, fragments))]
+        spans = [starts[at] + more for at, more in self.points]
+        return Example("".join(fragments), spans, chat, self.ending)
+
+    def fits(
+        self, chat: Conversation, data: list[str], template: ChatTemplate, by: Render | None = None
+    ) -> bool:
+        """Whether the template writes this very text, and the prompts behind the spans."""
         if self.bare:
             shaped: Any = [{"role": m.role, "content": m.content} for m in chat.messages]
         else:
             shaped = template.dialect.shape(chat.messages)
-        render = template.fastest if self.fast else template.reference
-        fragments = self.text.filled(data)
-        text = "".join(fragments)
+        render = by or (template.fastest if self.fast else template.reference)
         try:
-            if render(shaped, tools=chat.tools, add_generation_prompt=False) + self.closing != text:
-                return None
-            for size, prompt in self.prompts:
-                written = render(shaped[:size], tools=chat.tools, add_generation_prompt=True)
-                if written != "".join(prompt.filled(data)):
-                    return None
+            written = render(shaped, tools=chat.tools, add_generation_prompt=False)
+            return written + self.closing == "".join(self.text.filled(data)) and all(
+                render(shaped[:size], tools=chat.tools, add_generation_prompt=True)
+                == "".join(prompt.filled(data))
+                for size, prompt in self.prompts
+            )
         except Exception:  # The general path says what the template raised.
-            return None
-        starts = [0, *accumulate(map(len, fragments))]
-        return Example(text, [starts[at] + more for at, more in self.points], chat, self.ending)
+            return False
 
 
 def learn_skeleton(
@@ -112,7 +115,7 @@ def learn_skeleton(
     ]
     skeleton = Skeleton(text, points, prompts, example.ending, +repairs, bare, closing)
     either = skeleton, replace(skeleton, fast=False)
-    return next((each for each in either if each.example(chat, data, template)), None)
+    return next((each for each in either if each.fits(chat, data, template)), None)
 
 
 def _cut(text: str, data: list[str]) -> Gapped:

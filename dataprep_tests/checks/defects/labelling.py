@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from dataprep_assets.tokenization import labeller, overlength, piecewise_layout, preference
 from dataprep_assets.tokenization.encoding import Encoder
@@ -137,7 +138,7 @@ def two_ids_change_places(batch):
 
 @planted(Encoder, "encode", "second_opinion")
 def text_is_changed_before_encoding(real, encoder, texts, *more):
-    return real(encoder, [text.replace("follows", "FOLLOWS") for text in texts], *more)
+    return real(encoder, pc.replace_substring(texts, "follows", "FOLLOWS"), *more)
 
 
 @result_of(Encoder, "encode", "second_opinion")

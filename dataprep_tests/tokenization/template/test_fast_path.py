@@ -69,7 +69,7 @@ def fast_rows(found):
     layout, fast = found.labeller.layouts[-1], []
     for _, conversation in found.conversations:
         assert layout.agrees(conversation), conversation
-        fast += [conversation] if layout._fast_path.example(conversation, Counter()) else []
+        fast += [conversation] if layout.fast_path.example(conversation, Counter()) else []
     return fast
 
 

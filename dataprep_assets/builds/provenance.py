@@ -16,7 +16,7 @@ from dataprep_assets.recipe.shared import Screens
 from dataprep_assets.screening.model import Screen, pattern_set
 from dataprep_assets.screening.personal_data import DETECTORS
 from dataprep_assets.screening.sensitive_values import mask_all, without_hashes
-from dataprep_assets.screening.unescaping import DISGUISED
+from dataprep_assets.screening.unescaping import PlainText
 from dataprep_assets.selection.arrangement import Arrangement
 from dataprep_assets.selection.example_pool import ExamplePool
 from dataprep_assets.selection.row_columns import annotated_names, annotated_values, own_values
@@ -105,12 +105,10 @@ def _screened(values: list[Any], name: str, screens: Screens) -> list[Any]:
     if screens.redacted:
         values = json.loads(without_hashes(as_json(values)))
     if Screen.PERSONAL_DATA in screens.dropping:
-        hinted, allowed = (
-            pattern_set(DISGUISED, *(each.hint for each in DETECTORS)),
-            screens.allowed,
-        )
+        hinted, allowed = pattern_set(*(each.hint for each in DETECTORS)), screens.allowed
         for at, value in enumerate(values):
-            if isinstance(value, str | list | dict) and hinted(f"{name}: {_text(value)}".encode()):
+            is_text = isinstance(value, str | list | dict)
+            if is_text and hinted(PlainText(f"{name}: {_text(value)}").text.encode()):
                 values[at] = mask_all(value, [Screen.PERSONAL_DATA], allowed, name)
     return values
 

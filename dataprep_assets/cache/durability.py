@@ -28,4 +28,4 @@ def syncing_meanwhile(folder: Path) -> Iterator[None]:
     with ThreadPoolExecutor(1) as thread:
         synced = thread.submit(sync, list(folder.rglob("*.arrow")), folder)
         yield
-        synced.result()  # An error in writing is reported only once.
+        synced.result()  # A second `fsync` would not report a failed write again.

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -56,7 +57,8 @@ class Verdict(BaseModel, frozen=True):
 
 
 Evidence = TypeVar("Evidence")
-Measure = Callable[[Evidence], Verdict | Iterator[Verdict | None] | None]
+Finish = Callable[[], Verdict | None]
+Measure = Callable[[Evidence], Verdict | Iterator[Finish] | None]
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,11 @@ class Check(Generic[Evidence]):
     measure: Measure[Evidence]
     """It gives `None` where the rows turn out to have nothing that it is about."""
 
-    def begin(self, evidence: Evidence) -> Callable[[], Any]:
-        """What gives the verdict. A generator first runs up to a `yield`, to set workers going."""
-        if not inspect.isgeneratorfunction(self.measure):
-            return partial(self.measure, evidence)
-        next(steps := self.measure(evidence))
-        return partial(next, steps)
+    def begun(self, evidence: Evidence) -> AbstractContextManager[Finish]:
+        """A generator sets workers going, and then yields what finishes the measurement."""
+        if inspect.isgeneratorfunction(self.measure):
+            return contextmanager(self.measure)(evidence)
+        return nullcontext(cast(Finish, partial(self.measure, evidence)))
 
 
 def checks_from(*functions: Measure[Evidence]) -> list[Check[Evidence]]:

@@ -1,7 +1,7 @@
 """Tasks, and the rule behind caching and resuming: a task runs unless its receipt exists."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, as_completed, wait
+from concurrent.futures import Future, as_completed
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage's title, the tasks done and the tasks in all."""
+Call = tuple[str, Callable[..., T], tuple[Any, ...]]
+"""A label, a function and its arguments."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Runner:
         self.store, self.workers, self.progress = store, workers, progress
         self._timeout = timeout_seconds
         self._note: Callable[[Sequence[str]], None] = lambda keys: None
+        self._under_way: dict[Future[Any], str] = {}
 
     @contextmanager
     def noting_keys(self, note: Callable[[Sequence[str]], None]) -> Iterator[None]:
@@ -71,27 +74,23 @@ class Runner:
         model: type[AnyReceipt],
     ) -> list[AnyReceipt]:
         """Each task's receipt, in order. A task whose shards are damaged runs again."""
-        receipts = self.finished([task.key for task in tasks], model)
-        due = {task.key: task for task in tasks if task.key not in receipts}
-        fresh = self.each(title, [(task.label, task, (self.store,)) for task in due.values()])
-        receipts.update(zip(due, fresh, strict=True))
-        return [receipts[task.key] for task in tasks]
+        with self.started(title, tasks, model) as receipts:
+            return receipts()
 
-    def start(
+    @contextmanager
+    def started(
         self, title: str, tasks: Sequence[Task[AnyReceipt]], model: type[AnyReceipt]
-    ) -> Callable[[], list[AnyReceipt]]:
-        """`cached`, for later. The workers start now, and a task that fails is run again then."""
-        done, futures = self.finished([task.key for task in tasks], model), []
-        with suppress(*self.workers.deaths):
-            for task in () if self.workers.inline else (t for t in tasks if t.key not in done):
-                call = for_tasks(), self._timeout, task.label, task, (self.store,)
-                futures.append(self.workers.submit(_guarded, *call))
+    ) -> Iterator[Callable[[], list[AnyReceipt]]]:
+        """The workers begin now. What this yields waits for them, and gives what `cached` does."""
+        found = self.finished([task.key for task in tasks], model)
+        due = {task.key: task for task in tasks if task.key not in found}
+        with self._calling(title, [(t.label, t, (self.store,)) for t in due.values()]) as results:
 
-        def receipts() -> list[AnyReceipt]:
-            wait(futures)
-            return self.cached(title, tasks, model)
+            def receipts() -> list[AnyReceipt]:
+                found.update(zip(due, results(), strict=True))
+                return [found[task.key] for task in tasks]
 
-        return receipts
+            yield receipts
 
     def finished(self, keys: Sequence[str], model: type[AnyReceipt]) -> dict[str, AnyReceipt]:
         """The receipts that the store has for some keys."""
@@ -99,44 +98,52 @@ class Runner:
         found = {key: self.store.get(key, model) for key in keys}
         return {key: receipt for key, receipt in found.items() if receipt}
 
-    def each(
-        self, title: str, calls: Sequence[tuple[str, Callable[..., T], tuple[Any, ...]]]
-    ) -> list[T]:
+    def each(self, title: str, calls: Sequence[Call[T]]) -> list[T]:
         """The results of some labelled calls, in order."""
-        results: dict[int, T] = {}
+        with self._calling(title, calls) as results:
+            return results()
+
+    @contextmanager
+    def _calling(self, title: str, calls: Sequence[Call[T]]) -> Iterator[Callable[[], list[T]]]:
         futures: dict[Future[T], int] = {}
+        files, report = for_tasks(), self.progress or (lambda title, done, total: None)
         remedy = "fewer workers" if self.workers.count > 1 else "smaller files, or more memory"
 
-        def completed() -> Iterator[Future[T]]:
-            files = for_tasks()
-            for index, call in enumerate(calls):
-                future = self.workers.submit(_guarded, files, self._timeout, *call)
-                futures[future] = index
-                if self.workers.inline:
-                    yield future
-            if not self.workers.inline:
-                yield from as_completed(futures)
+        def submitted() -> Iterator[Future[T]]:
+            for index in range(len(futures), len(calls)):
+                future = self.workers.submit(_guarded, files, self._timeout, *calls[index])
+                futures[future], self._under_way[future] = index, calls[index][0]
+                yield future
+
+        def results() -> list[T]:
+            found: dict[int, T] = {}
+            try:
+                if calls:
+                    report(title, 0, len(calls))
+                inline = self.workers.inline
+                for future in submitted() if inline else as_completed([*futures, *submitted()]):
+                    found[futures[future]] = _result(future, calls[futures[future]][0], remedy)
+                    report(title, len(found), len(calls))
+            except self.workers.deaths:
+                self.workers.close()
+                # Calls start in order, so the first unfinished ones are those that were under way.
+                waiting = [label for each, label in self._under_way.items() if not _succeeded(each)]
+                waiting += [label for label, *_ in calls[len(futures) :]]
+                raise DataprepError(
+                    f"A worker died while on {' or '.join(waiting[: self.workers.count])}. It may "
+                    f"have run out of memory: try {remedy}. Finished shards will be reused."
+                ) from None
+            return [found[index] for index in range(len(calls))]
 
         try:
-            if calls and self.progress:
-                self.progress(title, 0, len(calls))
-            for future in completed():
-                index = futures[future]
-                results[index] = _result(future, calls[index][0], remedy)
-                if self.progress:
-                    self.progress(title, len(results), len(calls))
-        except self.workers.deaths:
-            self.workers.close()
-            # Calls start in order, so the first unfinished ones are those that were under way.
-            ended = {index for future, index in futures.items() if _succeeded(future)}
-            waiting = [label for index, (label, *_) in enumerate(calls) if index not in ended]
-            raise DataprepError(
-                f"A worker died while on {' or '.join(waiting[: self.workers.count])}. It may "
-                f"have run out of memory: try {remedy}. Finished shards will be reused."
-            ) from None
+            if not self.workers.inline:
+                with suppress(*self.workers.deaths):  # `results` meets it again.
+                    list(submitted())
+            yield results
         finally:
             self.workers.abandon(futures)
-        return [results[index] for index in range(len(calls))]
+            for future in futures:
+                del self._under_way[future]
 
 
 def _guarded(

@@ -1,8 +1,9 @@
 """Running an asset's checks, each once for a version of its files."""
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack
 
-from dataprep_assets.checks.verdicts import Check, Evidence, Status, Verdict
+from dataprep_assets.checks.verdicts import Check, Evidence, Finish, Status, Verdict
 
 CheckNames = Collection[str] | None
 """Some of an asset's checks, or all of them."""
@@ -33,27 +34,27 @@ class CheckRunner:
         only: CheckNames,
     ) -> list[Verdict]:
         """Damaged files have no version. They fail `arrow_validity`, and prove nothing else."""
-        verdicts, asked = [], [check for check in checks if only is None or check.name in only]
-        begun = {
-            check.name: check.begin(evidence)
-            for check in asked
-            if (self._versions.get((asset, check.name)) != version and version is not None)
-            or (version is None and check.name == "arrow_validity")
-        }
-        for check in asked:
-            key, label = (asset, check.name), {"asset": asset, "check": check.name}
-            if version is None and check.name not in begun:
-                summary = "not measured, since its files fail `arrow_validity`"
-                verdicts.append(
-                    Verdict(status=Status.WARN, summary=summary, value=0).model_copy(update=label)
-                )
-                self.verdicts.pop(key, None)
-                self._versions.pop(key, None)
-                continue
-            if check.name in begun:
-                verdict, self._versions[key] = begun[check.name](), version
-                self.verdicts.pop(key, None)
-                if verdict:
-                    self.verdicts[key] = verdict.model_copy(update=label)
-            verdicts += filter(None, [self.verdicts.get(key)])
-        return verdicts
+        asked = [check for check in checks if only is None or check.name in only]
+        due = [check for check in asked if check.name == "arrow_validity"]
+        if version is not None:
+            due = [check for check in asked if self._versions.get((asset, check.name)) != version]
+        with ExitStack() as begun:
+            finishes = {check.name: begun.enter_context(check.begun(evidence)) for check in due}
+            verdicts = [self._verdict(asset, c.name, finishes.get(c.name), version) for c in asked]
+        return list(filter(None, verdicts))
+
+    def _verdict(
+        self, asset: str, name: str, finish: Finish | None, version: str | None
+    ) -> Verdict | None:
+        key, label = (asset, name), {"asset": asset, "check": name}
+        if finish:
+            verdict, self._versions[key] = finish(), version
+            self.verdicts.pop(key, None)
+            if verdict:
+                self.verdicts[key] = verdict.model_copy(update=label)
+        elif version is None:
+            self.verdicts.pop(key, None)
+            self._versions.pop(key, None)
+            summary = "not measured, since its files fail `arrow_validity`"
+            return Verdict(status=Status.WARN, summary=summary, value=0).model_copy(update=label)
+        return self.verdicts.get(key)

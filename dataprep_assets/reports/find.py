@@ -55,8 +55,9 @@ def _selected(
             unknown += [name] if equals and name.replace(".", "_").isidentifier() else []
     files = {label for _, label in run.files}
     if (file := own.get("file")) and file not in files:
-        ending_so = [label for label in files if label.endswith(f"/{file}")]
-        own["file"] = ending_so[0] if len(ending_so) == 1 else file
+        own["file"], *more = sorted(f for f in files if f.endswith(f"/{file}")) or [file]
+        if more:
+            raise RecipeError(f"`{file}` could be any of: {', '.join([own['file'], *more[:9]])}.")
     if "" in searched:
         raise RecipeError("The text to find is empty.")
     wanted = RowFilter.parse(own | {"texts": searched, "columns": columns, "to_fix": to_fix})

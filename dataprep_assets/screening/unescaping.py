@@ -6,16 +6,17 @@ from functools import cached_property
 
 from dataprep_assets.screening.model import Span
 
+_WIDE, _OTHER = "０-９Ａ-Ｚａ-ｚ＠", "．＋＿－（）\xa0\u202f\u3000‐-–−ー"
 DISGUISED = (
-    r"\\u[013-9fF][0-9a-fA-F]{3}|\\/|[０-９＠]"  # Escaped quotation marks and emoji hide nothing.
-    r"|\d(?:\\u2...|[\xa0\x{202f}\x{3000}‐-–−－ー（）．])+\d\d"
+    r"\\u[013-9fF][0-9a-fA-F]{3}|\\/"  # Escaped quotation marks and emoji hide nothing.
+    rf"|\d(?:\\u2...)+\d\d|[{_WIDE}]|[!-~][{_OTHER}]|[{_OTHER}][!-~]"
 )
 """An RE2 pattern for texts whose plain form may match a hint that they do not match."""
 
 # Several backslashes are one escape of JSON that is nested in JSON.
 _ESCAPE = re.compile(r'\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|[nrtbf"/])')
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t", "b": " ", "f": " ", '"': '"', "/": "/"}
-_VARIANT = re.compile("[０-９Ａ-Ｚａ-ｚ＠．＋＿－（）\xa0\u202f\u3000‐-–−ー]")
+_VARIANT = re.compile(f"[{_WIDE}{_OTHER}]")
 _NARROW = dict.fromkeys("\xa0\u202f\u3000", " ") | dict.fromkeys("‐‑‒–−ー", "-")
 _FULL_WIDTH_OFFSET = ord("Ａ") - ord("A")
 

@@ -53,6 +53,8 @@ FEWEST_ROWS = 4
 
 _PLAIN_BYTES, _OTHER_BYTES = 3 << 20, 1 << 20
 """How much is labelled at once. Objects take several times the memory of their text."""
+_MOST_ROWS = 2048
+"""Short rows may each be given a long system prompt."""
 
 _Turn = tuple[str, str, str]
 """A role, and the whitespace before and after its text."""
@@ -153,7 +155,7 @@ class PlainChats:
 
 
 def _batches(table: pa.Table, size: int) -> Iterator[pa.Table]:
-    step = max(-(-len(table) // (table.nbytes // size + 1)), 1)
+    step = min(len(table) // (table.nbytes // size + 1) + 1, _MOST_ROWS)
     return (table.slice(start, step) for start in range(0, len(table), step))
 
 

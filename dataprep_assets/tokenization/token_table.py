@@ -7,15 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dataprep_assets.cache.arrow import (
-    Flags,
-    Ints,
-    binary_array,
-    binary_buffers,
-    list_array,
-    ragged,
-    to_numpy,
-)
+from dataprep_assets.cache.arrow import Flags, Ints, list_array, offsets_of, ragged, to_numpy
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.reasons import Rejected
 from dataprep_assets.tokenization.examples import Ending
@@ -110,8 +102,10 @@ def with_replaced(table: pa.Table, replaced: Flags, *others: pa.Table) -> pa.Tab
         return both
     # Arrow takes the items of a list one by one, and bytes ten times as fast.
     ids, offsets = ragged(both["input_ids"])
-    bounds, data = binary_buffers(binary_array(offsets * ids.itemsize, ids).take(order))
-    ordered = list_array(data.view(ids.dtype), bounds // ids.itemsize)
+    buffers = [None, pa.py_buffer(offsets * np.int64(ids.itemsize)), pa.py_buffer(ids)]
+    taken = pa.Array.from_buffers(pa.large_binary(), len(both), buffers).take(order)
+    offsets = offsets_of(np.diff(offsets)[order])
+    ordered = list_array(np.frombuffer(taken.buffers()[2], ids.dtype, offsets[-1]), offsets)
     rest = both.drop_columns("input_ids").take(order)
     return rest.add_column(SCHEMA.get_field_index("input_ids"), "input_ids", ordered)
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from dataprep_assets import DataprepError
-from dataprep_assets.cache.store import Store
-from dataprep_assets.execution.tasks import Runner
+from dataprep_assets.cache.store import Receipt, Store
+from dataprep_assets.execution.tasks import Runner, Task
 from dataprep_assets.execution.workers import Workers
 from dataprep_tests.support import ROOT, numbered_chats
 
@@ -92,3 +92,16 @@ def test_the_commands_workers_import_nothing_from_the_users_folder(project, temp
     done = subprocess.run(command, cwd=project.folder, env=environment, capture_output=True)
     assert (done.returncode, b"transformers" in done.stderr) == (0, False)
     assert not (project.folder / "imported").exists()
+
+
+def _die(store, key):
+    os._exit(1)
+
+
+def test_a_death_in_the_background_is_blamed_on_that_task(tmp_path):
+    runner = Runner(Store(tmp_path), Workers(2))
+    with (
+        runner.started("first", [Task("behind", "key", _die, ())], Receipt),
+        pytest.raises(DataprepError, match="died while on behind"),
+    ):
+        runner.each("second", [("in front", time.sleep, (60,))])

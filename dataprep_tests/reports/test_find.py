@@ -1,6 +1,7 @@
 """`dataprep find`, the rows that it writes for people, and `diff` by origin."""
 
 import csv
+import json
 
 import openpyxl
 import pytest
@@ -110,3 +111,13 @@ def test_find_says_that_a_redacted_value_cannot_be_found(project):
     project.build([row], {"keep_columns": "customer"}, screen={"personal_data": "redact"})
     terms = ("customer=ann@acme.org", "ann@acme.org", "hello")
     assert ["redacts such values" in say("find", term) for term in terms] == [True, True, False]
+
+
+def test_find_asks_which_file_a_short_name_means(project):
+    for folder, row in zip("ab", numbered_chats(2), strict=True):
+        (project.folder / "logs" / folder).mkdir(parents=True)
+        (project.folder / "logs" / folder / "day.jsonl").write_text(json.dumps(row))
+    project.configure(source={"path": "logs"}).build()
+    assert rows("file=b/day.jsonl") == [[(1, "kept")]]
+    with pytest.raises(RecipeError, match=r"any of: logs/a/day\.jsonl, logs/b/day\.jsonl"):
+        say("find", "file=day.jsonl")

@@ -47,6 +47,16 @@ def test_a_dropped_value_is_in_no_build_copy_sample_or_verdict(project):
     assert not any(part in shown for part in PARTS)
 
 
+def test_a_phone_is_found_by_a_word_in_wide_letters_or_beside_a_no_break_space(project):
+    notes = ["ＴＥＬ 0312345678", "text\xa0me 555 1234", "555-1234\xa0office"]
+    rows = [chat("Who?", note) for note in notes] + numbered_chats(94)
+    rows += [chat("Hi", f"Hello {n}") | {"note": note} for n, note in enumerate(notes)]
+    build = project.build(rows, {"keep_columns": "note"})
+    assert build.reasons() == dict.fromkeys((1, 2, 3), "personal_data")
+    kept = {entry["note"] for entry in build.provenance}
+    assert kept == {None, "ＴＥＬ [PHONE]", "text\xa0me [PHONE]", "[PHONE]\xa0office"}
+
+
 @pytest.mark.slow
 def test_a_dropped_value_is_in_no_log_or_metadata(project):
     run = dataprep("run", "--workers", 1, "--verbose", cwd=leaky(project).folder)

@@ -26,7 +26,7 @@ from dataprep_assets.checks.second_opinion.trained_text import (
     misplaced_text,
     turns_of,
 )
-from dataprep_assets.checks.verdicts import Offender, Verdict, proof
+from dataprep_assets.checks.verdicts import Finish, Offender, Verdict, proof
 from dataprep_assets.checks.written_examples import IGNORED
 from dataprep_assets.conversations.formats import FORMATS
 from dataprep_assets.conversations.model import Conversation
@@ -65,7 +65,7 @@ class _Case:
     """For each of them, what its layout was given: a conversation for each thinking mode."""
 
 
-def second_opinion(evidence: BuildEvidence) -> Iterator[Verdict | None]:
+def second_opinion(evidence: BuildEvidence) -> Iterator[Finish]:
     """Sampled examples are what transformers makes of their chats, and train the answers."""
     manifest, examples = evidence.manifest, sample(evidence)
     added = tuple(token.text for token in evidence.recipe.tokenizer.added_tokens)
@@ -90,16 +90,19 @@ def second_opinion(evidence: BuildEvidence) -> Iterator[Verdict | None]:
         tasks.append(
             Task(source.name, key, _judge, (case, None if tasks else asking_task(evidence)))
         )
-    opinions = evidence.runner.start("training set: second opinion", tasks, _Opinion)
-    yield None  # The other checks are measured meanwhile.
     count = sum(map(len, examples.values()))
+    with evidence.runner.started("training set: second opinion", tasks, _Opinion) as opinions:
+        yield lambda: _verdict(opinions(), count)
+
+
+def _verdict(opinions: list[_Opinion], count: int) -> Verdict:
     verdict = proof(
-        [fault for opinion in opinions() for fault in opinion.faults],
+        [fault for opinion in opinions for fault in opinion.faults],
         f"{count:,} sampled examples are confirmed",
         f"of {count:,} sampled examples are not confirmed",
         f"{OUR_FAULT} Where the ids differ, `engines: reference` may avoid it.",
     )
-    yield verdict.model_copy(update={"total": count})
+    return verdict.model_copy(update={"total": count})
 
 
 def _given(

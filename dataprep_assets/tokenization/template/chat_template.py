@@ -1,7 +1,9 @@
 """A chat template, compiled, with what probing it has shown."""
 
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Any
+
+from jinja2 import TemplateError
 
 from dataprep_assets.conversations.model import Message
 from dataprep_assets.errors import RecipeError
@@ -23,7 +25,7 @@ from dataprep_assets.tokenization.template.message_dialect import (
     try_render,
 )
 from dataprep_assets.tokenization.template.template_text import with_date
-from dataprep_assets.tokenization.template.tracing import Tracer
+from dataprep_assets.tokenization.template.tracing import Tracer, Untraceable
 from dataprep_assets.tokenization.template.turn_delimiters import probe_delimiters
 from dataprep_assets.tokenization.vocabulary import PROBES, TokenizerInfo
 
@@ -53,12 +55,18 @@ class ChatTemplate:
         self.fastest: Render = self.reference
         """The fast engine if it agrees with the reference on some probes, else the reference."""
         self.engine, self.refusals = REFERENCE_RENDERER, list[str]()
-        self.tracer = cache(partial(Tracer, source, variables)) if fast else None
-        """Compiles it for tracing, which only a recurring outline needs."""
+        self._traceable = (source, variables) if fast else None
         if fast:
             self._try_fast_engine(source, variables)
         self.engines = self.engines_with({})
         """Fastest first. The last gives what `apply_chat_template` gives."""
+
+    @cached_property
+    def tracer(self) -> Tracer | None:
+        try:
+            return Tracer(*self._traceable) if self._traceable else None
+        except (Untraceable, TemplateError):
+            return None
 
     def engines_with(self, variables: dict[str, Any]) -> list[RenderChat]:
         """Its engines, which are also handed these variables."""

@@ -8,15 +8,15 @@ path.
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
-
-from jinja2 import TemplateError
 
 from dataprep_assets.conversations.model import Conversation
 from dataprep_assets.recipe.shared import Train
 from dataprep_assets.tokenization.examples import Example
 from dataprep_assets.tokenization.template.chat_template import ChatTemplate
+from dataprep_assets.tokenization.template.message_dialect import CLOSING_TAG
 from dataprep_assets.tokenization.template.outline import (
     WORD,
     Outline,
@@ -92,18 +92,14 @@ class FastPath:
 
     def _trace(self, outline: Outline) -> Traced | None:
         template, parts = self._template, take_apart(chat := stand_in(outline), self._spelling)
-        if not template.tracer or not parts:
+        if not (parts and (tracer := template.tracer)):
             return None
         words = WORD.findall("".join(parts[1]))
-        try:
-            tracer = template.tracer()
+        with suppress(Untraceable):
             for skeleton in self._skeletons(outline):
                 if skeleton.fits(chat, words, template, tracer.render):
-                    # The dialect looks for that tag too.
-                    sought = {*self._markers.words, *tracer.triggers, "</think>"}
+                    sought = {*self._markers.words, *tracer.triggers, CLOSING_TAG}
                     return Traced(skeleton, _finder(frozenset(sought)))
-        except (Untraceable, TemplateError):
-            pass
         return None
 
 

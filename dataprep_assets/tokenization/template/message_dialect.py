@@ -34,10 +34,12 @@ PROBE_TOOLS = [
 QUESTION, REPLY = Message("user", ASKED), Message("assistant", ANSWERED)
 CALL = Message("assistant", "", tool_calls=[{"name": "zprobe", "arguments": {"zkey": VALUE}}])
 CALL_RESULT = Message("tool", RESULT, name="zprobe")
+CLOSING_TAG = "</think>"
+"""The only word in a text that changes how its message is shaped."""
 
 
 def mentions_closing_tag(message: Message) -> bool:
-    return message.role == "assistant" and not message.reasoning and "</think>" in message.content
+    return message.role == "assistant" and not message.reasoning and CLOSING_TAG in message.content
 
 
 @dataclass(frozen=True)

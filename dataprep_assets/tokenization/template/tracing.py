@@ -37,8 +37,9 @@ _ON_CONTAINERS = {
 """They read no item but through a filter, a test or a look-up, and those are traced."""
 _ON_ANYTHING = {
     *("default", "d", "defined", "undefined", "none", "boolean", "true", "false"),
-    *("number", "integer", "float", "string", "mapping", "iterable", "sequence"),
+    *("number", "integer", "string", "mapping", "iterable", "sequence"),
 }
+"""Filters and tests go by name alone here. So `float`, which is both, is left out."""
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "gt")},
     **{"lteq": operator.le, "gteq": operator.ge},
@@ -154,7 +155,7 @@ class Tracer(ImmutableSandboxedEnvironment):
         )
 
     def call(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
-        if not (isinstance(callee, Macro) or callee is Namespace):
+        if not (isinstance(callee, Macro) or (callee is Namespace and not arguments)):
             method = inspect.unwrap(callee)  # The sandbox wraps `format`.
             given = [v for key, v in options.items() if key not in ("_loop_vars", "_block_vars")]
             name, owner = getattr(method, "__name__", ""), getattr(method, "__self__", None)

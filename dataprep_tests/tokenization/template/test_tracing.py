@@ -58,6 +58,7 @@ UNTRACEABLE = [
     *map(mark, ("'Lima' in 'Li' ~ q", "'Lima' in q + 'ima'", "'aL' in q ~ q", "q.find('a') > 2")),
     *map(mark, ("q.startswith('i', 1)", "messages | selectattr('content', 'eq', 'Lima') | list")),
     *map(mark, ("messages | map(attribute='content.0') | first == 'L'", "q.split()[1:]")),
+    *map(mark, ("q | float > 0", "namespace([[q, 1]]).Lima")),
     mark("m == {'role': 'user', 'content': 'Lima'}"),
     *("{{ q | tojson }}", "{{ [q] }}", "{{ '' ~ [q] }}", "{{ [q] | string }}", "{{ q | e }}"),
     *("{{ '' | safe + q }}", "{{ q[:20] }}", "{{ '%.20s' % q }}", "{{ '{:.20}'.format(q) }}"),

@@ -100,6 +100,7 @@ def _die(store, key):
 
 def test_a_death_in_the_background_is_blamed_on_that_task(tmp_path):
     runner = Runner(Store(tmp_path), Workers(2))
+    runner.each("", [("start", time.sleep, (0.1,))] * 2)  # A pool watches a new worker late.
     with (
         runner.started("first", [Task("behind", "key", _die, ())], Receipt),
         pytest.raises(DataprepError, match="died while on behind"),

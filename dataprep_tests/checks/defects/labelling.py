@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from dataprep_assets.tokenization import labeller, overlength, piecewise_layout, preference
 from dataprep_assets.tokenization.encoding import Encoder
 from dataprep_assets.tokenization.examples import BODY, STOP
+from dataprep_assets.tokenization.plain_chats import PlainChats
 from dataprep_assets.tokenization.template.layout import TemplateLayout
 from dataprep_assets.tokenization.token_batch import Tokens
 from dataprep_assets.tokenization.truncation import TRUNCATIONS
@@ -111,9 +112,9 @@ def sides_of_a_pair_are_swapped(real, chat, layout):
     return real(other, layout)
 
 
-@planted(labeller.Labeller, "table", "row_accounting")
-def labeller_loses_a_row(real, self, rows, repairs):
-    return real(self, rows[1:], repairs)
+@planted(PlainChats, "table", "row_accounting")
+def labeller_loses_a_row(real, self, chats, repairs):
+    return real(self, chats.slice(1), repairs)
 
 
 @planted(TemplateLayout, "with_arguments", "second_opinion", "row_arguments")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.annotations.hashing import Hashes, splitmix64
 from dataprep_assets.annotations.split_keys import SplitKeys
-from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, to_numpy
+from dataprep_assets.cache.arrow import Flags, Ints, offsets_of, stretches, to_numpy
 from dataprep_assets.selection.example_pool import ExamplePool, first_with
 
 FORMULA_BYTES = 200
@@ -91,9 +91,8 @@ def _by_exchanges(table: pa.Table, holders: Ints, trained: Flags) -> Ints:
     held = held[np.lexsort((place[lines[held]], hashes[held]))]
     own = np.flatnonzero(telling & trained[lines] & (first_with(hashes, hashes[held]) >= 0))
     start, end = (np.searchsorted(hashes[held], hashes[own], side) for side in ("left", "right"))
-    bounds = offsets_of(matches := np.minimum(end - start, _HOLDERS))
-    own = np.repeat(own, matches)
-    theirs = held[np.repeat(start - bounds[:-1], matches) + np.arange(len(own))]
+    matches = np.minimum(end - start, _HOLDERS)
+    own, theirs = np.repeat(own, matches), held[stretches(start, matches)]
     pairs, pair = np.unique(lines[own].astype(np.int64) << 32 | lines[theirs], return_inverse=True)
     line, other = np.divmod(pairs, 1 << 32)
     most = 2 * np.bincount(pair, sizes[own]) > np.minimum(totals[line], totals[other])

@@ -82,9 +82,9 @@ class PlainChats:
     def table(self, chats: pa.Table, repairs: Counter[str]) -> pa.Table:
         """What `Labeller.table` gives for a whole shard."""
         labeller, parts = self._labeller, [(SCHEMA.empty_table(), np.zeros(0, bool))]
-        parts += filter(
-            None, (self._plain(some, repairs) for some in _batches(chats, _PLAIN_BYTES))
-        )
+        if self._plan.fast and self._plan.kind is Kind.CHAT:
+            tried = (self._plain(batch, repairs) for batch in _batches(chats, _PLAIN_BYTES))
+            parts += filter(None, tried)
         tables, flags = zip(*parts, strict=True)
         plain, redone = pa.concat_tables(tables), np.concatenate(flags)
         if (done := np.isin(record_keys(chats), record_keys(plain)[~redone])).any():
@@ -95,7 +95,7 @@ class PlainChats:
     def _plain(self, chats: pa.Table, repairs: Counter[str]) -> tuple[pa.Table, Flags] | None:
         """The examples of the rows that have a form, and which of those need the labeller still."""
         plain = simple_rows(chats) & to_numpy(chats["reason"].is_null())
-        if not (self._plan.fast and self._plan.kind is Kind.CHAT and plain.any()):
+        if not plain.any():
             return None
         lists = flat(chats["messages"])
         messages, bounds = lists.flatten(), message_bounds(lists)

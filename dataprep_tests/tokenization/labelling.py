@@ -94,8 +94,7 @@ def label(*rows, **settings):
     assert stored["reason"].null_count == len(rows), stored["detail"].to_pylist()
     setup = _set_up(tokenizer)
     labeller = labeller_for(_STORE, plan_for(recipe, source, Kind.CHAT, setup), setup)
-    conversations, repairs = list(from_table(stored)), Counter()
-    table = labeller.table(conversations, repairs)
+    table = labeller.table(list(from_table(stored)), repairs := Counter())
     return Labelled(table.to_pylist(), dict(+repairs), _decoder(tokenizer), labeller, stored)
 
 

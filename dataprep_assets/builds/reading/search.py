@@ -8,7 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dataprep_assets.cache.arrow import Flags, Ints, binary_buffers, flat, offsets_of, to_numpy
+from dataprep_assets.cache.arrow import (
+    Flags,
+    Ints,
+    binary_array,
+    binary_buffers,
+    flat,
+    offsets_of,
+    stretches,
+    to_numpy,
+)
 
 _HEAD = 32
 """How many of a text's bytes are followed from token to token."""
@@ -124,8 +133,5 @@ class TokenSearch:
         return first, last
 
     def _spelled(self, ids: Ints, starts: Ints, ends: Ints) -> pa.BinaryArray:
-        offsets = offsets_of(ends - starts)
-        places = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], ends - starts)
-        edges, data = binary_buffers(self._spellings.take(ids[places]))
-        buffers = [None, pa.py_buffer(edges[offsets]), pa.py_buffer(data)]
-        return pa.Array.from_buffers(pa.binary(), len(starts), buffers)
+        edges, data = binary_buffers(self._spellings.take(ids[stretches(starts, ends - starts)]))
+        return binary_array(edges[offsets_of(ends - starts)], data)

@@ -68,15 +68,18 @@ class FastPath:
         self._rows[slot] += 1
         traced = self._rows[slot] >= RECURRING and self._traced(outline)
         if traced and not traced.triggers.occurs_in(said):
-            skeleton: Skeleton | None = traced.skeleton
-        else:
-            tried = () if self._markers.occurs_in(said) else self._skeletons(outline)
-            skeleton = next((s for s in tried if s.fits(conversation, data, self._template)), None)
-        if not skeleton:
+            skeletons, proven = iter([traced.skeleton]), True
+        elif self._markers.occurs_in(said):
             return None
-        if skeleton.repairs:
-            repairs.update(skeleton.repairs)
-        return skeleton.example(conversation, data)
+        else:
+            skeletons, proven = self._skeletons(outline), False
+        for skeleton in skeletons:
+            example = skeleton.example(conversation, data)
+            if proven or skeleton.fits(example, data, self._template):
+                if skeleton.repairs:
+                    repairs.update(skeleton.repairs)
+                return example
+        return None
 
     def traced(self, conversation: Conversation) -> tuple[Traced, list[str]] | None:
         """The trace that holds for a conversation, if there is one, and its data."""
@@ -97,7 +100,7 @@ class FastPath:
         words = WORD.findall("".join(parts[1]))
         with suppress(Untraceable):
             for skeleton in self._skeletons(outline):
-                if skeleton.fits(chat, words, template, tracer.render):
+                if skeleton.fits(skeleton.example(chat, words), words, template, tracer.render):
                     sought = {*self._markers.words, *tracer.triggers, CLOSING_TAG}
                     return Traced(skeleton, _finder(frozenset(sought)))
         return None

@@ -67,9 +67,10 @@ class Skeleton:
         return Example("".join(fragments), spans, chat, self.ending)
 
     def fits(
-        self, chat: Conversation, data: list[str], template: ChatTemplate, by: Render | None = None
+        self, example: Example, data: list[str], template: ChatTemplate, by: Render | None = None
     ) -> bool:
         """Whether the template writes this very text, and the prompts behind the spans."""
+        chat = example.conversation
         if self.bare:
             shaped: Any = [{"role": m.role, "content": m.content} for m in chat.messages]
         else:
@@ -77,7 +78,7 @@ class Skeleton:
         render = by or (template.fastest if self.fast else template.reference)
         try:
             written = render(shaped, tools=chat.tools, add_generation_prompt=False)
-            return written + self.closing == "".join(self.text.filled(data)) and all(
+            return written + self.closing == example.text and all(
                 render(shaped[:size], tools=chat.tools, add_generation_prompt=True)
                 == "".join(prompt.filled(data))
                 for size, prompt in self.prompts
@@ -115,7 +116,8 @@ def learn_skeleton(
     ]
     skeleton = Skeleton(text, points, prompts, example.ending, +repairs, bare, closing)
     either = skeleton, replace(skeleton, fast=False)
-    return next((each for each in either if each.fits(chat, data, template)), None)
+    filled = skeleton.example(chat, data)
+    return next((each for each in either if each.fits(filled, data, template)), None)
 
 
 def _cut(text: str, data: list[str]) -> Gapped:
